@@ -1,0 +1,1 @@
+"""Stationwatch: watches sensor fleets and pages when a station misbehaves."""

@@ -1,0 +1,1 @@
+"""Frozen settings, and reading them from YAML."""

@@ -1,0 +1,60 @@
+"""The building blocks of the config: sections, durations and counts of steps."""
+
+import re
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
+_PART = r"(\d+(?:\.\d+)?)\s*(ms|min|[smhdw])\s*"
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+def parse_duration(value: Any) -> float:
+    """Seconds in `10s`, `15m`, `1h30m` or `14d`."""
+    text = str(value).strip()
+    if text == "0":
+        return 0.0
+    if not re.fullmatch(f"(?:{_PART})+", text):
+        raise ValueError("write a duration with its unit, such as 10s, 15m, 2h or 14d")
+    return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text))
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A length of time, or a number of steps. One of the two is zero."""
+
+    seconds: float = 0.0
+    steps: int = 0
+
+    def in_seconds(self, step_seconds: float) -> float:
+        return self.seconds + self.steps * step_seconds
+
+    def in_steps(self, step_seconds: float) -> int:
+        return self.steps + round(self.seconds / step_seconds)
+
+
+def _parse_span(value: Any) -> Span:
+    if isinstance(value, Span):
+        return value
+    if match := re.fullmatch(r"(\d+)(?:\s*steps?)?", str(value).strip()):
+        return Span(steps=int(match[1]))
+    try:
+        return Span(seconds=parse_duration(value))
+    except ValueError:
+        raise ValueError("write a duration such as 15m or 14d, or a count: 12 steps") from None
+
+
+def one_or_many(value: Any) -> Any:
+    """Lets `stations: L1` stand for `stations: [L1]`."""
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Duration = Annotated[float, BeforeValidator(parse_duration)]
+PositiveDuration = Annotated[Duration, Field(gt=0)]
+SpanField = Annotated[Span, PlainValidator(_parse_span)]
+Names = Annotated[tuple[str, ...], BeforeValidator(one_or_many)]

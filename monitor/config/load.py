@@ -1,0 +1,131 @@
+"""Reads a YAML file into a `Config`. Every error names the key and the fix."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, get_args
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from monitor.config.root import Config
+from monitor.records import UserError
+
+_VARIABLE = re.compile(r"\$\{(\w+)(?::?-([^}]*))?\}")
+_NULLS = {"", "~", "null", "Null", "NULL"}
+_MAX_DEPTH = 20  # also ends an anchor that refers to itself
+_FIXES = {
+    "model_type": "expected `key: value` pairs here; check the indentation",
+    "dict_type": "expected `key: value` pairs here; check the indentation",
+    "tuple_type": "expected a list here; start each item with `- `",
+    "string_type": "expected text here; put it in quotes",
+    "bool_parsing": "write true or false",
+    "float_parsing": "write a plain number such as 2.5, with a decimal point and no unit",
+    "int_parsing": "write a whole number",
+    "zoneinfo_str": "write a time zone name such as UTC or Europe/Oslo",
+    "missing": "this key is required; add it",
+}
+
+
+def load_config(path: Path | None) -> Config:
+    if path is None:
+        return Config()
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UserError(
+            f"{path}: {error.strerror}. `stationwatch init heating` prints a starting config."
+        ) from None
+    except UnicodeDecodeError:
+        raise UserError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
+    return parse_config(text, str(path))
+
+
+def parse_config(text: str, source: str = "config") -> Config:
+    try:
+        data = _plain(yaml.compose(text, Loader=yaml.SafeLoader), source, 0)
+        return Config.model_validate({} if data is None else data)
+    except yaml.MarkedYAMLError as error:
+        # Only the position is shown: the line itself may hold a password.
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise UserError(
+            f"{source}, line {line}: not valid YAML ({error.problem}). Indent with spaces, not"
+            " tabs, and quote values that hold any of : # { } * [ ]"
+        ) from None
+    except yaml.YAMLError:
+        raise UserError(f"{source}: holds control characters. Save it as UTF-8.") from None
+    except ValidationError as error:
+        problems = dict.fromkeys(_explain(detail) for detail in error.errors())
+        raise UserError("\n".join(f"{source}: {problem}" for problem in problems)) from None
+
+
+def _plain(node: yaml.Node | None, source: str, depth: int) -> Any:
+    """Scalars stay text until their key's type is known, so `007` and `no` can be names."""
+    if node is None:
+        return None
+    where = f"{source}, line {node.start_mark.line + 1}"
+    if depth > _MAX_DEPTH:
+        raise UserError(f"{where}: nested too deeply")
+    if isinstance(node, yaml.ScalarNode):
+        if node.style is None and node.value in _NULLS:
+            return None
+        return _VARIABLE.sub(lambda match: _variable(match, where), node.value)
+    if isinstance(node, yaml.SequenceNode):
+        return [_plain(item, source, depth + 1) for item in node.value]
+    own: dict[str, Any] = {}
+    merged: dict[str, Any] = {}
+    for key, value in node.value:
+        content = _plain(value, source, depth + 1)
+        where = f"{source}, line {key.start_mark.line + 1}"
+        if not isinstance(key, yaml.ScalarNode):
+            raise UserError(f"{where}: a value that starts with {{ needs quotes")
+        if key.value == "<<" and isinstance(content, dict):
+            merged |= content
+        elif key.value in own:
+            raise UserError(f"{where}: `{key.value}` is given twice; keep one")
+        else:
+            own[key.value] = content
+    return {key: value for key, value in (merged | own).items() if value is not None}
+
+
+def _variable(match: re.Match[str], where: str) -> str:
+    name, default = match.groups()
+    value = os.environ.get(name) if default is None else os.environ.get(name) or default
+    if value is None:
+        raise UserError(
+            f"{where}: the environment variable {name} is not set."
+            f" Set it, or give a default: ${{{name}:-value}}"
+        )
+    return value
+
+
+def _explain(detail: ErrorDetails) -> str:
+    location = detail["loc"]
+    path = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in location).lstrip(".")
+    if detail["type"] == "extra_forbidden":
+        known = _keys_at(location[:-1])
+        close = difflib.get_close_matches(str(location[-1]).lower(), known, n=1)
+        fix = f"Did you mean `{close[0]}`?" if close else f"The keys here are {', '.join(known)}."
+        return f"{path}: unknown key. {fix}"
+    message = _FIXES.get(detail["type"], detail["msg"].removeprefix("Value error, "))
+    return f"{path}: {message}" if path else message
+
+
+def _keys_at(location: tuple[int | str, ...]) -> list[str]:
+    section: type[BaseModel] = Config
+    for part in location:
+        fields = {field.alias or name: field for name, field in section.model_fields.items()}
+        if part in fields:
+            section = next(sections_in(fields[str(part)].annotation), section)
+    return [field.alias or name for name, field in section.model_fields.items()]
+
+
+def sections_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    """The sections that a field's type mentions, through lists, mappings and unions."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from sections_in(argument)

@@ -1,0 +1,142 @@
+"""Routes a message to its input's format, and applies the rules that all formats share."""
+
+from collections import Counter, deque
+from collections.abc import Callable
+from typing import Any
+
+from monitor.config.root import Config
+from monitor.decode.influx import InfluxFormat
+from monitor.decode.json_format import JsonFormat
+from monitor.decode.screen import Screen, combine
+from monitor.decode.senml import SenmlFormat
+from monitor.decode.sparkplug import SparkplugFormat
+from monitor.decode.values import REASONS, Found, Reject, Rejected, Route, excerpt
+from monitor.records import Message, Sample
+
+__all__ = ["REASONS", "Decoder"]
+
+MAX_CACHED_TOPICS = 100_000
+MAX_CACHED_TOPIC_LENGTH = 256
+RECENT_REJECTIONS = 5  # kept for each reason
+
+_YEAR_2000 = 946_684_800.0
+_AHEAD_SECONDS = 3600.0
+
+
+class Decoder:
+    """Every message gives samples, a counted rejection, or both."""
+
+    def __init__(self, config: Config, state: dict[str, Any] | None = None) -> None:
+        self.rejections: Counter[str] = Counter()
+        self.recent_rejections: dict[str, deque[tuple[str, str]]] = {}
+        self.on_reject: Reject | None = None
+        self.wrong_clocks = 0  # times that were unreadable or implausible, and gave way to arrival
+        self.screen = Screen(config, self.reject)
+        self._inputs = config.inputs
+        self._payload_bytes = config.bounds.payload_bytes
+        self._routes: dict[str, Route] = {}
+        self._rejected = False  # whether the current message has been counted
+        self._sparkplug = SparkplugFormat(config, self.reject, (state or {}).get("sparkplug", {}))
+        self._parsers: dict[str, Callable[[str, bytes, Route, float], list[Found]]] = {
+            "json": JsonFormat(config).parse,
+            "senml": SenmlFormat(config).parse,
+            "influx": InfluxFormat(config, self.reject).parse,
+            "sparkplug": self._sparkplug.parse,
+        }
+
+    def decode(self, message: Message) -> list[Sample]:
+        topic, payload, arrival, retain = message
+        self._rejected = False
+        try:
+            route = self._routes.get(topic) or self._route(topic)
+            if len(payload) > self._payload_bytes:
+                raise Rejected("too_large", f"{len(payload)} bytes is over bounds.payload_bytes")
+            found = self._parsers[route.input.format](topic, payload, route, arrival)
+        except Rejected as rejected:
+            self.reject(rejected.args[0], topic, rejected.args[1])
+            return []
+        samples = []
+        for station, time, own, readings in found if len(found) == 1 else _by_instant(found):
+            if readings is not None and not readings:
+                continue
+            if not _YEAR_2000 <= time <= arrival + _AHEAD_SECONDS:
+                self.wrong_clocks += own
+                time, own = arrival, False
+            if retain and not own:
+                self._reject_once("retained", topic, "retained, without a time of its own")
+            elif not station:
+                hint = "name it by {station} in the topic, or by `station` in the input or payload"
+                self._reject_once("no_station", topic, hint)
+            elif readings is None:
+                samples.append(Sample(station, time, (), (), own, route.on_change, dead=True))
+            else:
+                channels, values = self.screen.apply(
+                    station, tuple(readings), tuple(readings.values()), topic
+                )
+                if channels:
+                    samples.append(Sample(station, time, channels, values, own, route.on_change))
+        if not samples:
+            self._reject_once("no_reading", topic, f"no usable number in {excerpt(payload)}")
+        return samples
+
+    def reject(self, reason: str, topic: str, detail: str) -> None:
+        """Counts a rejection. File readers report theirs here too, with a place for a topic."""
+        self._rejected = True
+        self.rejections[reason] += 1
+        if len(topic) > MAX_CACHED_TOPIC_LENGTH or not topic.isprintable():
+            topic = excerpt(topic)
+        recent = self.recent_rejections.setdefault(reason, deque(maxlen=RECENT_REJECTIONS))
+        if (topic, detail) not in recent:
+            recent.append((topic, detail))
+        if self.on_reject:
+            self.on_reject(reason, topic, detail)
+
+    def state(self) -> dict[str, Any]:
+        """What a decoder needs after a restart, as plain JSON data."""
+        return {"sparkplug": self._sparkplug.state()}
+
+    @property
+    def state_changed(self) -> bool:
+        """Set when `state()` changes. Whoever stores the state resets it."""
+        return self._sparkplug.changed
+
+    @state_changed.setter
+    def state_changed(self, changed: bool) -> None:
+        self._sparkplug.changed = changed
+
+    def take_publishes(self) -> list[tuple[str, bytes]]:
+        """Rebirth requests, to be published at QoS 0 and not retained."""
+        publishes, self._sparkplug.publishes = self._sparkplug.publishes, []
+        return publishes
+
+    def _reject_once(self, reason: str, topic: str, detail: str) -> None:
+        if not self._rejected:
+            self.reject(reason, topic, detail)
+
+    def _route(self, topic: str) -> Route:
+        for source in self._inputs:
+            if names := source.match(topic):
+                by_default = source.format == "sparkplug"
+                on_change = by_default if source.on_change is None else source.on_change
+                route = Route(source, *names, on_change)
+                if len(self._routes) >= MAX_CACHED_TOPICS:
+                    self._routes.clear()
+                if len(topic) <= MAX_CACHED_TOPIC_LENGTH:
+                    self._routes[topic] = route
+                return route
+        patterns = ", ".join(source.topic for source in self._inputs[:5])
+        raise Rejected("unmatched_topic", f"matches none of the inputs ({patterns})")
+
+
+def _by_instant(found: list[Found]) -> list[Found]:
+    """One entry per station and instant, oldest first so that a batch makes nothing late."""
+    parts: dict[tuple[str, float, bool], list[dict[str, float]]] = {}
+    for station, time, own, readings in found:
+        if readings is None:
+            return found  # deaths come alone
+        parts.setdefault((station, time, own), []).append(readings)
+    return [
+        (*key, readings)
+        for key in sorted(parts, key=lambda key: key[1])
+        for readings in combine(part.items() for part in parts[key])
+    ]

@@ -1,0 +1,58 @@
+"""Topic filters, arranged so that the broker sends each message once.
+
+A broker may send a copy per matching filter, and nothing tells a copy from a repeated reading.
+So overlapping filters are subscribed as one that covers them, and the surplus is dropped here.
+"""
+
+import re
+from collections.abc import Iterable
+
+
+def disjoint(filters: Iterable[str]) -> frozenset[str]:
+    """Filters that cover the given ones, and of which no two match the same topic.
+
+    >>> sorted(disjoint(["a/+/x", "a/b/+", "c/#", "c/d"]))
+    ['a/+/+', 'c/#']
+    """
+    pending = sorted(set(filters))
+    wild = {text for text in pending if "+" in text or "#" in text}
+    plain = set(pending) - wild  # these cannot overlap each other, and there may be thousands
+    done: list[str] = []
+    pending = sorted(wild)
+    while pending:
+        current = pending.pop()
+        for other in done:
+            if merged := _merge(current, other):
+                done.remove(other)
+                pending.append(merged)
+                break
+        else:
+            done.append(current)
+    covered = pattern(done).fullmatch
+    return frozenset([*done, *(topic for topic in plain if not covered(topic))])
+
+
+def _merge(first: str, second: str) -> str | None:
+    """The narrowest filter that covers both, or None if no topic matches both."""
+    if first.startswith("$") != second.startswith("$"):
+        return None  # a leading wildcard does not match `$`
+    levels: list[str] = []
+    # The None at each end lets `a/#` meet `a`, which it matches.
+    for left, right in zip([*first.split("/"), None], [*second.split("/"), None], strict=False):
+        if "#" in (left, right):
+            return "/".join([*levels, "#"])
+        if left is None or right is None:
+            return "/".join(levels) if left == right else None
+        if left != right and "+" not in (left, right):
+            return None
+        levels.append(left if left == right else "+")
+    return None
+
+
+def pattern(filters: Iterable[str]) -> re.Pattern[str]:
+    """Fully matches the topics that any of the filters matches."""
+    options = []
+    for text in filters:
+        option = re.escape(text).replace(r"\+", "[^/]*").replace(r"/\#", "(?:/.*)?")
+        options.append((r"(?!\$)" if text[:1] in "+#" else "") + option.replace(r"\#", ".*"))
+    return re.compile("|".join(options) or "(?!)", re.DOTALL)

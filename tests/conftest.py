@@ -1,0 +1,46 @@
+import os
+
+import pytest
+
+from simulators.embedded_broker import embedded_broker
+from tests.support.brokers import Mosquitto
+from tests.support.receivers import WebhookServer
+
+
+@pytest.fixture
+def mosquitto(tmp_path):
+    """A running Mosquitto with the shipped config."""
+    with Mosquitto(tmp_path / "mosquitto") as broker:
+        yield broker
+
+
+@pytest.fixture
+def embedded_port():
+    """The port of a running embedded broker, which speaks MQTT 3.1.1 only."""
+    with embedded_broker() as port:
+        yield port
+
+
+@pytest.fixture
+def webhook():
+    with WebhookServer() as server:
+        yield server
+
+
+def _forbid_skip(report):
+    """CI installs every program, so a skip there would hide a test that never runs."""
+    expected_failure = hasattr(report, "wasxfail")
+    if report.skipped and not expected_failure and os.environ.get("STATIONWATCH_NO_SKIP") == "1":
+        report.outcome = "failed"
+        report.longrepr = f"STATIONWATCH_NO_SKIP=1 forbids this skip: {report.longrepr[2]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return _forbid_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return _forbid_skip((yield))

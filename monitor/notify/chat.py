@@ -1,0 +1,136 @@
+"""Messages for chat services. The more alerts wait, the less is said of each; all are named."""
+
+import html
+import json
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import httpx
+
+from monitor.config.receivers import Receiver
+from monitor.notify.events import sign
+from monitor.notify.notice import Notice, describe, one_line
+from monitor.notify.transport import Answer, Failure, Request, check_status, encode
+
+_IN_FULL = 10  # up to so many waiting alerts are told in full, in several messages if need be
+_HEADING = "[Stationwatch]"  # also serves robots that insist on a keyword
+
+
+@dataclass(frozen=True, slots=True)
+class Chat:
+    wrap: Callable[[Receiver, str, float], Request]
+    max_bytes: int  # of the whole body, so that escaping counts
+
+    def __call__(
+        self, _name: str, receiver: Receiver, notices: Sequence[Notice], now: float
+    ) -> tuple[Request, int]:
+        def size(text: str) -> int:
+            return len(self.wrap(receiver, text, now).body or b"")
+
+        word = _full
+        if len(notices) > _IN_FULL:
+            word = _brief if size(_brief(notices)) <= self.max_bytes else _names
+        counts = range(1, len(notices) + 1)
+        count = bisect_right(counts, self.max_bytes, key=lambda n: size(word(notices[:n]))) or 1
+        text = word(notices[:count])
+        while size(text) > self.max_bytes:  # one alert alone is too long
+            text = text[: len(text) * 9 // 10] + "…"
+        return self.wrap(receiver, text, now), count
+
+
+def _full(notices: Sequence[Notice]) -> str:
+    blocks = ([f"{_HEADING} {n.title}", n.summary, n.link, *n.details()] for n in notices)
+    return "\n\n".join("\n".join(filter(None, block)) for block in blocks)
+
+
+def _brief(notices: Sequence[Notice]) -> str:
+    lines = [f"{_HEADING} {len(notices)} alerts"]
+    for notice in notices:
+        cause = [one_line(describe(cause)) for cause in notice.alert.causes[:1]]
+        lines += [" | ".join([notice.title, notice.summary, *cause]), notice.link]
+    return "\n".join(filter(None, lines))
+
+
+def _names(notices: Sequence[Notice]) -> str:
+    lines = [f"{_HEADING} {len(notices)} alerts", notices[0].external_url]
+    for state, run in groupby(notices, lambda notice: notice.state):
+        lines.append(f"{state}: {', '.join(notice.subject for notice in run)}")
+    return "\n".join(filter(None, lines))
+
+
+def slack(receiver: Receiver, text: str, _now: float) -> Request:
+    body = {"text": html.escape(text, quote=False), "mrkdwn": False, "unfurl_links": False}
+    return Request(receiver.address, encode(body))
+
+
+def teams(receiver: Receiver, text: str, _now: float) -> Request:
+    blocks = []
+    for line in filter(None, text.split("\n")):
+        # Unlike a TextBlock, a TextRun is never read as Markdown.
+        run: dict[str, object] = {"type": "TextRun", "text": line}
+        if line.startswith(_HEADING):
+            run["weight"] = "Bolder"
+        elif link := re.fullmatch(r"(?:runbook: )?(https?://\S+)", line):
+            run["selectAction"] = {"type": "Action.OpenUrl", "url": link[1]}
+        blocks.append({"type": "RichTextBlock", "inlines": [run]})
+    card = {"type": "AdaptiveCard", "version": "1.2", "body": blocks}
+    attachment = {"contentType": "application/vnd.microsoft.card.adaptive", "content": card}
+    return Request(receiver.address, encode({"type": "message", "attachments": [attachment]}))
+
+
+def wecom(receiver: Receiver, text: str, _now: float) -> Request:
+    return Request(receiver.address, encode({"msgtype": "text", "text": {"content": _inert(text)}}))
+
+
+def dingtalk(receiver: Receiver, text: str, now: float) -> Request:
+    url = httpx.URL(receiver.address)
+    if receiver.secret:
+        secret, stamp = receiver.secret.get_secret_value(), int(now * 1000)
+        signature = sign(secret.encode(), f"{stamp}\n{secret}".encode())
+        url = url.copy_merge_params({"timestamp": stamp, "sign": signature})
+    return Request(str(url), wecom(receiver, text, now).body)
+
+
+def feishu(receiver: Receiver, text: str, now: float) -> Request:
+    body = {"msg_type": "text", "content": {"text": _inert(text)}}
+    if receiver.secret:
+        key = f"{int(now)}\n{receiver.secret.get_secret_value()}"
+        body |= {"timestamp": str(int(now)), "sign": sign(key.encode(), b"")}
+    return Request(receiver.address, encode(body))
+
+
+def _inert(text: str) -> str:
+    """These services read `<at …>`, `<@…>` and `<a …>` even in plain text, and have no escape."""
+    return re.sub(r"<(?=[A-Za-z@/])", "＜", text)
+
+
+@dataclass(frozen=True, slots=True)
+class Codes:
+    """Checks the answer of a service that reports failure in the body, even under HTTP 200."""
+
+    field: str
+    too_fast: int
+    bad_settings: Collection[int]
+
+    def __call__(self, answer: Answer) -> None:
+        try:
+            code = int(json.loads(answer.body)[self.field])
+        except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
+            check_status(answer)
+            raise Failure(f"the answer holds no {self.field}: check the url", "settings") from None
+        text = f"{self.field} {code}"
+        if code == self.too_fast:
+            raise Failure(f"{text}: over the rate limit", "passing", answer.retry_after or 60)
+        if code in self.bad_settings:
+            raise Failure(
+                f"{text}: check the url, the secret, and the robot's keyword and address list",
+                "settings",
+            )
+        check_status(answer)
+        if code < 0:
+            raise Failure(f"{text}: the service is busy")
+        if code:
+            raise Failure(f"{text}: the receiver refused the message", "message")

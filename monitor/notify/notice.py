@@ -1,0 +1,84 @@
+"""An alert as it is put to a receiver, and its wording."""
+
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from monitor.records import Alert, Cause, format_duration, format_time
+
+_MAX_CAUSES, _MAX_MEMBERS, _MAX_INFO = 5, 100, 30
+_RESOLUTIONS = {
+    "recovered": "recovered",
+    "relearned": "relearned as the new normal; it has not recovered",
+    "accepted": "accepted as the new normal; it has not recovered",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    alert: Alert
+    key: str  # the same on every attempt, and new for each repeat
+    external_url: str | None = None
+    seq: int | None = None  # in the outbox
+    repeat: bool = False
+
+    @property
+    def link(self) -> str:
+        if not self.external_url:
+            return ""
+        return f"{self.external_url.rstrip('/')}/alerts/{quote(self.alert.id, safe='')}"
+
+    @property
+    def state(self) -> str:
+        """Such as `FIRING critical limit` or `RESOLVED (relearned) warning anomaly`."""
+        alert = self.alert
+        status = "STILL FIRING" if self.repeat else alert.status.upper()
+        how = f" ({alert.resolution})" if alert.resolution else ""
+        return f"{status}{how} {alert.severity} {alert.kind}"
+
+    @property
+    def subject(self) -> str:
+        alert = self.alert
+        if alert.station is None:
+            return one_line(alert.group or ("stations" if alert.members else "Stationwatch"))
+        return one_line(f"{alert.station}/{alert.channel}" if alert.channel else alert.station)
+
+    @property
+    def title(self) -> str:
+        name = self.alert.info.get("name")
+        return f"{self.state}: {self.subject}" + (f" ({one_line(name, 100)})" if name else "")
+
+    @property
+    def summary(self) -> str:
+        return one_line(self.alert.summary, 500)
+
+    def details(self) -> list[str]:
+        """Lines of bounded length, the most useful first."""
+        alert = self.alert
+        lines = [describe(cause) for cause in alert.causes[:_MAX_CAUSES]]
+        since = format_time(round(alert.started))
+        if alert.status == "resolved":
+            how = _RESOLUTIONS.get(alert.resolution or "", alert.resolution or "resolved")
+            lasted = format_duration(max(alert.time - alert.started, 0))
+            lines.append(f"Fired at {since}. After {lasted}: {how}")
+        else:
+            lines.append(f"Since {since}")
+        info = [f"{key}: {value}" for key, value in alert.info.items() if value and key != "name"]
+        lines = [one_line(line, 500) for line in lines + info[:_MAX_INFO]]
+        if alert.members:
+            names = ", ".join(one_line(name) for name in alert.members[:_MAX_MEMBERS])
+            more = len(alert.members) - _MAX_MEMBERS
+            lines.append(f"Stations: {names}" + (f" and {more} more" if more > 0 else ""))
+        return lines
+
+
+def describe(cause: Cause) -> str:
+    observed = "no reading" if cause.observed is None else f"observed {cause.observed:.6g}"
+    expected = "" if cause.expected is None else f", expected {cause.expected:.6g}"
+    return f"{cause.channel}: {observed}{expected}"
+
+
+def one_line(text: str, limit: int = 250) -> str:
+    """A name cannot forge a line of the message, nor hide one behind control characters."""
+    if not text.isprintable():
+        text = "".join(character if character.isprintable() else " " for character in text)
+    return text if len(text) <= limit else text[: limit - 1] + "…"

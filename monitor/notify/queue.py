@@ -1,0 +1,27 @@
+"""What delivery needs from the stored outbox."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Protocol
+
+from monitor.records import Alert
+
+
+class Queue(Protocol):
+    """Any method raises OSError, having changed nothing, while the store is busy or full."""
+
+    def waiting(self, receiver: str, limit: int, skip: Collection[int]) -> list[tuple[int, Alert]]:
+        """The oldest entries with their sequence numbers, leaving out those in `skip`."""
+
+    def told(self, receiver: str, alerts: Iterable[Alert]) -> list[tuple[Alert, float | None]]:
+        """Those of the alerts whose firing was queued for the receiver and whose resolve was not,
+        labelled as they fired, each with the time it was last sent, if it has been."""
+
+    def settle(self, receiver: str, done: Iterable[int], sent: Mapping[str, float]) -> None:
+        """Removes entries, and records by alert id when firing alerts were sent."""
+
+    def backlogs(self) -> dict[str, tuple[int, int, float | None]]:
+        """By receiver: entries waiting, entries ever dropped, and when the oldest was queued."""
+
+    def register(self, fingerprints: Mapping[str, str], now: float) -> None:
+        """Names the configured receivers. A renamed one keeps its queue; those of the removed
+        are kept for a time, then dropped and counted."""

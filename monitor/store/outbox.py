@@ -1,0 +1,192 @@
+"""Alerts on their way to receivers: a queue per receiver, in the state database.
+
+`outbox_open` remembers who was told that an alert fires. Its repeats and its resolve go to exactly
+those receivers, under the labels it fired with, whatever the config says by then.
+"""
+
+import json
+import sqlite3
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from monitor.records import Alert
+
+# Per receiver. From CROWDED on, an alert that resolves while its firing still waits is dropped
+# whole. From FULL on, new alerts are dropped. A resolve is never dropped without its firing.
+CROWDED = 10_000
+FULL = 50_000
+HEAD = 1_000  # so many of the oldest entries may be on the wire, and are never dropped
+KEEP_SECONDS = 7 * 86400  # for the queue of a receiver that left the config
+
+SCHEMA = """
+CREATE TABLE outbox_receivers (
+    name TEXT PRIMARY KEY,
+    fingerprint TEXT,
+    removed REAL,
+    waiting INTEGER NOT NULL DEFAULT 0,
+    dropped INTEGER NOT NULL DEFAULT 0
+);
+CREATE TABLE outbox (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT,
+    receiver TEXT NOT NULL,
+    queued REAL NOT NULL,
+    alert TEXT NOT NULL
+);
+CREATE INDEX outbox_order ON outbox (receiver, seq);
+CREATE TABLE outbox_open (
+    alert_id TEXT NOT NULL,
+    receiver TEXT NOT NULL,
+    labels TEXT NOT NULL,
+    seq INTEGER,  -- of the firing entry, while there has been only one
+    sent REAL,    -- when the receiver last heard of it
+    PRIMARY KEY (alert_id, receiver)
+);
+CREATE TRIGGER outbox_grows AFTER INSERT ON outbox BEGIN
+    UPDATE outbox_receivers SET waiting = waiting + 1 WHERE name = new.receiver;
+END;
+CREATE TRIGGER outbox_shrinks AFTER DELETE ON outbox BEGIN
+    UPDATE outbox_receivers SET waiting = waiting - 1 WHERE name = old.receiver;
+END;
+"""
+
+
+def enqueue(connection: sqlite3.Connection, receiver_names: Iterable[str], alert: Alert) -> None:
+    """Call inside the transaction that stores the alert.
+
+    A resolve ignores `receiver_names`: it goes to those who got the firing.
+    """
+    run = connection.execute
+    rows = run("SELECT receiver, labels, seq FROM outbox_open WHERE alert_id = ?", [alert.id])
+    told = {name: (labels, seq) for name, labels, seq in rows}
+    if alert.status == "resolved":
+        run("DELETE FROM outbox_open WHERE alert_id = ?", [alert.id])
+        for name, (labels, seq) in told.items():
+            if _waiting(connection, name) >= CROWDED and _withdraw(connection, name, seq):
+                _count_dropped(connection, name, 2)
+            else:
+                _append(connection, name, _relabel(alert, labels))
+        return
+    fresh = json.dumps({"severity": alert.severity, "group": alert.group, "info": {**alert.info}})
+    for name in receiver_names:
+        run("INSERT OR IGNORE INTO outbox_receivers (name) VALUES (?)", [name])
+        if _waiting(connection, name) >= FULL:
+            _count_dropped(connection, name, 1)
+            continue
+        seq = _append(connection, name, _relabel(alert, told[name][0]) if name in told else alert)
+        run(
+            "INSERT INTO outbox_open VALUES (?, ?, ?, ?, NULL) "
+            "ON CONFLICT (alert_id, receiver) DO UPDATE SET seq = NULL",
+            [alert.id, name, fresh, seq],
+        )
+
+
+def _relabel(alert: Alert, labels: str) -> Alert:
+    return replace(alert, **json.loads(labels))
+
+
+def _append(connection: sqlite3.Connection, name: str, alert: Alert) -> int | None:
+    row = [name, time.time(), json.dumps(alert.to_json())]
+    return connection.execute("INSERT INTO outbox VALUES (NULL, ?, ?, ?)", row).lastrowid
+
+
+def _waiting(connection: sqlite3.Connection, name: str) -> int:
+    query = "SELECT waiting FROM outbox_receivers WHERE name = ?"
+    return int(connection.execute(query, [name]).fetchone()[0])
+
+
+def _withdraw(connection: sqlite3.Connection, name: str, seq: int | None) -> int:
+    return connection.execute(
+        "DELETE FROM outbox WHERE seq = ? AND seq >= "
+        "(SELECT seq FROM outbox WHERE receiver = ? ORDER BY seq LIMIT 1 OFFSET ?)",
+        [seq, name, HEAD],
+    ).rowcount
+
+
+def _count_dropped(connection: sqlite3.Connection, name: str, count: int) -> None:
+    query = "UPDATE outbox_receivers SET dropped = dropped + ? WHERE name = ?"
+    connection.execute(query, [count, name])
+
+
+class Outbox:
+    """The delivery side, for any thread. `monitor.notify.queue.Queue` describes the methods."""
+
+    def __init__(self, path: Path) -> None:
+        self._uri = f"{path.resolve().as_uri()}?mode=rw"
+
+    @contextmanager
+    def _transaction(self, write: bool = False) -> Iterator[sqlite3.Connection]:
+        try:
+            with closing(sqlite3.connect(self._uri, timeout=0.25, uri=True)) as db, db:
+                # A power cut may undo such a commit, which costs only a second delivery.
+                db.execute("PRAGMA synchronous = NORMAL")
+                db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                yield db
+        except sqlite3.Error as error:
+            raise OSError(f"the outbox is unavailable: {error}") from None
+
+    def waiting(self, receiver: str, limit: int, skip: Collection[int]) -> list[tuple[int, Alert]]:
+        with self._transaction() as db:
+            query = "SELECT seq, alert FROM outbox WHERE receiver = ? ORDER BY seq LIMIT ?"
+            rows = db.execute(query, [receiver, limit + len(skip)]).fetchall()
+        rows = [row for row in rows if row[0] not in skip][:limit]
+        return [(seq, Alert.from_json(json.loads(text))) for seq, text in rows]
+
+    def told(self, receiver: str, alerts: Iterable[Alert]) -> list[tuple[Alert, float | None]]:
+        firing = {alert.id: alert for alert in alerts}
+        with self._transaction() as db:
+            query = "SELECT alert_id, labels, sent FROM outbox_open WHERE receiver = ?"
+            rows = db.execute(query, [receiver]).fetchall()
+        return [
+            (_relabel(firing[key], labels), sent) for key, labels, sent in rows if key in firing
+        ]
+
+    def settle(self, receiver: str, done: Iterable[int], sent: Mapping[str, float]) -> None:
+        with self._transaction(write=True) as db:
+            db.executemany("DELETE FROM outbox WHERE seq = ?", [[seq] for seq in done])
+            db.executemany(
+                "UPDATE outbox_open SET sent = ? WHERE alert_id = ? AND receiver = ?",
+                [(when, key, receiver) for key, when in sent.items()],
+            )
+
+    def backlogs(self) -> dict[str, tuple[int, int, float | None]]:
+        with self._transaction() as db:
+            rows = db.execute(
+                "SELECT name, waiting, dropped, "
+                "(SELECT queued FROM outbox WHERE receiver = name ORDER BY seq LIMIT 1) "
+                "FROM outbox_receivers"
+            )
+            return {name: (waiting, dropped, oldest) for name, waiting, dropped, oldest in rows}
+
+    def register(self, fingerprints: Mapping[str, str], now: float) -> None:
+        heirs = {fingerprint: name for name, fingerprint in fingerprints.items()}
+        with self._transaction(write=True) as db:
+            db.executemany(
+                "INSERT INTO outbox_receivers (name, fingerprint) VALUES (?, ?) ON CONFLICT (name) "
+                "DO UPDATE SET fingerprint = excluded.fingerprint, removed = NULL",
+                list(fingerprints.items()),
+            )
+            for name, fingerprint, removed, waiting, dropped in db.execute(
+                "SELECT name, fingerprint, removed, waiting, dropped FROM outbox_receivers"
+            ).fetchall():
+                if name in fingerprints:
+                    continue
+                if heir := heirs.get(fingerprint):  # the same destination under a new name
+                    for table in ("outbox", "outbox_open"):
+                        query = f"UPDATE OR REPLACE {table} SET receiver = ? WHERE receiver = ?"
+                        db.execute(query, [heir, name])
+                    query = "UPDATE outbox_receivers SET waiting = waiting + ? WHERE name = ?"
+                    db.execute(query, [waiting, heir])
+                    _count_dropped(db, heir, dropped)
+                    db.execute("DELETE FROM outbox_receivers WHERE name = ?", [name])
+                elif removed is None:
+                    query = "UPDATE outbox_receivers SET removed = ? WHERE name = ?"
+                    db.execute(query, [now, name])
+                elif now - removed > KEEP_SECONDS:
+                    db.execute("DELETE FROM outbox WHERE receiver = ?", [name])
+                    db.execute("DELETE FROM outbox_open WHERE receiver = ?", [name])
+                    _count_dropped(db, name, waiting)
+                    if now - removed > 2 * KEEP_SECONDS and not waiting:  # the count has been seen
+                        db.execute("DELETE FROM outbox_receivers WHERE name = ?", [name])

@@ -1,0 +1,63 @@
+"""The options that settle an ambiguous table, for every command that reads one."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from monitor.files.options import DateOrder, Decimal, TableOptions, TimeUnit
+
+
+def _option(name: str, metavar: str | None, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, rich_help_panel="Reading tables")
+
+
+OPTIONS: dict[str, Any] = {
+    "time_column": Annotated[str | None, _option("--time-column", "NAME", "Holds the time.")],
+    "station_column": Annotated[
+        str | None, _option("--station-column", "NAME", "Names the station.")
+    ],
+    "channel_column": Annotated[
+        str | None, _option("--channel-column", "NAME", "Names the channel, in a long table.")
+    ],
+    "value_column": Annotated[
+        str | None, _option("--value-column", "NAME", "Holds the value, in a long table.")
+    ],
+    "station": Annotated[
+        str | None, _option("--station", "NAME", "The station, in place of the file's name.")
+    ],
+    "date_order": Annotated[
+        DateOrder | None, _option("--date-order", None, "How to read 03/04/2026.")
+    ],
+    "time_unit": Annotated[
+        TimeUnit | None, _option("--time-unit", None, "What a time given as a number counts.")
+    ],
+    "decimal": Annotated[Decimal | None, _option("--decimal", None, "The decimal mark.")],
+    "delimiter": Annotated[
+        str | None, _option("--delimiter", "CHAR", "What separates cells: a character, or tab.")
+    ],
+    "encoding": Annotated[
+        str | None, _option("--encoding", "NAME", "Such as cp1252 or utf-16, if not UTF-8.")
+    ],
+    "sheet": Annotated[str | None, _option("--sheet", "NAME", "The workbook's sheet.")],
+}
+
+
+def with_table_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Turns a command's keyword-only `table: TableOptions` into the options above."""
+
+    @functools.wraps(command)
+    def wrapper(**arguments: Any) -> None:
+        table = TableOptions(**{name: arguments.pop(name, None) for name in OPTIONS})
+        command(**arguments, table=table)
+
+    own = inspect.signature(command, eval_str=True).parameters.values()
+    parameters = [parameter for parameter in own if parameter.name != "table"] + [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
+        for name, option in OPTIONS.items()
+    ]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper

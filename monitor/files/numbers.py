@@ -1,0 +1,58 @@
+"""Numbers as spreadsheets write them: decimal commas, grouped digits, odd minus signs."""
+
+import re
+from collections.abc import Iterable
+
+from monitor.decode.values import to_number
+from monitor.files.grid import Grid
+from monitor.files.options import Decimal
+
+_NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
+_EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_WRITTEN_WITH = {
+    mark: re.compile(
+        rf"[-+]?(?:\d*|[1-9]\d{{0,2}}(?:[{group}'’\s]\d{{3}})+)(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?"
+    )
+    for mark, group in (".,", ",.")
+}
+
+
+def to_cell_number(cell: str, mark: str = ".") -> float | None:
+    """The number in a cell. `mark` decides only what 1.234 and 1,234 mean."""
+    text = _tidy(cell)
+    for decimal in (mark, "," if mark == "." else "."):
+        if _WRITTEN_WITH[decimal].fullmatch(text):
+            return to_number(re.sub(rf"[^-+\deE{decimal}]", "", text).replace(",", "."))
+    return to_number(text)
+
+
+def find_mark(grid: Grid, option: Decimal | None, cells: Iterable[tuple[int, str]]) -> str:
+    """The decimal mark, from the first of the numbered cells that shows it."""
+    if option:
+        return "," if option == Decimal.COMMA else "."
+    doubt = None
+    for line, cell in cells:
+        if "." not in cell and "," not in cell:
+            continue
+        text = _tidy(cell)
+        if _EITHER_WAY.fullmatch(text):
+            # Points group digits only where semicolons separate cells.
+            if "," in text or grid.delimiter == ";":
+                doubt = doubt or (line, text)
+        elif to_cell_number(text) is not None and (
+            marks := [mark for mark, form in _WRITTEN_WITH.items() if form.fullmatch(text)]
+        ):
+            return marks[0]
+    if doubt:
+        raise grid.error(
+            f"{doubt[1]} could be a decimal or a whole number; "
+            "name the decimal mark with --decimal point or --decimal comma",
+            doubt[0],
+        )
+    return "."
+
+
+def _tidy(cell: str) -> str:
+    text = cell.strip().replace("−", "-")
+    negative = _NEGATIVE.fullmatch(text)
+    return f"-{negative[1] or negative[2]}" if negative else text

@@ -1,0 +1,83 @@
+"""The station table: a row of facts about each station."""
+
+from pathlib import Path
+
+from monitor.files import headers
+from monitor.files.grid import Grid
+from monitor.files.numbers import find_mark, to_cell_number
+from monitor.files.options import TableOptions
+from monitor.records import UserError
+
+MAX_STATIONS = 100_000
+
+_KNOWN = {
+    "name": "name",
+    "stationname": "name",
+    "address": "address",
+    "group": "group",
+    "ratedload": "rated_load",
+    "ratedloadkw": "rated_load",
+    "runbook": "runbook",
+    "runbooklink": "runbook",
+    "runbookurl": "runbook",
+}
+
+
+def read_station_table(
+    path: Path, options: TableOptions | None = None
+) -> dict[str, dict[str, str]]:
+    """The filled cells of each station's row, by column name."""
+    try:
+        return _read(path, options or TableOptions())
+    except UserError as error:
+        if options is None and " --" in str(error):  # a config has no place for those options
+            raise UserError(
+                f"{error}. A station table takes no options: save it as one sheet of UTF-8 CSV, "
+                "with numbers such as 1250 or 1.25"
+            ) from None
+        raise
+
+
+def _read(path: Path, options: TableOptions) -> dict[str, dict[str, str]]:
+    grid = Grid(path, options)
+    header_line, header, key = _find_header(grid)
+    names = [_KNOWN.get(headers.meaning(cell), headers.unescape(cell)) for cell in header]
+    names[key] = ""
+    if repeated := [name for name in names if name and names.count(name) > 1]:
+        raise grid.error(f"two columns are called {repeated[0]!r}; rename one", header_line)
+    stations: dict[str, dict[str, str]] = {}
+    loads: list[tuple[int, dict[str, str]]] = []
+    for line, row in grid.rows():
+        if line <= header_line:
+            continue
+        cells = [headers.unescape(cell) for cell in row] + [""] * (len(names) - len(row))
+        if any(cells[len(names) :]):
+            raise grid.error("more cells than the header; put text with commas in quotes", line)
+        if not cells[key] or cells[key] in stations:
+            problem = f"{cells[key]!r} has a row already" if cells[key] else "no station is named"
+            raise grid.error(f"{problem}; give each station one row", line)
+        if len(stations) == MAX_STATIONS:
+            raise grid.error(f"more than {MAX_STATIONS} stations", line)
+        facts = {name: cell for name, cell in zip(names, cells, strict=False) if name and cell}
+        stations[cells[key]] = facts
+        if "rated_load" in facts:
+            loads.append((line, facts))
+    mark = find_mark(grid, options.decimal, ((line, f["rated_load"]) for line, f in loads))
+    for line, facts in loads:
+        load = to_cell_number(facts["rated_load"], mark)
+        if load is None or load <= 0:
+            problem = f"the rated load {facts['rated_load']!r} is not a number above zero"
+            raise grid.error(f"{problem}; write it without a unit, or leave it empty", line)
+        facts["rated_load"] = str(load).removesuffix(".0")
+    return stations
+
+
+def _find_header(grid: Grid) -> tuple[int, list[str], int]:
+    """The fullest row that names a station column, and that column."""
+    rows = sorted(grid.head, key=lambda row: -sum(bool(cell.strip()) for cell in row[1]))
+    for words in ({"station"}, headers.STATION - {"stationname"}, {"id"}, {"stationname"}):
+        for line, cells in rows:
+            for index, cell in enumerate(cells):
+                if headers.meaning(cell) in words:
+                    return line, cells, index
+    raise grid.error("found no header row with a `station` column")

@@ -1,0 +1,1 @@
+"""Outlier detectors on scaled rows. `choose` fits, loads and scores them."""

@@ -1,0 +1,1 @@
+"""Measurements of detection quality and speed. Not installed with the package."""

@@ -1,0 +1,1 @@
+"""How well the product detects, beside three baselines: `python -m benchmarks.detection -h`."""

@@ -1,0 +1,125 @@
+"""What a user would write from a textbook, with each of three library detectors.
+
+The features are every channel's rolling mean and standard deviation. The threshold is the 95th
+percentile of training scores, and each upward crossing is an alert that blames the feature with
+the largest z-score. Every day the training rows move on to the last 14 days.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from benchmarks.detection.data import DAY, Array, Firing, Flags, Job, Outcome, read_table
+
+_TRAINING = 14 * DAY
+_LEAST_ROWS = 50  # after a long gap, training reaches further back
+
+_Model = tuple[Array, Callable[[Array], Array]]  # training scores, and how to score more rows
+_Period = tuple[slice, slice]  # the rows to train on, and the rows that follow
+_Verdict = tuple[Flags, int]  # the rows over the threshold, and the number of fits refused
+
+
+def textbook(job: Job) -> Outcome:
+    from sklearn.neighbors import LocalOutlierFactor
+
+    def fit(rows: Array) -> _Model:
+        model = LocalOutlierFactor(15, novelty=True).fit(rows)
+        return -model.negative_outlier_factor_, lambda fresh: -model.score_samples(fresh)
+
+    return _run(job, partial(_refitted, fit))
+
+
+def pyod_cblof(job: Job) -> Outcome:
+    from pyod.models.cblof import CBLOF  # type: ignore[import-untyped]
+
+    def fit(rows: Array) -> _Model:
+        model = CBLOF(random_state=0).fit(rows)
+        return model.decision_scores_, model.decision_function
+
+    return _run(job, partial(_refitted, fit))
+
+
+def river_hst(job: Job) -> Outcome:
+    return _run(job, partial(_streamed, job.warmup if job.fit_once else np.inf))
+
+
+BASELINES = {"textbook LOF": textbook, "PyOD CBLOF": pyod_cblof, "River HST": river_hst}
+
+
+def _run(job: Job, detect: Callable[[Array, list[_Period]], _Verdict]) -> Outcome:
+    alerts, states, refused = [], {}, 0
+    for station, (times, channels, values) in read_table(job.path).items():
+        padded = np.pad(values, [(job.window - 1, 0), (0, 0)], mode="edge")
+        windows = sliding_window_view(padded, job.window, axis=0)
+        features = np.hstack([windows.mean(axis=2), windows.std(axis=2)])
+        periods = list(_periods(times, job))
+        with warnings.catch_warnings(action="ignore"):  # about duplicate rows, on every fit
+            over, failures = detect(features, periods)
+        refused += failures
+        states[station] = times[job.warmup :], over[job.warmup :]
+        crossing = over & ~np.r_[False, over[:-1]]
+        for train, fresh in periods:
+            z = _scaler(features[train])(features[fresh][crossing[fresh]])
+            for time, feature in zip(
+                times[fresh][crossing[fresh]], np.abs(z).argmax(axis=1), strict=True
+            ):
+                alerts.append(Firing(float(time), station, cause=channels[feature % len(channels)]))
+    return Outcome(alerts, states, refused)
+
+
+def _periods(times: Array, job: Job) -> Iterator[_Period]:
+    if job.fit_once:
+        yield slice(job.warmup), slice(job.warmup, None)
+        return
+    clock = np.maximum.accumulate(times)
+    days = (clock[job.warmup :] - clock[job.warmup]) // DAY
+    starts = job.warmup + np.unique(days, return_index=True)[1]
+    for start, end in pairwise([*starts, len(times)]):
+        first = min(clock.searchsorted(clock[start] - _TRAINING), max(start - _LEAST_ROWS, 0))
+        yield slice(first, start), slice(start, end)
+
+
+def _scaler(rows: Array) -> Callable[[Array], Array]:
+    mean, spread = rows.mean(axis=0), rows.std(axis=0)
+    return lambda fresh: (fresh - mean) / np.where(spread > 1e-9, spread, 1)
+
+
+def _refitted(fit: Callable[[Array], _Model], features: Array, periods: list[_Period]) -> _Verdict:
+    over, refused, current = np.zeros(len(features), dtype=bool), 0, None
+    for train, fresh in periods:
+        scale = _scaler(features[train])
+        try:
+            training_scores, score = fit(scale(features[train]))
+            current = scale, score, np.percentile(training_scores, 95)
+        except ValueError:  # PyOD found no large and small clusters: the last model stays
+            refused += 1
+        if current:
+            scale, score, threshold = current
+            over[fresh] = score(scale(features[fresh])) > threshold
+    return over, refused
+
+
+def _streamed(learn_until: float, features: Array, periods: list[_Period]) -> _Verdict:
+    """Half-Space Trees learn row by row, so only their threshold follows the periods."""
+    from river import anomaly, preprocessing
+
+    scaler, model = preprocessing.MinMaxScaler(), anomaly.HalfSpaceTrees(seed=0)
+    scores = np.zeros(len(features))
+    for index, values in enumerate(features.tolist()):
+        row = dict(enumerate(values))
+        if index < learn_until:
+            scaler.learn_one(row)
+        scaled = scaler.transform_one(row)
+        scores[index] = model.score_one(scaled)
+        if index < learn_until:
+            model.learn_one(scaled)
+    over = np.zeros(len(features), dtype=bool)
+    for train, fresh in periods:
+        known = scores[train][scores[train] > 0]  # the score is 0 until the first window is full
+        if known.size:
+            over[fresh] = scores[fresh] > np.percentile(known, 95)
+    return over, 0

@@ -1,0 +1,108 @@
+"""What goes into a method under test, and what comes out."""
+
+import csv
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.records import format_time
+
+Array = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+HOUR, DAY, MONTH = 3600.0, 86400.0, 30 * 86400.0
+
+
+class Series(NamedTuple):
+    """One station's rows, in the order of their file."""
+
+    times: Array
+    channels: tuple[str, ...]
+    values: Array
+
+
+class Job(NamedTuple):
+    """A table to run alone."""
+
+    path: Path
+    window: int  # rows in the baselines' rolling features
+    warmup: int  # rows before the baselines' first fit
+    fit_once: bool = False  # every method fits on `warmup` rows, and never again
+
+
+class Firing(NamedTuple):
+    """The start of an alert."""
+
+    time: float
+    station: str | None
+    kind: str = "anomaly"
+    cause: str | None = None  # the channel named first
+
+
+class Outcome(NamedTuple):
+    alerts: list[Firing]
+    states: dict[str, tuple[Array, Flags]]  # by station: the scored times, and whether it fired
+    refused_fits: int = 0
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    jobs: list[Job]
+    judge: Callable[[Sequence[Outcome]], dict[str, str]]  # the jobs' outcomes to named figures
+
+
+def parse_time(text: str) -> float:
+    moment = datetime.fromisoformat(text)
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def read_rows(path: Path, delimiter: str = ",") -> list[dict[str, str]]:
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file, delimiter=delimiter))
+
+
+def to_series(rows: Iterable[Mapping[str, str]], time: str, channels: Sequence[str]) -> Series:
+    """The rows that have a value for every channel."""
+    table = np.array(
+        [[parse_time(row[time]), *(float(row[c] or "nan") for c in channels)] for row in rows]
+    )
+    table = table[np.isfinite(table).all(axis=1)]
+    return Series(table[:, 0], tuple(channels), table[:, 1:])
+
+
+def by_station(path: Path) -> dict[str, list[dict[str, str]]]:
+    stations = defaultdict(list)
+    for row in read_rows(path):
+        stations[row.pop("station")].append(row)
+    return dict(stations)
+
+
+def read_table(path: Path) -> dict[str, Series]:
+    return {
+        station: to_series(rows, "time", [name for name in rows[0] if name != "time"])
+        for station, rows in by_station(path).items()
+    }
+
+
+def write_table(path: Path, fleet: Mapping[str, Series]) -> Path:
+    """Merges the stations by time. Each keeps its own order, also where its clock runs back."""
+    rows = [
+        (latest, [format_time(time), station, *values])
+        for station, series in sorted(fleet.items())
+        for latest, time, values in zip(
+            np.maximum.accumulate(series.times).tolist(),
+            series.times.tolist(),
+            series.values.tolist(),
+            strict=True,
+        )
+    ]
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(["time", "station", *next(iter(fleet.values())).channels])
+        writer.writerows(row for _, row in sorted(rows, key=lambda pair: pair[0]))
+    return path

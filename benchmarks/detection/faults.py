@@ -1,0 +1,39 @@
+"""Matching alerts to known faults."""
+
+from collections.abc import Iterable, Sequence
+from statistics import median
+from typing import NamedTuple
+
+from benchmarks.detection.data import HOUR, Firing
+
+
+class KnownFault(NamedTuple):
+    station: str
+    kind: str
+    start: float
+    end: float
+    channels: tuple[str, ...]
+
+
+Finding = tuple[KnownFault, Firing | None]
+
+
+def first_alert(fault: KnownFault, alerts: Iterable[Firing]) -> Firing | None:
+    """An alert that was already firing when the fault began has not found it."""
+    own = (a for a in alerts if a.station == fault.station and fault.start <= a.time < fault.end)
+    return min(own, key=lambda alert: alert.time, default=None)
+
+
+def recall_figures(findings: Sequence[Finding]) -> dict[str, str]:
+    found = [(fault, alert) for fault, alert in findings if alert]
+    delays = [(alert.time - fault.start) / HOUR for fault, alert in found]
+    named = [alert.cause in fault.channels for fault, alert in found if alert.kind != "silent"]
+    figures = {
+        "recall": f"{len(found) / len(findings):.2f}" if findings else "-",
+        "median delay, hours": f"{median(delays):.2f}" if delays else "-",
+        "cause named": f"{sum(named) / len(named):.2f}" if named else "-",
+    }
+    for kind in sorted({fault.kind for fault, _ in findings}):
+        hits = [alert is not None for fault, alert in findings if fault.kind == kind]
+        figures[f"found: {kind}"] = f"{sum(hits)}/{len(hits)}"
+    return figures

@@ -1,0 +1,102 @@
+"""Simulated fleets, where every fault and every shared event is known."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.detection.data import (
+    DAY,
+    HOUR,
+    MONTH,
+    Benchmark,
+    Firing,
+    Job,
+    Outcome,
+    Series,
+    write_table,
+)
+from benchmarks.detection.faults import Finding, KnownFault, first_alert, recall_figures
+from simulators.heating import (
+    CHANNELS,
+    EVENT_KINDS,
+    Event,
+    Fault,
+    Scenario,
+    plan_events,
+    plan_faults,
+    simulate,
+)
+
+_WARMUP = 14 * DAY
+_AFTERMATH = 6 * HOUR  # rolling windows and holds still carry a fault or an event this long
+
+
+def prepare(seeds: Iterable[int], scratch: Path) -> Benchmark:
+    quiet = [Scenario(stations=10, days=90, seed=seed) for seed in dict.fromkeys(seeds)]
+    scenarios = [replace(s, faults=plan_faults(s), events=plan_events(s)) for s in quiet]
+    jobs = [record(scenario, scratch / f"seed-{scenario.seed}.csv") for scenario in scenarios]
+    return Benchmark(jobs, partial(judge, scenarios))
+
+
+def record(scenario: Scenario, path: Path) -> Job:
+    rows: dict[str, list[tuple[float, ...]]] = {name: [] for name in scenario.names}
+    for sample in simulate(scenario):
+        rows[sample.station].append((sample.time, *sample.values))
+    tables = {name: np.array(own) for name, own in rows.items()}
+    write_table(path, {name: Series(t[:, 0], CHANNELS, t[:, 1:]) for name, t in tables.items()})
+    return Job(path, window=4, warmup=round(_WARMUP / scenario.interval))
+
+
+def findings(scenario: Scenario, alerts: Sequence[Firing]) -> list[Finding]:
+    """Each fault with the alert that found it. Only silence is found by a `silent` alert."""
+    result = []
+    for fault in scenario.faults:
+        known = KnownFault(fault.station, fault.kind, fault.start, fault.end, fault.channels)
+        fitting = (a for a in alerts if a.kind != "silent" or fault.kind == "silent_station")
+        result.append((known, first_alert(known, fitting)))
+    return result
+
+
+def false_alerts(scenario: Scenario, alerts: Sequence[Firing]) -> list[Firing]:
+    """Station alerts of any kind that no fault of that station explains."""
+    return [
+        alert
+        for alert in alerts
+        if alert.station
+        and not any(f.station == alert.station and _during(f, alert) for f in scenario.faults)
+    ]
+
+
+def judge(scenarios: Sequence[Scenario], outcomes: Sequence[Outcome]) -> dict[str, str]:
+    found: list[Finding] = []
+    false: Counter[str | None] = Counter()  # by the kind of event at the time
+    fleet: Counter[str | None] = Counter()
+    most = 0
+    for scenario, (alerts, _, _) in zip(scenarios, outcomes, strict=True):
+        found += findings(scenario, alerts)
+        false.update(_event_kind(scenario, alert) for alert in false_alerts(scenario, alerts))
+        shared = [alert for alert in alerts if alert.kind == "fleet"]
+        fleet.update(_event_kind(scenario, alert) for alert in shared)
+        most = max([most, *(sum(_during(e, a) for a in shared) for e in scenario.events)])
+    months = sum(s.stations * (s.days * DAY - _WARMUP) / MONTH for s in scenarios)
+    events = Counter(event.kind for scenario in scenarios for event in scenario.events)
+    figures = {"false alerts per station-month": f"{false.total() / months:.2f}"}
+    for kind in filter(events.get, EVENT_KINDS):
+        name = kind.replace("_", " ")
+        figures[f"false station alerts in {events[kind]} {name}s"] = str(false[kind])
+        figures[f"fleet alerts per {name}"] = f"{fleet[kind] / events[kind]:.2f}"
+    figures["most fleet alerts in one event"] = str(most)
+    figures["fleet alerts outside events"] = str(fleet[None])
+    return figures | recall_figures(found)
+
+
+def _during(period: Fault | Event, alert: Firing) -> bool:
+    return period.start <= alert.time < period.end + _AFTERMATH
+
+
+def _event_kind(scenario: Scenario, alert: Firing) -> str | None:
+    return next((event.kind for event in scenario.events if _during(event, alert)), None)

@@ -1,6 +1,5 @@
 """The rules that readings pass wherever they come from: names, `missing` and `role: ignore`."""
 
-import re
 from array import array
 from collections import Counter
 from collections.abc import Iterable
@@ -8,13 +7,11 @@ from itertools import compress
 from typing import NamedTuple
 
 from monitor.config.root import Config
-from monitor.decode.values import Reject, excerpt
+from monitor.decode.values import UNSAFE, Reject, excerpt
 
 MAX_CACHED_NAMES = 500_000
 
 Readings = tuple[tuple[str, ...], tuple[float, ...]]  # channels and their values
-
-_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
 class _Plan(NamedTuple):
@@ -52,7 +49,7 @@ class Screen:
         limit = self._config.bounds.name_length
         if len(name) > limit:
             return f"{kind} {excerpt(name)} is longer than bounds.name_length ({limit})"
-        if not name.strip() or _UNSAFE.search(name):
+        if not name.strip() or UNSAFE.search(name):
             return f"{kind} {excerpt(name)} is empty or holds control characters"
         return ""
 

@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 from monitor.config.root import Config
 from monitor.decode.sparkplug_schema import Payload
 from monitor.decode.times import from_epoch
-from monitor.decode.values import Found, Reject, Rejected, Route, excerpt, to_number
+from monitor.decode.values import UNSAFE, Found, Reject, Rejected, Route, excerpt, to_number
 
 MAX_ENTRIES = 500_000  # stations and declared metrics remembered, over all nodes
 MAX_PUBLISHES = 1_000
@@ -71,7 +71,7 @@ class SparkplugFormat:
             raise Rejected("malformed", "the topic is not spBv1.0/group/TYPE/node[/device]")
         _, group, kind, *path = levels
         node_name, station = f"{group}/{path[0]}", "/".join([group, *path])
-        if len(station) > self._limit or not station.isprintable():
+        if len(station) > self._limit or UNSAFE.search(station):
             raise Rejected("bad_name", f"station {excerpt(station)} is too long or unprintable")
         try:
             body = Payload.FromString(payload)
@@ -112,8 +112,8 @@ class SparkplugFormat:
     def _read_birth(self, body: Any) -> _Birth:
         birth = _Birth(body.timestamp)
         for metric in body.metrics:
-            # An unprintable name is refused later; "\0" stands for it, to keep the state storable.
-            name = name if (name := self._name(metric)).isprintable() else "\0"
+            # An unsafe name is refused later; "\0" stands for it, to keep the state storable.
+            name = "\0" if UNSAFE.search(name := self._name(metric)) else name
             birth.datatypes[name] = metric.datatype
             if metric.HasField("alias"):
                 birth.names[str(metric.alias)] = name

@@ -1,5 +1,6 @@
 """What the formats share: numbers, text, and the ways to report what was found or refused."""
 
+import re
 from collections.abc import Callable
 from math import isfinite
 from typing import Any, NamedTuple
@@ -20,6 +21,8 @@ REASONS = (
     "alias_overflow",
 )
 
+# Control characters and lone surrogates in a name would break logs, metrics or the database.
+UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _SWITCH = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}
 
 # Station, time, whether the time is the message's own, and the readings (None for a death).

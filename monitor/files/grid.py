@@ -80,7 +80,7 @@ class Grid:
         """The separator that splits most lines alike. A tie goes against the comma."""
         with self.path.open(encoding=self._encoding) as file:
             text = file.read(1 << 20)
-        if "\0" in text:
+        if "\0" in text[:8]:  # UTF-16 without its byte order mark
             raise UnicodeError
         lines = re.sub(r'"[^"]*"', "", text).split("\n")[:HEAD_ROWS]
 
@@ -95,6 +95,8 @@ class Grid:
             shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
             names = shown if name is None else [n for n in book.sheet_names if n == name]
             sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height]
+        if len(sheets) > 1:
+            sheets = [sheet for sheet in sheets if _holds_figures(sheet)] or sheets
         if len(sheets) != 1:
             problem = "several sheets hold data" if sheets else "found no such sheet with data"
             raise self.error(f"{problem}; choose among {', '.join(shown)} with --sheet")
@@ -121,6 +123,12 @@ def require_file(path: Path) -> None:
     if not path.is_file():
         problem = "is a folder or a pipe; name a file" if path.exists() else "no such file"
         raise UserError(f"{path}: {problem}")
+
+
+def _holds_figures(sheet: Any) -> bool:
+    """Tells a table from a sheet of notes."""
+    rows = islice(sheet.iter_rows(), HEAD_ROWS)
+    return any(sum(bool(re.search(r"\d", str(cell))) for cell in row) > 1 for row in rows)
 
 
 def _cell_text(cell: object) -> str:

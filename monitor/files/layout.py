@@ -12,6 +12,8 @@ from monitor.files.grid import Grid, Row
 from monitor.files.numbers import to_cell_number
 from monitor.files.options import TableOptions
 
+MIDNIGHT = " 00:00:00"  # that databases append to a plain date
+
 _TIME_OF_DAY = re.compile(rf"(?=\d\d?:|\d\d?\.\d\d\.\d\d$){CLOCK}", re.VERBOSE | re.IGNORECASE)
 _IDENTIFIER = re.compile(r"(?:^|[\W_])(?i:id|no|nr)\W*$|[a-z]I[Dd]$")
 _EPOCH_FROM = 1e8  # 1973: a smaller number does not look like a time
@@ -143,7 +145,8 @@ class _Columns:
         self.free = [index for index in self.free if index not in found]
         if time in clocks and len(dates) == 1:
             return [dates[0], time]
-        if clocks and time in dates and not any(":" in cell for cell in self._cells(time)):
+        days = (cell.removesuffix(MIDNIGHT) for cell in self._cells(time))
+        if clocks and time in dates and not any(":" in day for day in days):
             return [time, self._take("time", clocks)]
         return [time]
 

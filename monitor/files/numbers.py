@@ -7,6 +7,7 @@ from monitor.decode.values import to_number
 from monitor.files.grid import Grid
 from monitor.files.options import Decimal
 
+_PLAIN_SIGNS = str.maketrans("−－．，", "--.,")
 _NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _WRITTEN_WITH = {
@@ -53,6 +54,6 @@ def find_mark(grid: Grid, option: Decimal | None, cells: Iterable[tuple[int, str
 
 
 def _tidy(cell: str) -> str:
-    text = cell.strip().replace("−", "-")
+    text = cell.strip().translate(_PLAIN_SIGNS)
     negative = _NEGATIVE.fullmatch(text)
     return f"-{negative[1] or negative[2]}" if negative else text

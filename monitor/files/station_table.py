@@ -48,7 +48,7 @@ def _read(path: Path, options: TableOptions) -> dict[str, dict[str, str]]:
     stations: dict[str, dict[str, str]] = {}
     loads: list[tuple[int, dict[str, str]]] = []
     for line, row in grid.rows():
-        if line <= header_line:
+        if line <= header_line or (len(row) == 1 and len(names) > 1):  # a title or a footnote
             continue
         cells = [headers.unescape(cell) for cell in row] + [""] * (len(names) - len(row))
         if any(cells[len(names) :]):
@@ -59,6 +59,8 @@ def _read(path: Path, options: TableOptions) -> dict[str, dict[str, str]]:
         if len(stations) == MAX_STATIONS:
             raise grid.error(f"more than {MAX_STATIONS} stations", line)
         facts = {name: cell for name, cell in zip(names, cells, strict=False) if name and cell}
+        if headers.fold(cells[key]) == "total":
+            continue
         stations[cells[key]] = facts
         if "rated_load" in facts:
             loads.append((line, facts))

@@ -1,7 +1,9 @@
 """Turns the rows of a wide or long table into readings, in file order."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from datetime import UTC
 from functools import lru_cache
 from math import isfinite
 from pathlib import Path
@@ -12,7 +14,7 @@ from monitor.decode.screen import Readings
 from monitor.decode.values import excerpt
 from monitor.files.grid import Grid, Row
 from monitor.files.headers import fold, unescape
-from monitor.files.layout import find_layout
+from monitor.files.layout import MIDNIGHT, find_layout
 from monitor.files.numbers import find_mark, to_cell_number
 from monitor.files.options import TableOptions
 from monitor.files.table_times import TableTimes
@@ -20,6 +22,8 @@ from monitor.files.table_times import TableTimes
 MAX_MISSING_KEYS = 100_000
 OTHERS = ("(others)", "(others)")  # takes the missing cells of further stations and channels
 WATCHED_INSTANTS = 1_000
+
+_SAYS_UTC = re.compile(r"(?:utc|gmt)[)\]]?$", re.IGNORECASE)
 
 Record = tuple[float, str, tuple[str, ...], tuple[float, ...]]  # time, station, channels, values
 
@@ -44,7 +48,7 @@ class Table:
         self._times = TableTimes(
             grid,
             options,
-            config.timezone,
+            UTC if _SAYS_UTC.search(layout.names[layout.time[-1]]) else config.timezone,
             lambda: ((line, self._time_text(row)) for line, row in self._rows()),
         )
         self._spelling = lru_cache(maxsize=50_000)(self._spell_as_configured)
@@ -89,7 +93,9 @@ class Table:
 
     def _time_text(self, row: list[str]) -> str:
         time = self._layout.time
-        return row[time[0]] if len(time) == 1 else " ".join(row[i].strip() for i in time)
+        if len(time) == 1:
+            return row[time[0]]
+        return f"{row[time[0]].strip().removesuffix(MIDNIGHT)} {row[time[1]].strip()}"
 
     def _read_cells(self, station: str, channels: tuple[str, ...], row: list[str]) -> Readings:
         cells = [row[index] for index in self._values]

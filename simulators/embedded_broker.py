@@ -5,13 +5,18 @@ It speaks MQTT 3.1.1 only, takes anyone on loopback, and keeps nothing for absen
 
 import asyncio
 import logging
-import socket
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from amqtt.broker import Broker
+
+# The listener is ours, as amqtt's own stays open when a connected client stalls its shutdown.
+_CONFIG = {
+    "listeners": {"default": {"type": "external"}},
+    "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}},
+}
 
 
 @contextmanager
@@ -19,37 +24,41 @@ def embedded_broker() -> Iterator[int]:
     """Yields the port on 127.0.0.1. Leaves no thread or socket behind."""
     for name in ("amqtt", "transitions"):  # they log a traceback for every slow or lost client
         logging.getLogger(name).setLevel(logging.CRITICAL)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port: int = probe.getsockname()[1]
-    started: Future[None] = Future()
+    port: Future[int] = Future()
     finished: Future[None] = Future()
-    thread = threading.Thread(
-        target=lambda: asyncio.run(_serve(port, started, finished)), name="broker", daemon=True
-    )
+
+    def run() -> None:
+        try:
+            asyncio.run(_serve(port, finished))
+        except Exception as error:
+            port.set_exception(error)
+
+    thread = threading.Thread(target=run, name="broker", daemon=True)
     thread.start()
     try:
-        started.result()
-        yield port
+        yield port.result()
     finally:
         finished.set_result(None)
         thread.join()
 
 
-async def _serve(port: int, started: Future[None], finished: Future[None]) -> None:
+async def _serve(port: Future[int], finished: Future[None]) -> None:
     asyncio.get_running_loop().set_exception_handler(lambda *_: None)
-    try:
-        broker = Broker(
-            {
-                "listeners": {"default": {"type": "tcp", "bind": f"127.0.0.1:{port}"}},
-                "plugins": {
-                    "amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}
-                },
-            }
-        )
-        await broker.start()
-    except Exception as error:
-        return started.set_exception(error)
-    started.set_result(None)
+    broker = Broker(_CONFIG)
+    await broker.start()
+
+    async def serve_client(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            await broker.stream_connected(reader, writer, "default")
+        finally:
+            writer.close()
+
+    server = await asyncio.start_server(serve_client, "127.0.0.1", 0)
+    port.set_result(server.sockets[0].getsockname()[1])
     await asyncio.wrap_future(finished)
-    with suppress(TimeoutError):  # `asyncio.run` cancels whatever is left
-        await asyncio.wait_for(broker.shutdown(), 2)
+    server.close()
+    # amqtt answers some cancellations by waiting for something else, so one is not enough.
+    while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks, timeout=0.01)

@@ -48,7 +48,7 @@ SecretUrl = Annotated[SecretStr, AfterValidator(_check_url)]
 class Endpoint(Section):
     model_config = ConfigDict(hide_input_in_errors=True)
 
-    headers: Annotated[dict[str, SecretStr], AfterValidator(_check_headers)] = {}
+    headers: Annotated[dict[str, SecretStr], AfterValidator(_check_headers)] = Field(default={})
     ca_file: Path | None = None  # else the system's authorities
     timeout: PositiveDuration = 15
 
@@ -71,7 +71,7 @@ class Receiver(Endpoint):
     severities: Annotated[tuple[Severity, ...], BeforeValidator(one_or_many)] = ()
     groups: Names = ()
     stations: Names = ()
-    labels: dict[str, Names] = {}
+    labels: dict[str, Names] = Field(default={})
 
     @model_validator(mode="after")
     def _check(self) -> Self:

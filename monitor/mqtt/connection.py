@@ -7,7 +7,7 @@ import select
 import ssl
 import struct
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any
 
@@ -47,7 +47,7 @@ class Connection:
         self._client_id = client_id
         self._where = f"the broker at {broker.address}"
         self._v5 = broker.version == "5"
-        self._answer_by = 0.0
+        self._answer_by = self._shown_at = 0.0
         self._requests: dict[int | None, Callable[[list[ReasonCode]], None]] = {}
         self._client = client = Client(
             CallbackAPIVersion.VERSION2,
@@ -124,7 +124,11 @@ class Connection:
         except (OSError, ValueError):  # closed meanwhile
             return False
 
-    def ack(self, packet_ids: Iterable[int]) -> None:
+    def ack(self, packet_ids: list[int]) -> None:
+        if not self._acks and time.monotonic() > self._shown_at + 1:
+            # paho must see some traffic, or it pings and times out behind a long backlog.
+            self._client.ack(packet_ids[0], 1)
+            packet_ids, self._shown_at = packet_ids[1:], time.monotonic()
         # paho's `ack` makes a system call and a TCP segment of each PUBACK. These share one.
         self._acks += b"".join([_PUBACK.pack(0x40, 2, packet_id) for packet_id in packet_ids])
         self._write()
@@ -149,7 +153,7 @@ class Connection:
         self._write()
 
     def subscribe(self, filters: Collection[str]) -> None:
-        topics = sorted(filters)
+        topics, self.subscribed = sorted(filters), False
 
         def answered(codes: list[ReasonCode]) -> None:
             granted = list(zip(topics, codes, strict=True))

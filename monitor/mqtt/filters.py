@@ -9,14 +9,10 @@ from collections.abc import Iterable
 
 
 def disjoint(filters: Iterable[str]) -> frozenset[str]:
-    """Filters that cover the given ones, and of which no two match the same topic.
-
-    >>> sorted(disjoint(["a/+/x", "a/b/+", "c/#", "c/d"]))
-    ['a/+/+', 'c/#']
-    """
-    pending = sorted(set(filters))
-    wild = {text for text in pending if "+" in text or "#" in text}
-    plain = set(pending) - wild  # these cannot overlap each other, and there may be thousands
+    """Filters that cover the given ones, and of which no two match the same topic."""
+    plain = set(filters)
+    wild = {text for text in plain if "+" in text or "#" in text}
+    plain -= wild  # these cannot overlap each other, and there may be thousands
     done: list[str] = []
     pending = sorted(wild)
     while pending:

@@ -53,13 +53,14 @@ class Subscriber:
         self._stale: set[str] = set()  # filters that the broker's session may still hold
         self._asked = False  # for the current filters, on the current connection
         self._statistics_safe = True
-        self._last_take = -math.inf
+        self._last_take = 0.0
         self._problem: str | None = None
         self._connects = 0
         self._losses = deque([-math.inf] * 3, maxlen=3)
         self.set_filters(filters)
 
     def start(self) -> None:
+        self._last_take = time.monotonic() - _AWAY_SECONDS
         self._keeper.start()
 
     def stop(self) -> None:

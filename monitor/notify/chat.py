@@ -57,7 +57,8 @@ def _brief(notices: Sequence[Notice]) -> str:
 def _names(notices: Sequence[Notice]) -> str:
     lines = [f"{_HEADING} {len(notices)} alerts", notices[0].external_url]
     for state, run in groupby(notices, lambda notice: notice.state):
-        lines.append(f"{state}: {', '.join(notice.subject for notice in run)}")
+        names = (notice.subject if notice.alert.station else notice.summary for notice in run)
+        lines.append(f"{state}: {', '.join(names)}")
     return "\n".join(filter(None, lines))
 
 

@@ -78,6 +78,8 @@ class Lane:
 
     def run(self) -> None:
         with closing(self._transport):
+            with suppress(Failure):  # loading certificates now spares the first alert the wait
+                self._transport.open()
             while not self._stopping.is_set():
                 self.woken.clear()
                 try:

@@ -23,7 +23,7 @@ class Service:
 
 SERVICES: dict[ReceiverType, Service] = {
     "webhook": Service(events.webhook, batch=50),
-    "alertmanager": Service(events.alertmanager, batch=64, for_people=False),
+    "alertmanager": Service(events.alertmanager, for_people=False),
     "pagerduty": Service(events.pagerduty, 0.5, batch=1),
     "slack": Service(Chat(chat.slack, 12_000), 1),
     "teams": Service(Chat(chat.teams, 24_000), 0.5),

@@ -95,7 +95,7 @@ class Transport:
         headers.update({k: v.get_secret_value() for k, v in self._endpoint.headers.items()})
         headers.update(request.headers)
         try:
-            with self._open().stream(
+            with self.open().stream(
                 "GET" if request.body is None else "POST",
                 request.url,
                 content=request.body,
@@ -122,7 +122,7 @@ class Transport:
         if self._client:
             self._client.close()
 
-    def _open(self) -> httpx.Client:
+    def open(self) -> httpx.Client:
         if self._client is None:
             try:
                 context = ssl.create_default_context(cafile=self._endpoint.ca_file)

@@ -1,0 +1,162 @@
+"""Logins, TLS and WebSockets, and what the user is told when they fail."""
+
+import socket
+import subprocess
+import threading
+from contextlib import contextmanager, suppress
+
+import pytest
+from pydantic import ValidationError
+
+from monitor.config.broker import Broker
+from monitor.mqtt import connection
+from tests.support.brokers import Mosquitto
+from tests.support.programs import free_port, require, wait_until
+
+
+@pytest.fixture(scope="module")
+def certificates(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("certificates")
+    for name in ("server", "client"):
+        options = (
+            f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} "
+            f"-addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.pem"
+        )
+        command = [require("openssl"), *options.split()]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    return folder
+
+
+def second_listener(folder, scheme, certificates, *lines):
+    port = free_port()
+    lines = [f"listener {port} 127.0.0.1", *lines]
+    if scheme.startswith("ws"):
+        lines += ["protocol websockets", "socket_domain ipv4"]
+    if scheme in ("mqtts", "wss"):
+        lines += [f"certfile {certificates}/server.pem", f"keyfile {certificates}/server.key"]
+        lines += [f"cafile {certificates}/client.pem"]
+    return Mosquitto(folder, "\n".join(lines) + "\n"), f"{scheme}://127.0.0.1:{port}"
+
+
+@pytest.mark.parametrize("scheme", ["mqtts", "ws", "wss"])
+def test_each_transport_carries_messages_and_acks(tmp_path, certificates, subscribe, scheme):
+    broker, url = second_listener(tmp_path, scheme, certificates)
+    trust = {} if scheme == "ws" else {"ca_file": certificates / "server.pem"}
+    with broker:
+        reader = subscribe(url, **trust).ready()
+        broker.publish_all([("plant/a", str(n)) for n in range(601)])
+        assert reader.payloads(600) == [str(n) for n in range(600)]
+        reader.stop()
+        assert subscribe(url, **trust).payloads(1) == ["600"]
+
+
+def test_certificates_are_verified_both_ways(tmp_path, certificates, subscribe):
+    broker, url = second_listener(tmp_path, "mqtts", certificates, "require_certificate true")
+    trust = {"ca_file": certificates / "server.pem"}
+    own = {"cert_file": certificates / "client.pem", "key_file": certificates / "client.key"}
+    with broker:
+        assert not subscribe(url, **own).problem("is not trusted").connected
+        assert not subscribe(url, **trust).problem("set mqtt.cert_file").connected
+        assert not subscribe(url, ca_file=tmp_path / "absent").problem("set ca_file").connected
+        wrong_host = url.replace("127.0.0.1", "localhost")
+        assert not subscribe(wrong_host, **trust, **own).problem("mismatch").connected
+        subscribe(url, verify=False, **own).ready().stop()
+        assert subscribe(url, **trust, **own).ready().status().problem is None
+
+
+@pytest.mark.parametrize("version", ["5", "3.1.1"])
+def test_login(tmp_path, subscribe, version, caplog):
+    passwords = tmp_path / "passwords"
+    subprocess.run([require("mosquitto_passwd"), "-c", "-b", passwords, "ann", "right"], check=True)
+    with Mosquitto(tmp_path, allow_anonymous="false", password_file=passwords) as broker:
+        refused = subscribe(broker.url, version=version, username="ann", password="hunter2")
+        assert not refused.problem("refused the login").connected
+        subscribe(broker.url, version=version, username="ann", password="right").ready()
+    assert "hunter2" not in caplog.text
+
+
+def test_a_broker_that_starts_late_is_reported_then_found(tmp_path, subscribe):
+    broker = Mosquitto(tmp_path)
+    reader = subscribe(broker.url)
+    assert not reader.problem(f"cannot reach the broker at 127.0.0.1:{broker.port}").connected
+    with broker:
+        assert reader.ready().status().problem is None
+
+
+def test_a_twin_with_the_same_id_is_reported(mosquitto, subscribe):
+    reader = subscribe(mosquitto.url).ready()
+    subscribe(mosquitto.url)
+    assert "watcher" in reader.problem("change mqtt.client_id").problem
+
+
+def test_an_older_broker_gives_the_version_hint(embedded_port, subscribe, monkeypatch):
+    monkeypatch.setattr(connection, "ANSWER_SECONDS", 0.3)
+    reader = subscribe(f"mqtt://127.0.0.1:{embedded_port}")
+    assert not reader.problem("set mqtt.version: 3.1.1").connected
+
+
+@contextmanager
+def scripted_broker(grant):
+    """MQTT 3.1.1. Answers a subscription with `grant(packet)`, or hangs up if that is None."""
+
+    def serve():
+        with suppress(OSError):
+            while True:
+                with server.accept()[0] as peer, peer.makefile("rb") as stream:
+                    while head := stream.read(2):
+                        packet = stream.read(head[1])
+                        if head[0] == 0x10:
+                            peer.sendall(b"\x20\x02\x00\x00")
+                        elif head[0] == 0x82 and grant(packet) is not None:
+                            peer.sendall(b"\x90\x03" + packet[:2] + bytes([grant(packet)]))
+                        else:
+                            break
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(10)
+        threading.Thread(target=serve, daemon=True).start()
+        yield f"mqtt://127.0.0.1:{server.getsockname()[1]}"
+
+
+@pytest.mark.parametrize(
+    ("code", "words", "subscribed"),
+    [(0x80, "refused the subscription to plant/#", False), (0, "only QoS 0 for plant/#", True)],
+)
+def test_a_poor_subscription_is_reported(subscribe, code, words, subscribed):
+    with scripted_broker(lambda _: code) as url:
+        status = subscribe(url, version="3.1.1").problem(words)
+        assert (status.connected, status.subscribed) == (True, subscribed)
+
+
+@pytest.mark.parametrize(("code", "reconnects"), [(0x80, 0), (None, 1)])
+def test_forbidden_statistics_are_no_problem(subscribe, code, reconnects):
+    with scripted_broker(lambda packet: code if b"$SYS" in packet else 1) as url:
+        reader = subscribe(url, version="3.1.1")
+        wait_until(lambda: reader.status().reconnects == reconnects and reader.status().subscribed)
+        reader.take(1, 0.3)
+        status = reader.status()
+        assert (status.subscribed, status.problem, status.reconnects) == (True, None, reconnects)
+
+
+@pytest.mark.parametrize(
+    ("settings", "fix"),
+    [
+        ({"url": "broker:1883"}, "write mqtt://HOST:PORT"),
+        ({"url": "mqtt://host:port"}, "write mqtt://HOST:PORT"),
+        ({"url": "mqtt://ann:hunter2@host"}, "set username and password"),
+        ({"url": "mqtt://host/plant"}, "topics go under inputs"),
+        ({"password": "hunter2"}, "needs a username"),
+        ({"ca_file": "ca.pem"}, "mqtts://"),
+        ({"version": "4"}, "5 or 3.1.1"),
+    ],
+)
+def test_bad_settings_name_the_fix(settings, fix):
+    with pytest.raises(ValidationError, match=fix) as error:
+        Broker(**settings)
+    assert "hunter2" not in str(error.value)
+
+
+def test_a_repr_holds_no_secret():
+    broker = Broker(url="wss://host/mqtt?token=hunter2", username="ann", password="hunter2")
+    assert "hunter2" not in repr(broker) + str(broker)
+    assert (broker.port, broker.websocket_path) == (443, "/mqtt?token=hunter2")

@@ -1,0 +1,79 @@
+import sqlite3
+from dataclasses import replace
+
+import pytest
+
+from monitor.config.receivers import Receiver
+from monitor.notify import lane
+from monitor.notify.dispatcher import Dispatcher
+from monitor.records import Alert, Cause
+from monitor.store.outbox import SCHEMA, Outbox, enqueue
+from tests.support.programs import wait_until
+
+
+class Rig:
+    """Stands in for the daemon: a database, the alerts now firing, and a dispatcher."""
+
+    def __init__(self, path):
+        self.path = path
+        self.db = sqlite3.connect(path)
+        self.db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF;" + SCHEMA)
+        self.outbox = Outbox(path)
+        self.firing = {}
+        self.quiet = False
+        self.healthy = True
+        self.dispatcher = None
+
+    def configure(self, *receivers, heartbeat=None, start=True):
+        if self.dispatcher:
+            self.dispatcher.stop()
+        self.dispatcher = Dispatcher(
+            [Receiver(**settings) for settings in receivers],
+            heartbeat,
+            self.outbox,
+            "https://watch.example/",
+            lambda: [(alert, self.quiet) for alert in list(self.firing.values())],
+            lambda: self.healthy,
+        )
+        if start:
+            self.dispatcher.start()
+
+    @staticmethod
+    def alert(station="L1", **changes):
+        started = 1_700_000_000.0
+        causes = (Cause("pressure", 1.25, 4.5),)
+        alert = Alert(f"id-{station}", "firing", "limit", "critical", started, started, "Too low")
+        return replace(alert, **{"station": station, "causes": causes, **changes})
+
+    @staticmethod
+    def resolved(alert, **changes):
+        usual = {"status": "resolved", "time": alert.time + 7200, "resolution": "recovered"}
+        return replace(alert, **usual | changes)
+
+    def send(self, *alerts):
+        with self.db:
+            for alert in alerts:
+                enqueue(self.db, self.dispatcher.route(alert), alert)
+        # Resolved alerts stay in `firing`, as a stale snapshot must do no harm.
+        self.firing |= {alert.id: alert for alert in alerts if alert.status == "firing"}
+        self.dispatcher.wake()
+
+    def status(self, name=None):
+        return next(row for row in self.dispatcher.status() if name in (None, row.name))
+
+    def until(self, condition, name=None):
+        wait_until(lambda: condition(self.status(name)), what=self.dispatcher.status)
+        return self.status(name)
+
+    def drain(self, name=None):
+        return self.until(lambda status: status.waiting == 0, name)
+
+
+@pytest.fixture
+def rig(tmp_path, monkeypatch):
+    monkeypatch.setattr(lane, "FIRST_RETRY_SECONDS", 0.02)
+    rig = Rig(tmp_path / "state.db")
+    yield rig
+    if rig.dispatcher:
+        rig.dispatcher.stop()
+    rig.db.close()

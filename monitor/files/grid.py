@@ -94,7 +94,8 @@ class Grid:
         with CalamineWorkbook.from_path(self.path) as book:
             shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
             names = shown if name is None else [n for n in book.sheet_names if n == name]
-            sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height]
+            loaded = (book.get_sheet_by_name(n, load_merged_cells=False) for n in names)
+            sheets = [sheet for sheet in loaded if sheet.height]
         if len(sheets) > 1:
             sheets = [sheet for sheet in sheets if _holds_figures(sheet)] or sheets
         if len(sheets) != 1:

@@ -44,4 +44,4 @@ def unescape(cell: str) -> str:
     """The name in a cell. The apostrophe of 's-Hertogenbosch is no escape, and stays."""
     if cell.startswith("'") and escape(cell[1:], channel=True) == cell:
         return cell[1:]
-    return cell.strip()
+    return cell.rstrip("\0").strip()  # fixed-width exports pad with NULs

@@ -42,6 +42,7 @@ SAME = {
     "byte order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "tabs": CLEAN.replace(",", "\t"),
     "spaces": CLEAN.replace(",", " , "),
+    "padded names": CLEAN.replace("007", "007\0\0"),
     "decimal commas": SEMICOLONS.replace(".", ","),
     "grouped digits": SEMICOLONS.replace(".", ",").replace(";123", ";1.23").replace(";-", ";−"),
     "quoted groups": table(row='{0:%FT%TZ},{1},"{2:,}",{3}'),

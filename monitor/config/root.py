@@ -1,15 +1,23 @@
 """The whole config."""
 
+import ipaddress
+import zlib
+from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any, Literal, Self, get_args
+from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
-from pydantic import Field
+from pydantic import Field, PrivateAttr, SecretStr, field_validator, model_validator
 
 from monitor.config.broker import Broker
 from monitor.config.detection import Detection
+from monitor.config.groups import Group, Preset, detection_keys, overlay, preset_settings
 from monitor.config.inputs import DEFAULT_INPUTS, Input
-from monitor.config.receivers import Heartbeat, Receiver
-from monitor.config.values import Section
+from monitor.config.receivers import Heartbeat, Receivers
+from monitor.config.values import Names, PositiveDuration, Section
+
+StationTable = dict[str, dict[str, str]]
 
 
 class Bounds(Section):
@@ -20,14 +28,138 @@ class Bounds(Section):
     channels: int = Field(200, gt=0)
 
 
+class Http(Section):
+    listen: str = "127.0.0.1:9464"
+    external_url: str | None = None
+    token: SecretStr | None = None
+
+    @field_validator("listen")
+    @classmethod
+    def _host_and_port(cls, listen: str) -> str:
+        host, _, port = listen.rpartition(":")
+        if not host or not port.isdecimal() or int(port) > 65535:
+            raise ValueError('write an address and a port, such as "127.0.0.1:9464"')
+        return listen
+
+    @field_validator("external_url")
+    @classmethod
+    def _web_address(cls, url: str) -> str:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
+            raise ValueError("write the page's address, such as https://watch.example.org")
+        return url.rstrip("/")
+
+    @property
+    def address(self) -> tuple[str, int]:
+        host, _, port = self.listen.rpartition(":")
+        return host.strip("[]"), int(port)
+
+    @property
+    def on_loopback(self) -> bool:
+        host = self.address[0]
+        try:
+            return ipaddress.ip_address(host).is_loopback
+        except ValueError:
+            return host == "localhost"
+
+
+class Shard(Section):
+    index: int = Field(0, ge=0)
+    count: int = Field(1, ge=1)
+    context_only: Names = ()  # stations that another shard watches, and this one takes context from
+
+    @model_validator(mode="after")
+    def _in_range(self) -> Self:
+        if self.index >= self.count:
+            raise ValueError("`index` counts from 0, so it must be less than `count`")
+        return self
+
+
+class Log(Section):
+    level: Literal["debug", "info", "warning", "error"] = "info"
+    format: Literal["logfmt", "json"] = "logfmt"
+
+
 class Config(Detection):
     mqtt: Broker = Broker()
-    inputs: tuple[Input, ...] = DEFAULT_INPUTS
+    inputs: tuple[Input, ...] = Field(DEFAULT_INPUTS, min_length=1)
     timezone: ZoneInfo = ZoneInfo("UTC")
-    bounds: Bounds = Bounds()
+    groups: dict[str, Group] = {}
+    station_table: Path | None = None
     state_dir: Path = Path("state")
-    notify: tuple[Receiver, ...] = ()
+    retention: PositiveDuration = 90 * 86400.0
+    bounds: Bounds = Bounds()
+    shard: Shard = Shard()
+    http: Http = Http()
+    log: Log = Log()
+    notify: Receivers = ()
     heartbeat: Heartbeat | None = None
 
-    def settings_for(self, station: str) -> Detection:
+    _table: StationTable = PrivateAttr(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _complete_groups(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or not isinstance(data.get("groups"), dict):
+            return data
+        # Checked alone first, so that a mistake up here is not reported for every group too.
+        Detection.model_validate(common := detection_keys(data))
+        groups = {}
+        for name, group in data["groups"].items():
+            preset = group.get("preset") if isinstance(group, dict) else None
+            base = (
+                overlay(common, preset_settings(preset)) if preset in get_args(Preset) else common
+            )
+            groups[name] = overlay(base, group)
+        return {**data, "groups": groups}
+
+    @model_validator(mode="after")
+    def _groups_can_work(self) -> Self:
+        takes_all = None
+        for name, group in self.groups.items():
+            if not group.stations and not self.station_table:
+                raise ValueError(f'groups.{name}.stations: list its stations, such as ["L*"]')
+            if takes_all and group.stations:
+                raise ValueError(
+                    f"groups.{name}: no station can join, as `{takes_all}` takes them all first;"
+                    " move it above that group"
+                )
+            takes_all = takes_all or (name if "*" in group.stations else None)
+        if self.model.scope != "station" and not self.groups:
+            raise ValueError('model.scope: pooling needs a group: groups: {all: {stations: "*"}}')
         return self
+
+    def with_table(self, table: StationTable) -> Self:
+        config = self.model_copy()
+        config._table = table
+        return config
+
+    def info_for(self, station: str) -> dict[str, str]:
+        """The station's row in the station table."""
+        return self._table.get(station, {})
+
+    def group_of(self, station: str) -> str | None:
+        if (listed := self.info_for(station).get("group")) in self.groups:
+            return listed
+        for name, group in self.groups.items():
+            if any(station == glob or fnmatchcase(station, glob) for glob in group.stations):
+                return name
+        return None
+
+    def settings_for(self, station: str) -> Detection:
+        name = self.group_of(station)
+        return self if name is None else self.groups[name]
+
+    def watches(self, station: str) -> bool:
+        shard = self.shard
+        return station not in shard.context_only and (
+            shard.count == 1 or self.shard_of(station, shard.count) == shard.index
+        )
+
+    def shard_of(self, station: str, count: int) -> int:
+        """Stations that are scored together stay together."""
+        key = station
+        if (name := self.group_of(station)) is not None:
+            group = self.groups[name]
+            key = name if group.peers or group.model.scope != "station" else station
+        return zlib.crc32(key.encode()) % count

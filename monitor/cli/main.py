@@ -1,0 +1,38 @@
+"""The `stationwatch` command. Each command imports what it needs, so that `--help` is quick."""
+
+import os
+import sys
+from collections.abc import Callable
+
+import typer
+
+from monitor.cli import daemon, decode, recorded, setup, simulate
+from monitor.records import UserError
+
+app = typer.Typer(
+    help="Watches sensor fleets over MQTT, and pages when a station misbehaves.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they would print local variables, secrets among them
+)
+
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "Start": [simulate.demo, setup.init, setup.check, daemon.run],
+    "Data": [recorded.replay, recorded.backfill, recorded.export, decode.decode, simulate.simulate],
+}
+for panel, commands in _PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+
+
+def main() -> None:
+    # Parallelism comes from worker processes; threads in numeric libraries would only compete.
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ.setdefault(variable, "1")
+    try:
+        app(prog_name="stationwatch")
+    except UserError as error:
+        sys.exit(f"stationwatch: {error}")
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"stationwatch: {place}{error.strerror or error}")

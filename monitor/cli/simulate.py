@@ -1,0 +1,6 @@
+def demo() -> None:
+    pass
+
+
+def simulate() -> None:
+    pass

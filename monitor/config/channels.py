@@ -1,0 +1,117 @@
+"""Settings of single channels, and channels derived from others."""
+
+import ast
+import operator
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from monitor.config.values import PositiveDuration, Section, Span, SpanField, one_or_many
+from monitor.records import Severity
+
+Feature = Literal["value", "mean", "long_mean", "std", "slope", "roughness", "seasonal"]
+Features = Annotated[tuple[Feature, ...], BeforeValidator(one_or_many), Field(min_length=1)]
+Formula = Callable[[Mapping[str, float]], float]
+
+_OPERATORS: dict[type[ast.operator], Callable[[float, float], float]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+}
+
+
+class Condition(Section):
+    channel: str
+    above: float | None = None
+    below: float | None = None
+
+    @model_validator(mode="after")
+    def _has_bound(self) -> Self:
+        if self.above is None and self.below is None:
+            raise ValueError("give `above`, `below` or both")
+        return self
+
+    def holds(self, value: float) -> bool:
+        """False for a value that is missing."""
+        return (self.above is None or value > self.above) and (
+            self.below is None or value < self.below
+        )
+
+
+class Channel(Section):
+    role: Literal["signal", "context", "ignore"] = "signal"
+    source: str | None = Field(None, alias="from")  # the station that this context comes from
+    missing: Annotated[tuple[float, ...], BeforeValidator(one_or_many)] = ()
+    counter: bool = False
+    per: PositiveDuration = 3600.0  # a counter's rate is its increase in this time
+    on_change: bool | None = None
+
+    min: float | None = None
+    max: float | None = None
+    hold: SpanField = Span()
+    when: Condition | None = None
+    severity: Severity | None = None
+
+    direction: Literal["both", "up", "down"] = "both"
+    min_deviation: float = Field(0.0, ge=0)
+    features: Features | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _borrowed_is_context(cls, data: Any) -> Any:
+        return {"role": "context", **data} if isinstance(data, dict) and "from" in data else data
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("`min` is above `max`; swap them")
+        if not self.limited and (self.when or self.hold != Span() or self.severity):
+            raise ValueError("`when`, `hold` and `severity` belong to a limit; add `min` or `max`")
+        if self.source and self.role != "context":
+            raise ValueError("only context can come from another station; write `role: context`")
+        return self
+
+    @property
+    def limited(self) -> bool:
+        return self.min is not None or self.max is not None
+
+
+@lru_cache(maxsize=1024)
+def formula(text: str) -> Formula:
+    """Arithmetic on channels. Calling it raises KeyError for a name without a value."""
+    try:
+        return _compile(ast.parse(text.strip(), mode="eval").body)
+    except (SyntaxError, RecursionError, OverflowError):
+        raise ValueError(
+            "write arithmetic on channel names, such as (supply - return_temp) / 2;"
+            " quote a name that has spaces or is a keyword: supply - 'return'"
+        ) from None
+
+
+def _compile(node: ast.expr) -> Formula:
+    match node:
+        case ast.Constant(value=int() | float() as constant):
+            number = float(constant)
+            return lambda _: number
+        case ast.Constant(value=str() as name):
+            return operator.itemgetter(name)
+        case ast.Name() | ast.Attribute():
+            return operator.itemgetter(ast.unparse(node))
+        case ast.UnaryOp(op=ast.USub()):
+            inner = _compile(node.operand)
+            return lambda values: -inner(values)
+        case ast.BinOp() if type(node.op) in _OPERATORS:
+            apply, left, right = _OPERATORS[type(node.op)], *map(_compile, (node.left, node.right))
+            return lambda values: apply(left(values), right(values))
+    raise SyntaxError
+
+
+def _checked(text: str) -> str:
+    formula(text)
+    return text
+
+
+FormulaText = Annotated[str, Field(max_length=500), AfterValidator(_checked)]

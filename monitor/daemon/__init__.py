@@ -1,0 +1,1 @@
+"""Clocks, queues, workers, start and stop."""

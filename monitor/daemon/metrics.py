@@ -1,0 +1,183 @@
+"""The daemon's Prometheus metrics, read afresh at each scrape so that nothing gone lingers."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from math import isfinite
+from typing import get_args
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from monitor.daemon.service import Daemon
+from monitor.decode.decoder import REASONS
+from monitor.engine.engine import Engine
+from monitor.engine.station import Station
+from monitor.records import Kind
+
+_PREFIX = "stationwatch_"
+_STATION_KINDS = ("anomaly", "limit", "stuck", "silent")
+
+
+class Metrics:
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
+        self._registry = CollectorRegistry()
+        self._registry.register(self)
+        ProcessCollector(registry=self._registry)
+
+    def text(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        yield from _of_daemon(self._daemon)
+        yield from _of_receivers(self._daemon)
+        yield from _of_stations(self._daemon.keeper.engine)
+
+
+def _family(
+    name: str, text: str, values: Mapping[str, float | None] | float | None, label: str = ""
+) -> Metric:
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = kind(_PREFIX + name, text, labels=[label] if label else [])
+    for key, value in list(values.items()) if isinstance(values, Mapping) else [("", values)]:
+        if value is not None:
+            family.add_metric([key] if label else [], float(value))
+    return family
+
+
+def _of_daemon(daemon: Daemon) -> Iterable[Metric]:
+    engine, broker, vitals = daemon.keeper.engine, daemon.subscriber.status(), daemon.vitals
+    counts, decoder = engine.ledger.counts, daemon.decoder
+    rejected = {reason: decoder.rejections[reason] for reason in REASONS}
+    fits = len(engine.schedule.requests) + len(daemon.workers)
+    firing = [alert.kind for alert in engine.firing()]
+    kinds = get_args(Kind)
+    return [
+        _family(*row)
+        for row in (
+            (
+                "messages_total",
+                "Messages stored and through the engine.",
+                daemon.counts["messages"],
+            ),
+            (
+                "messages_rejected_total",
+                "Messages or parts that gave no reading.",
+                rejected,
+                "reason",
+            ),
+            ("messages_dropped_total", "QoS 0 messages that met a full inbox.", broker.dropped),
+            (
+                "messages_waiting",
+                "Messages received and not yet through the engine.",
+                broker.waiting,
+            ),
+            ("wrong_clocks_total", "Times that gave way to the arrival.", decoder.wrong_clocks),
+            (
+                "readings_rejected_total",
+                "Readings that were not scored.",
+                engine.ledger.rejections,
+                "reason",
+            ),
+            ("readings_other_shard_total", "Readings left to other shards.", counts["other_shard"]),
+            ("stations", "Stations being watched.", len(engine.stations)),
+            ("steps_total", "Steps closed.", counts["steps"]),
+            ("steps_scored_total", "Steps scored.", counts["scored"]),
+            ("steps_waiting", "Closed steps that wait for a model.", engine.waiting),
+            ("refits_total", "Models fitted.", counts["fits"]),
+            (
+                "refit_failures_total",
+                "Fits that failed or were not promoted.",
+                counts["failed_fits"],
+            ),
+            ("refits_waiting", "Fits ordered and not yet done.", fits),
+            ("drifts_total", "Refits brought forward by drift.", counts["drifts"]),
+            ("worker_restarts_total", "Refit workers that died or hung.", daemon.workers.restarts),
+            ("alerts_total", "Alerts fired.", {k: daemon.fired[k] for k in kinds}, "kind"),
+            ("alerts_open", "Alerts firing now.", {k: firing.count(k) for k in kinds}, "kind"),
+            ("broker_connected", "1 while connected and subscribed.", broker.subscribed),
+            ("broker_reconnects_total", "Connections after the first.", broker.reconnects),
+            (
+                "broker_dropped_messages_total",
+                "The broker's own count of drops.",
+                broker.broker_dropped,
+            ),
+            ("healthy", "1 while the engine makes progress.", vitals.problem() is None),
+            ("backpressure", "1 while too many steps wait to take messages.", vitals.backpressure),
+            ("storage_failures_total", "Commits that failed.", daemon.counts["failed_commits"]),
+            ("storage_bytes", "Size of the files in state_dir.", _storage_bytes(daemon)),
+            ("config_reload_successful", "0 if the last reload was refused.", daemon.reloaded),
+        )
+    ]
+
+
+def _storage_bytes(daemon: Daemon) -> int:
+    return sum(path.stat().st_size for path in daemon.config.state_dir.glob("stationwatch.db*"))
+
+
+def _of_receivers(daemon: Daemon) -> Iterator[Metric]:
+    rows = daemon.dispatcher.status()
+    for name, field, text in (
+        ("notifications_delivered_total", "delivered", "Alerts that a receiver accepted."),
+        ("notification_failures_total", "failed", "Attempts that failed."),
+        ("notifications_refused_total", "refused", "Alerts that a receiver will never take."),
+        ("notifications_dropped_total", "dropped", "Alerts lost to the outbox's bounds."),
+        ("notifications_waiting", "waiting", "Alerts in the outbox."),
+        ("notification_oldest_waiting_seconds", "oldest_waiting_seconds", "Age of the oldest."),
+    ):
+        yield _family(name, text, {row.name: getattr(row, field) for row in rows}, "receiver")
+
+
+def _of_stations(engine: Engine) -> Iterator[Metric]:
+    """The engine runs on meanwhile, so every collection is copied before it is walked."""
+    stations, schedule = list(engine.stations.values()), engine.schedule
+
+    def age(station: Station) -> float | None:
+        since = schedule.learner_of(station).since
+        return None if since is None else max(station.state.newest - since, 0)
+
+    gauges: dict[str, tuple[str, Callable[[Station], float | None]]] = {
+        "anomaly_score": ("The newest step's score.", lambda s: s.state.score),
+        "anomaly_threshold": ("Its threshold, as the peers raise it.", lambda s: s.state.threshold),
+        "anomaly_index": ("The score from 0 to 100; 50 is the threshold.", engine.index_of),
+        "last_seen_timestamp_seconds": (
+            "When a reading last arrived.",
+            lambda s: s.state.seen or None,
+        ),
+        "warmup_ratio": ("Progress of the warm-up, from 0 to 1.", schedule.warmup_of),
+        "model_age_seconds": ("Reading time since the model took effect.", age),
+    }
+    for name, (text, read) in gauges.items():
+        yield _family(name, text, {station.name: read(station) for station in stations}, "station")
+
+    firing = GaugeMetricFamily(_PREFIX + "alert_firing", "1 while such an alert fires.")
+    readings = GaugeMetricFamily(_PREFIX + "reading", "A channel's newest reading.")
+    info = GaugeMetricFamily(
+        _PREFIX + "station_info", "Its group and its row in the station table."
+    )
+    paused = GaugeMetricFamily(_PREFIX + "group_paused", "1 out of season or while paused.")
+    for station in stations:
+        name = station.name
+        kinds = {alert.kind for alert in list(station.state.alerts.values())}
+        for kind in _STATION_KINDS:
+            firing.add_sample(firing.name, {"station": name, "kind": kind}, kind in kinds)
+        for channel, track in list(station.state.tracks.items()):
+            if isfinite(track.value):
+                readings.add_sample(
+                    readings.name, {"station": name, "channel": channel}, track.value
+                )
+        labels = {_label_name(key): value for key, value in station.info.items()}
+        group = station.group.name if station.group else labels.get("group", "")
+        info.add_sample(info.name, labels | {"station": name, "group": group}, 1)
+    for name, each in engine.groups.items():
+        paused.add_sample(paused.name, {"group": name}, each.paused(engine.fleet.now))
+    yield from (firing, readings, info, paused)
+
+
+def _label_name(header: str) -> str:
+    """Prometheus 2 takes ASCII names only, and keeps some for itself."""
+    name = re.sub(r"[^a-z0-9]+", "_", header.lower()).strip("_")
+    if not header.isascii():
+        name += "_" + header.encode().hex()
+    plain = name[:1].isalpha() and name not in ("station", "job", "instance", "le", "quantile")
+    return name if plain else f"label_{name.strip('_')}"

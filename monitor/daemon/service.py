@@ -1,0 +1,269 @@
+"""The daemon's loop. One thread owns the engine and the database; others ask it through `call`."""
+
+import gc
+import importlib
+import logging
+import queue
+import sqlite3
+import threading
+import time
+import uuid
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any, TypeVar
+
+from monitor.config.root import Config
+from monitor.daemon import logs
+from monitor.daemon.keeper import Keeper
+from monitor.daemon.signals import Signals
+from monitor.daemon.vitals import Vitals
+from monitor.daemon.workers import Workers
+from monitor.decode.decoder import Decoder
+from monitor.mqtt import Subscriber
+from monitor.notify.dispatcher import Dispatcher
+from monitor.records import Alert, Message, UserError
+from monitor.runtime import archive
+from monitor.runtime.settings import check_serving, load_settings
+from monitor.store.database import FILE_NAME, get_meta, open_for_writing
+from monitor.store.outbox import Outbox
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+MAX_WAITING_STEPS = 50_000  # for models; at this bound, nothing more is taken or acknowledged
+_BATCH = 2000
+_TICK_SECONDS = 0.25
+_MAX_CALLS = 100
+_CALL_SECONDS = 10.0
+_NEEDS_RESTART = ("mqtt", "state_dir", "shard")
+
+
+class Daemon:
+    def __init__(
+        self, path: Path | None, config: Config, db: sqlite3.Connection, signals: Signals
+    ) -> None:
+        self.config, self._path, self._signals = config, path, signals
+        self.keeper, self.vitals = Keeper(db, config), Vitals()
+        self.counts: Counter[str] = Counter()
+        self.fired: Counter[str] = Counter()
+        self.reloaded = True  # whether the last reload worked
+        self._calls: queue.Queue[tuple[Callable[[Keeper], Any], Future[Any]]] = queue.Queue(
+            _MAX_CALLS
+        )
+        self._ticked = 0.0
+        self.decoder = self._new_decoder(get_meta(db, "decoder"))
+        self.dispatcher = self._new_dispatcher()
+        self.workers = Workers()
+
+        own_id = get_meta(db, "client_id") or f"stationwatch-{uuid.uuid4().hex[:10]}"
+        self.keeper.remember("client_id", own_id)
+        # The broker's session still holds the last run's filters, and must be told to drop them.
+        self._stored_filters: list[str] = get_meta(db, "filters") or []
+        self.subscriber = Subscriber(
+            config.mqtt, config.mqtt.client_id or own_id, self._stored_filters or self._filters
+        )
+        self.subscriber.set_filters(self._filters)
+        if since := self.keeper.engine.fleet.now:
+            self.vitals.report_outage(self.keeper, since, time.time() - since, "was not running")
+
+    def call(self, function: Callable[[Keeper], T]) -> T:
+        """Runs it on the engine's thread, and returns once what it changed is committed."""
+        future: Future[T] = Future()
+        try:
+            self._calls.put_nowait((function, future))
+            return future.result(_CALL_SECONDS)
+        except (queue.Full, TimeoutError):
+            future.cancel()
+            raise TimeoutError(self.vitals.problem() or "the daemon is too busy") from None
+
+    def run(self) -> None:
+        with ExitStack() as stack:
+            stack.enter_context(closing(self.workers))
+            stack.callback(lambda: self.dispatcher.stop())
+            stack.callback(self.subscriber.stop)
+            self.dispatcher.start()
+            if self._commit():  # the client id is stored before the broker hears it
+                self.subscriber.start()
+            while not self._signals.stop:
+                self._turn()
+                self._answer_calls()
+                if self._signals.reload:
+                    self._signals.reload = False
+                    self._reload()
+            self.keeper.wants_checkpoint = True
+            self._commit()
+
+    def _turn(self) -> None:
+        keeper, vitals = self.keeper, self.vitals
+        results = self._exchange_with_workers()
+        vitals.backpressure = keeper.engine.waiting >= MAX_WAITING_STEPS
+        messages: list[Message] = []
+        if vitals.backpressure:
+            time.sleep(0.01)
+        else:
+            messages = self.subscriber.take(_BATCH, 0.01 if len(self.workers) else 0.05)
+        if not (messages or results) and time.monotonic() - self._ticked < _TICK_SECONDS:
+            return
+        self._ticked, broker = time.monotonic(), self.subscriber.status()
+
+        samples = [sample for message in messages for sample in self.decoder.decode(message)]
+        behind = vitals.backpressure or len(messages) >= _BATCH
+        keeper.turn(samples, time.time(), vitals.listened(broker.subscribed and not behind))
+        vitals.watch(keeper, broker)
+        if self.decoder.state_changed:
+            keeper.remember("decoder", self.decoder.state())
+            self.decoder.state_changed = False
+        if broker.subscribed and self._stored_filters != self._filters:
+            self._stored_filters = self._filters
+            keeper.remember("filters", self._filters)
+        if self._commit() and messages:
+            self.subscriber.ack()
+            self.counts["messages"] += len(messages)
+        for topic, payload in self.decoder.take_publishes():
+            self.subscriber.publish(topic, payload)
+
+    def _exchange_with_workers(self) -> bool:
+        keeper, results = self.keeper, self.workers.collect()
+        for key, result in results.items():
+            keeper.fitted(key, result)
+        requests = keeper.engine.schedule.requests
+        while requests and self.workers.has_room:
+            request = requests.pop(next(iter(requests)))
+            self.workers.submit(request, archive.for_fit(keeper.db, keeper.engine, request))
+        return bool(results)
+
+    def _commit(self) -> bool:
+        """Keeps trying, and takes nothing new meanwhile. False only when told to stop."""
+        since, began = time.time(), time.monotonic()
+        while True:
+            try:
+                news = self.keeper.commit(self.dispatcher.route)
+                break
+            except sqlite3.OperationalError as error:
+                self.vitals.storage_problem = str(error)
+                self.counts["failed_commits"] += 1
+                if self.vitals.throttle.allows("storage"):
+                    log.error("%s", self.vitals.problem())
+                if self._signals.stop:
+                    return False
+                time.sleep(0.5)
+        if self.vitals.storage_problem:
+            log.info("the database can be written again")
+            self.vitals.storage_problem = None
+            stalled = time.monotonic() - began
+            self.vitals.report_outage(self.keeper, since, stalled, "could not store anything")
+        if news:
+            self.dispatcher.wake()
+        for alert in news:
+            self.fired[alert.kind] += alert.status == "firing"
+            fields = {"id": alert.id, "kind": alert.kind, "resolution": alert.resolution}
+            log.info("%s: %s", alert.status, alert.summary, extra=fields)
+        return True
+
+    def _answer_calls(self) -> None:
+        for _ in range(self._calls.qsize()):
+            function, future = self._calls.get()
+            if not future.set_running_or_notify_cancel():
+                continue
+            try:
+                result = function(self.keeper)
+            except Exception as error:
+                future.set_exception(error)
+                continue
+            if not self.keeper.wants_checkpoint or self._commit():
+                future.set_result(result)
+            else:
+                future.set_exception(TimeoutError("the daemon is stopping"))
+
+    def _reload(self) -> None:
+        try:
+            config = load_settings(self._path)
+            check_serving(config)
+            fixed = [
+                key for key in _NEEDS_RESTART if getattr(config, key) != getattr(self.config, key)
+            ]
+            fixed += ["http.listen"] * (config.http.listen != self.config.http.listen)
+            if fixed:
+                raise UserError(f"{', '.join(fixed)} can change only with a restart")
+            if strays := [name for name in self.keeper.engine.stations if not config.watches(name)]:
+                raise UserError(f"{strays[0]} would move to another shard; see `reshard`")
+        except (UserError, OSError) as error:
+            self.reloaded = False
+            log.error("the config was not reloaded, and the old one stays in use: %s", error)
+            return
+        self.keeper.wants_checkpoint = True
+        if not self._commit():
+            return
+        self.config, old = config, self.decoder
+        logs.set_up(config.log)
+        self.keeper.reconfigure(config)
+        self.decoder = self._new_decoder(old.state())
+        self.decoder.rejections.update(old.rejections)
+        self.subscriber.set_filters(self._filters)
+        self.dispatcher.stop()
+        self.dispatcher = self._new_dispatcher()
+        self.dispatcher.start()
+        self.reloaded = True
+        self._commit()
+        log.info("the config was reloaded")
+
+    @property
+    def _filters(self) -> list[str]:
+        return [source.filter for source in self.config.inputs]
+
+    def _new_decoder(self, state: dict[str, Any] | None) -> Decoder:
+        def on_reject(reason: str, topic: str, detail: str) -> None:
+            if self.vitals.throttle.allows(reason):
+                log.warning("rejected: %s", detail, extra={"reason": reason, "topic": topic})
+
+        decoder = Decoder(self.config, state)
+        decoder.on_reject = on_reject
+        return decoder
+
+    def _new_dispatcher(self) -> Dispatcher:
+        config = self.config
+        return Dispatcher(
+            config.notify,
+            config.heartbeat,
+            Outbox(config.state_dir / FILE_NAME),
+            config.http.external_url,
+            self._firing,
+            lambda: self.vitals.problem() is None,
+        )
+
+    def _firing(self) -> list[tuple[Alert, bool]]:
+        """Each with whether people are spared its repeats."""
+        keeper, now = self.keeper, time.time()
+        stations = keeper.engine.stations
+        return [
+            (
+                alert,
+                alert.id in keeper.acknowledged
+                or bool((station := stations.get(alert.station or "")) and station.silenced(now)),
+            )
+            for alert in keeper.engine.firing()
+        ]
+
+
+def serve(path: Path | None, signals: Signals) -> None:
+    from monitor.daemon.backend import Backend
+    from monitor.web.server import bind, serving
+
+    config = load_settings(path)
+    check_serving(config)
+    logs.set_up(config.log)
+    with open_for_writing(config.state_dir) as db, bind(config.http) as socket:
+        daemon = Daemon(path, config, db, signals)
+        gc.freeze()  # a large fleet's state is not walked again at every collection
+        # River takes seconds to import, which must not happen in the middle of scoring.
+        threading.Thread(target=importlib.import_module, args=["river.drift"], daemon=True).start()
+        with serving(Backend(daemon), socket):
+            fields = {"http": config.http.listen, "stations": len(daemon.keeper.engine.stations)}
+            log.info("started", extra=fields | {"broker": config.mqtt.address})
+            if not config.notify:
+                log.warning("there is no receiver under `notify`, so alerts will page no one")
+            daemon.run()
+    log.info("stopped")

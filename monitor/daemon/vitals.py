@@ -1,0 +1,84 @@
+"""The daemon's watch on itself: its health, its `monitor` alerts, and why nothing is scored."""
+
+import logging
+import time
+from collections import Counter
+
+from monitor.daemon.keeper import Keeper
+from monitor.daemon.logs import Throttle
+from monitor.mqtt import BrokerStatus
+from monitor.records import format_duration, format_time
+
+log = logging.getLogger(__name__)
+
+_STALLED_SECONDS = 30.0
+_BROKER_GRACE_SECONDS = 15.0  # a broker's restart wakes no one
+_OUTAGE_SECONDS = 60.0
+_LONGEST_TURN = 2.0  # time beyond this between two turns was not spent listening
+
+
+class Vitals:
+    def __init__(self) -> None:
+        self.storage_problem: str | None = None
+        self.backpressure = False
+        self.throttle = Throttle()
+        self._turned = self._subscribed = self._summarised = time.monotonic()
+        self._logged: Counter[str] = Counter()
+
+    def problem(self) -> str | None:
+        """Why the engine makes no progress, if it does not."""
+        if self.storage_problem:
+            return (
+                f"cannot write to the database, so nothing is acknowledged: {self.storage_problem}"
+            )
+        if time.monotonic() - self._turned > _STALLED_SECONDS:
+            return "the engine has stalled"
+        return None
+
+    def listened(self, hearing: bool) -> float:
+        """The seconds since the last turn in which a message would have reached the engine."""
+        before, self._turned = self._turned, time.monotonic()
+        return min(self._turned - before, _LONGEST_TURN) if hearing else 0.0
+
+    def report_outage(self, keeper: Keeper, since: float, seconds: float, why: str) -> None:
+        """We cannot page while we are down, so one alert says so afterwards."""
+        engine, now = keeper.engine, time.time()
+        if seconds > min(engine.config.alerts.silent_after or _OUTAGE_SECONDS, _OUTAGE_SECONDS):
+            text = f"Stationwatch {why} for {format_duration(seconds)}"
+            text += f" from {format_time(round(since))}, and is catching up"
+            severity = engine.config.alerts.severity_of("monitor")
+            engine.ledger.fire_monitor("outage", now, text, severity)
+            keeper.wants_checkpoint = True
+
+    def watch(self, keeper: Keeper, broker: BrokerStatus) -> None:
+        engine, now = keeper.engine, time.time()
+        alerts, settings = engine.fleet.alerts, engine.config.alerts
+        before = set(alerts)
+        grace = min(settings.silent_after or _BROKER_GRACE_SECONDS, _BROKER_GRACE_SECONDS)
+        if broker.subscribed:
+            self._subscribed = time.monotonic()
+            engine.ledger.resolve(alerts, "broker", now)
+            if "outage" in alerts and not broker.waiting and now - alerts["outage"].time > 5:
+                engine.ledger.resolve(alerts, "outage", now)
+        elif time.monotonic() - self._subscribed > grace:
+            text = f"no readings can arrive: {broker.problem or 'the broker does not answer'}"
+            engine.ledger.fire_monitor("broker", now, text, settings.severity_of("monitor"))
+        keeper.wants_checkpoint |= before != set(alerts)
+        if time.monotonic() - self._summarised > 60:
+            self._summarised = time.monotonic()
+            self._log_progress(keeper)
+
+    def _log_progress(self, keeper: Keeper) -> None:
+        engine = keeper.engine
+        rejections = engine.ledger.rejections.copy()
+        del rejections["duplicate"]
+        if new := rejections - self._logged:
+            log.warning("readings were not scored in the last minute", extra=dict(new))
+        self._logged = rejections
+        if not engine.ledger.counts["scored"] and self.throttle.allows("idle", 900):
+            done = max(map(engine.schedule.warmup_of, engine.stations.values()), default=None)
+            topics = ", ".join(source.filter for source in engine.config.inputs)
+            why = (
+                f"no reading has come on {topics}" if done is None else f"warm-up is at {done:.0%}"
+            )
+            log.info("nothing is scored yet: %s", why)

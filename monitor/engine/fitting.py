@@ -1,0 +1,108 @@
+"""Fits a model to history, calibrates its threshold, and checks it before it is promoted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.alerts.stuck import learn_stillness
+from monitor.config.detection import Detection
+from monitor.detectors.choose import fit_detector
+from monitor.detectors.scorer import Scorer
+from monitor.engine.model import Model
+from monitor.engine.training import Source, Unfit, evenly, prepare
+from monitor.features.expectation import learn
+from monitor.features.scaling import fit_scaling
+from monitor.features.series import Array, Indices, Series
+
+_DETECTOR_ROWS = 800
+_BLOCKS, _FOLDS = 6, 3  # rows are held out in blocks of time, since neighbouring windows overlap
+_FLOOR_PER_DIMENSION = 0.15
+
+
+@dataclass(frozen=True)
+class FitRequest:
+    key: str  # names the model that results
+    sources: tuple[Source, ...]
+    settings: Detection
+    zone: str
+    step: float
+    previous: Model | None
+
+
+def try_fit(request: FitRequest, histories: Sequence[Series]) -> Model | str:
+    """The model, or why there is none. The one before it then stays in use."""
+    try:
+        return fit(request, histories)
+    except Unfit as error:
+        return str(error)
+    except (ValueError, ArithmeticError) as error:
+        return f"the arithmetic failed ({error})"
+
+
+def fit(request: FitRequest, histories: Sequence[Series]) -> Model:
+    """`histories` holds at least what each of the request's sources asks for. Raises `Unfit`."""
+    settings = request.settings.model
+    training = prepare(request.sources, histories, request.settings, request.zone, request.step)
+    count = len(training.rows)
+    folds = np.arange(count) * _BLOCKS // count % _FOLDS
+    expectation, residuals = learn(
+        training.rows,
+        folds,
+        training.windows.given,
+        training.slack,
+        settings.modes,
+        settings.relations,
+    )
+    scaling = fit_scaling(residuals, settings.scaler, settings.max_dimensions)
+    rows = scaling.apply(residuals)
+    kept = evenly(count, _DETECTOR_ROWS)
+    previous = request.previous.scorer if request.previous else None
+    scorer = fit_detector(rows[kept], settings, _FLOOR_PER_DIMENSION * rows.shape[1], previous)
+    scores = _held_out(scorer, rows, folds, kept)
+    threshold = float(np.percentile(scores, settings.percentile))
+    typical = float(np.median(scores))
+    if threshold <= typical * 1.001:  # all rows alike: a flicker of one increment is not news
+        threshold = max(threshold, float(_probe(scorer, rows, 4).min()))
+    model = Model(
+        training.windows,
+        expectation,
+        scaling,
+        scorer,
+        training.profiles,
+        float(np.float32(threshold * settings.margin)),
+        typical,
+        learn_stillness(training.histories, request.settings),
+        count,
+        float(training.times[0]),
+        float(training.times[-1]),
+    )
+    _check(model, request.previous, training.rows, rows)
+    return model
+
+
+def _held_out(scorer: Scorer, rows: Array, folds: Indices, kept: Indices) -> Array:
+    scores = np.empty(len(rows))
+    for fold in np.unique(folds):
+        others = rows[kept[folds[kept] != fold]]
+        scores[folds == fold] = scorer.refit(others).score(rows[folds == fold])
+    return scores
+
+
+def _probe(scorer: Scorer, rows: Array, distance: float) -> Array:
+    """Scores of rows that are typical but for one feature."""
+    axes = np.eye(rows.shape[1])
+    return scorer.score(np.median(rows, axis=0) + distance * np.vstack([axes, -axes]))
+
+
+def _check(model: Model, previous: Model | None, features: Array, rows: Array) -> None:
+    if not np.isfinite(model.threshold) or model.threshold <= 0:
+        raise Unfit("its threshold is not a positive number")
+    if previous is None:  # a weak model is better than none
+        return
+    if _probe(model.scorer, rows, 30).max() <= model.threshold:
+        raise Unfit("it would miss a deviation of 30 standard deviations")
+    if np.median(model.scorer.score(model.scaled(features[evenly(len(rows), 100)]))) > (
+        model.threshold
+    ):
+        raise Unfit("it finds most of its own history anomalous")

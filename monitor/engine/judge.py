@@ -1,0 +1,147 @@
+"""Turns one scored step into `anomaly` and `stuck` alerts."""
+
+from monitor.alerts.wording import number
+from monitor.config.values import Span
+from monitor.engine import drift, peers
+from monitor.engine.ledger import Ledger, Score, slot
+from monitor.engine.model import Model
+from monitor.engine.scoring import explain, reconsidered, score_ahead
+from monitor.engine.state import ActionType, Episode, Work
+from monitor.engine.station import LOOK_BACK, Station
+from monitor.features.series import FIXED, PER_CHANNEL
+from monitor.records import Cause, format_duration
+
+_SIMILAR = 1.5  # times the marked alert's highest score, up to which a new one is the same again
+
+
+def judge(ledger: Ledger, station: Station, model: Model, work: Work, relearn: bool) -> None:
+    state, row = station.state, work.row
+    assert row is not None
+    if station.scored_by is not model or row not in station.scores:
+        score_ahead([(station, model)])
+    _judge_stillness(ledger, station, model, work, row)
+
+    score, threshold = station.scores[row], model.threshold * state.allowance
+    if score > model.threshold:
+        score = reconsidered(station, model, row, score, model.threshold)
+    state.score, state.threshold = score, threshold
+    state.latest = work.start, score / model.threshold, work.elapsed
+    station.record(row, score, threshold)
+    _judge_score(ledger, station, model, work, row, score / threshold)
+    if state.anomaly.firing and relearn:
+        _relearn(ledger, station, work)
+    elif not state.anomaly.firing:
+        drift.remember(state.learner, score, model.typical, model.threshold)
+
+    ledger.counts["scored"] += 1
+    if ledger.scores is not None:
+        firing = any(alert.kind in ("anomaly", "stuck") for alert in state.alerts.values())
+        ledger.scores.append(
+            Score(work.sequence, work.newest, station.name, score, threshold, firing)
+        )
+
+
+def _judge_score(
+    ledger: Ledger, station: Station, model: Model, work: Work, row: int, ratio: float
+) -> None:
+    state, settings, step = station.state, station.settings.alerts, station.state.step or 1
+    bad = ratio > 1 and not _marked(station, model, work, row, ratio, "accept")
+    hold = settings.hold
+    if station.peers:
+        hold = Span(hold.seconds, max(hold.steps, peers.LAG.steps))
+    if state.anomaly.advance(bad, work.start, work.elapsed, hold, settings.clear) == "resolve":
+        station.end("anomaly", None, work.start)
+        ledger.resolve(state.alerts, "anomaly", work.newest)
+    if not (bad and state.anomaly.firing):
+        return
+    since = state.anomaly.since or work.start
+    station.begin(Episode(since - model.windows.window * step))
+    if episode := station.episode("anomaly"):
+        episode.peak = max(episode.peak, ratio)
+    if "anomaly" in state.alerts or station.silenced(work.newest):
+        return
+    if not _marked(station, model, work, row, ratio, "false_alarm"):
+        causes, text = explain(station, model, row, round((work.start - since) / step) + 1)
+        ledger.fire(station, "anomaly", work.newest, text, causes)
+
+
+def _marked(
+    station: Station, model: Model, work: Work, row: int, ratio: float, verdict: ActionType
+) -> bool:
+    """Whether an operator gave this verdict on the same channel, at a similar magnitude."""
+    channels = {
+        action.channel
+        for action in station.state.actions
+        if action.type == verdict
+        and action.covers(work.newest)
+        and ratio <= _SIMILAR * (action.magnitude or 0)
+    }
+    return bool(channels) and any(
+        cause.channel in channels for cause in explain(station, model, row, LOOK_BACK)[0]
+    )
+
+
+def _relearn(ledger: Ledger, station: Station, work: Work) -> None:
+    state, after = station.state, station.settings.alerts.relearn_after
+    alert = state.alerts.get("anomaly")
+    if after is None or state.anomaly.steps:  # it is on its way to clear by itself
+        return
+    if work.start - (state.anomaly.since or work.start) < after.in_seconds(state.step or 1):
+        return
+    taken = ("acknowledge", "confirm")
+    if alert and any(a.alert == alert.id and a.type in taken for a in state.actions):
+        return
+    close_anomaly(ledger, station, work.newest, "relearned")
+    state.learner.urgent = True
+
+
+def close_anomaly(ledger: Ledger, station: Station, time: float, resolution: str) -> None:
+    station.state.anomaly.reset()
+    station.end("anomaly", None, time)
+    ledger.resolve(station.state.alerts, "anomaly", time, resolution)
+
+
+def stand_down(ledger: Ledger, station: Station, time: float, resolution: str) -> None:
+    """Closes every alert but those on limits, which hold in any state."""
+    state = station.state
+    close_anomaly(ledger, station, time, resolution)
+    state.latest = state.published = None
+    for key, alert in list(state.alerts.items()):
+        if alert.kind != "limit":
+            station.end(alert.kind, alert.channel, time)
+            ledger.resolve(state.alerts, key, time, resolution)
+    for track in state.tracks.values():
+        track.still_steps, track.unheard = 0, 0.0
+
+
+def _judge_stillness(ledger: Ledger, station: Station, model: Model, work: Work, row: int) -> None:
+    state, values = station.state, station.row(row)
+    for place, name in enumerate(station.channels):
+        first = FIXED + PER_CHANNEL * place
+        track = state.tracks.get(name)
+        if track is None or not values[first + 2]:  # a held value says nothing about the sensor
+            continue
+        value = values[first]
+        if value != track.still_at or values[first + 1]:
+            if track.still_steps > 1 and station.episode("stuck", name):
+                station.end("stuck", name, work.start)
+                ledger.resolve(state.alerts, slot("stuck", name), work.newest)
+            track.still_at, track.still_steps, track.still_since = value, 1, work.start
+            continue
+        track.still_steps += 1
+        limit = model.stillness.get(name)
+        if not limit or track.still_steps <= limit[0] or value in limit[1:] or track.on_change:
+            continue
+        if any(
+            action.type in ("accept", "false_alarm")
+            and (action.channel, action.magnitude) == (name, None)
+            and action.covers(work.newest)
+            for action in state.actions
+        ):
+            continue
+        station.begin(Episode(track.still_since, channel=name, cause="stuck"))
+        lasted = format_duration(work.start - track.still_since)
+        text = (
+            f"{name} has stood at {number(value)} for {lasted}, far longer than it does in health"
+        )
+        ledger.fire(station, "stuck", work.newest, text, (Cause(name, value, None),), name)

@@ -1,0 +1,59 @@
+"""Hard limits. They need no model, so they are checked at every reading from the first."""
+
+from math import isnan, nan
+
+from monitor.alerts import wording
+from monitor.alerts.lifecycle import Lifecycle
+from monitor.config.channels import Channel
+from monitor.config.values import Span
+from monitor.engine.ledger import Ledger, slot
+from monitor.engine.state import Episode, Track
+from monitor.engine.station import Station
+from monitor.records import Cause
+
+_CLEAR = Span(steps=3)  # readings, so that a value which hovers at its limit pages once
+
+
+def check_limit(
+    ledger: Ledger, station: Station, name: str, channel: Channel, track: Track, elapsed: float
+) -> None:
+    """Judges the track's newest reading, which came `elapsed` seconds after the one before."""
+    value, time = track.value, track.time
+    limit = None
+    if channel.max is not None and value > channel.max:
+        limit = channel.max
+    elif channel.min is not None and value < channel.min:
+        limit = channel.min
+    if limit is not None and channel.when:
+        other = _current(station, channel.when.channel, time)
+        limit = limit if not isnan(other) and channel.when.holds(other) else None
+    lifecycle = track.limit
+    if lifecycle is None:
+        if limit is None:
+            return
+        lifecycle = track.limit = Lifecycle()
+
+    # The hold runs from the first reading outside, and starts again at any reading inside.
+    if not lifecycle.firing and limit is None:
+        lifecycle.reset()
+    step = station.state.step or elapsed
+    hold = Span(seconds=channel.hold.in_seconds(step)) if step else channel.hold
+    elapsed = 0.0 if lifecycle.since is None else elapsed
+    clear = Span() if track.on_change else _CLEAR
+    change = lifecycle.advance(limit is not None, time, elapsed, hold, clear)
+    if change == "resolve":
+        station.end("limit", name, time)
+        ledger.resolve(station.state.alerts, slot("limit", name), time)
+    elif lifecycle.firing and limit is not None and slot("limit", name) not in station.state.alerts:
+        station.begin(Episode((lifecycle.since or time) - step, channel=name, cause="limit"))
+        text = wording.breach(name, value, limit, channel)
+        causes = (Cause(name, value, limit),)
+        ledger.fire(station, "limit", time, text, causes, name, channel.severity)
+
+
+def _current(station: Station, name: str, time: float) -> float:
+    track = station.state.tracks.get(name)
+    if track is None:
+        return nan
+    stale = track.rhythm.gaps and time - track.time > 4 * track.rhythm.longest
+    return nan if stale and not track.on_change else track.value

@@ -1,0 +1,142 @@
+"""A fitted model: what it scores, how it explains a score, and its stored form."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from monitor.detectors.choose import load_scorer
+from monitor.detectors.scorer import Scorer
+from monitor.features.expectation import Expectation
+from monitor.features.scaling import Scaling
+from monitor.features.series import Array, Indices, Series
+from monitor.features.windows import LEVELS, Windows
+
+_PARTS = {"windows": Windows, "expectation": Expectation, "scaling": Scaling}
+
+
+class Finding(NamedTuple):
+    """A channel's strangest feature, in the channel's own unit."""
+
+    channel: str
+    feature: str
+    observed: float
+    expected: float
+    strength: float
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    windows: Windows
+    expectation: Expectation
+    scaling: Scaling
+    scorer: Scorer
+    profiles: Mapping[str, Array]  # per station, for the seasonal feature
+    threshold: float
+    typical: float  # the median healthy score
+    stillness: Mapping[str, tuple[float, ...]]  # per channel: steps until stuck, then rest values
+    rows: int
+    first: float  # the span of the steps that it learnt from
+    last: float
+
+    def features(self, station: str, series: Series, at: Indices) -> Array:
+        return self.windows.rows(series, at, self.profiles.get(station))
+
+    def scaled(self, features: Array) -> Array:
+        """The rows that the detector scores."""
+        return self.scaling.apply(self.expectation.residuals(features))
+
+    def without(self, features: Array, channel: str) -> Array:
+        features = features.copy()
+        for column, (place, _) in enumerate(self.windows.signals, self.windows.given):
+            if self.windows.channels[place] == channel:
+                features[:, column] = np.nan
+        return features
+
+    def findings(self, features: Array, levels: Mapping[str, float]) -> list[Finding]:
+        """Channels by how strange they are over these rows, described at the last row.
+
+        `levels` holds the channels' window means, which a seasonal residual is added back to.
+        """
+        expected, surprise = self.expectation.expected(features)
+        observed = features[-1, self.windows.given :]
+        strengths = np.sqrt((self.scaling.per_feature(surprise) ** 2).mean(axis=0))
+        found: dict[str, Finding] = {}
+        for column in np.argsort(-strengths, kind="stable").tolist():
+            place, feature = self.windows.signals[column]
+            channel = self.windows.channels[place]
+            if channel in found or math.isnan(observed[column]):
+                continue
+            seen, wanted = (
+                self.windows.in_units(column, float(row[column]))
+                for row in (observed, expected[-1])
+            )
+            if feature == "seasonal":
+                seen, wanted = levels[channel], levels[channel] - seen + wanted
+            found[channel] = Finding(channel, feature, seen, wanted, float(strengths[column]))
+        return list(found.values())
+
+    def expected_levels(self, station: str, series: Series, at: Indices) -> dict[str, Array]:
+        """What each channel should have read at these steps."""
+        features = self.features(station, series, at)
+        expected = self.expectation.expected(features)[0]
+        levels: dict[str, Array] = {}
+        for wanted in LEVELS:
+            for column, (place, feature) in enumerate(self.windows.signals):
+                channel, level = self.windows.channels[place], expected[:, column]
+                if feature == wanted == "seasonal" and station in self.profiles:
+                    profile = self.profiles[station]
+                    slots = self.windows.slots(series.start[at], len(profile))
+                    levels.setdefault(channel, level + profile[slots, place])
+                elif feature == wanted != "seasonal":
+                    levels.setdefault(channel, level)
+        return levels
+
+    def index(self, score: float, threshold: float) -> float:
+        """0 for a typical healthy step, 50 at the threshold, and towards 100 far beyond it."""
+        excess = max(score - self.typical, 0.0)
+        return 100 * excess / (excess + max(threshold - self.typical, 1e-9))
+
+    def pack(self) -> bytes:
+        """A line of JSON, then the arrays that it refers to."""
+        chunks: list[bytes] = []
+
+        def place(array: Any) -> dict[str, Any]:
+            offset = sum(map(len, chunks))
+            chunks.append(array.tobytes())
+            return {"@": [offset, array.dtype.str, array.shape]}
+
+        header = _fields(self) | {name: _fields(getattr(self, name)) for name in _PARTS}
+        header["scorer"] = [self.scorer.meta(), self.scorer.arrays()]
+        header["profiles"], header["stillness"] = (
+            [*self.profiles.items()],
+            [*self.stillness.items()],
+        )
+        return json.dumps(header, default=place).encode() + b"\n" + b"".join(chunks)
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> "Model":
+        line, _, body = packed.partition(b"\n")
+
+        def restore(entry: dict[str, Any]) -> Any:
+            if "@" not in entry:
+                return entry
+            offset, dtype, shape = entry["@"]
+            return np.frombuffer(body, dtype, math.prod(shape), offset).reshape(shape).copy()
+
+        header = json.loads(line, object_hook=restore)
+        windows = header["windows"]
+        windows["signals"] = map(tuple, windows["signals"])
+        windows |= {key: tuple(windows[key]) for key in ("channels", "context", "signals")}
+        header |= {name: part(**header[name]) for name, part in _PARTS.items()}
+        header["scorer"] = load_scorer(*header["scorer"])
+        header["profiles"] = dict(header["profiles"])
+        header["stillness"] = {name: tuple(entry) for name, entry in header["stillness"]}
+        return cls(**header)
+
+
+def _fields(part: Any) -> dict[str, Any]:
+    return {field.name: getattr(part, field.name) for field in fields(part)}

@@ -1,0 +1,21 @@
+"""How long something usually keeps us waiting."""
+
+from dataclasses import dataclass
+
+PATIENCE = 4  # times the usual longest gap
+_FADING = 0.02
+
+
+@dataclass(slots=True)
+class Rhythm:
+    longest: float = 0.0  # among recent gaps
+    gaps: int = 0
+
+    def observe(self, gap: float) -> None:
+        self.gaps += 1
+        if gap <= self.longest:
+            self.longest = max(self.longest - _FADING * gap, gap)
+        elif self.gaps <= 3 or self.longest < 1:
+            self.longest = gap
+        else:  # one outage must not teach us to wait through the next
+            self.longest = min(gap, PATIENCE * self.longest)

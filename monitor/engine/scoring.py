@@ -1,0 +1,106 @@
+"""Scores closed steps in batches, and says what is behind a score."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from monitor.alerts import wording
+from monitor.detectors.choose import score_many
+from monitor.engine.model import Finding, Model
+from monitor.engine.station import LOOK_BACK, Station
+from monitor.features.series import Array
+from monitor.features.windows import LEVELS
+from monitor.records import Cause
+
+_AHEAD = 128  # steps scored at once; those beyond a change of model are scored again
+_MAX_CAUSES = 3
+_LEAST_SHARE = 0.5  # of the strongest cause's strength, for another to be named
+
+
+def score_ahead(pairs: Iterable[tuple[Station, Model]]) -> None:
+    """Scores each station's steps that wait to be judged. Lone steps are scored all together."""
+    lone: list[tuple[Station, Model, Array]] = []
+    for station, model in pairs:
+        first = station.state.judged
+        end = min(station.state.rows, first + _AHEAD)
+        rows = model.scaled(_features(station, model, first, end))
+        station.scored_by = model
+        if len(rows) == 1:
+            lone.append((station, model, rows[0]))
+        else:
+            station.scores = dict(enumerate(_settled(model.scorer.score(rows)), first))
+    if lone:
+        scores = score_many([model.scorer for _, model, _ in lone], [row for *_, row in lone])
+        for (station, *_), score in zip(lone, _settled(scores), strict=True):
+            station.scores = {station.state.judged: score}
+
+
+def _settled(scores: Array) -> list[float]:
+    """Rounded, since the last bits of a matrix product depend on the size of the batch."""
+    rounded: list[float] = np.minimum(scores, 1e30).astype(np.float32).tolist()
+    return rounded
+
+
+def _features(station: Station, model: Model, first: int, end: int) -> Array:
+    steps = station.steps(first - model.windows.reach + 1, end)
+    at = np.arange(max(len(steps) - (end - first), 0), len(steps))
+    return model.features(station.name, steps, at)
+
+
+def set_aside(station: Station) -> list[str]:
+    """Channels that are stuck, which is an alert of its own."""
+    return [a.channel for a in station.state.alerts.values() if a.kind == "stuck" and a.channel]
+
+
+def reconsidered(station: Station, model: Model, row: int, score: float, bar: float) -> float:
+    """The score without the deviations that do not matter, for as long as they lead."""
+    aside = set_aside(station)
+    picky = any(
+        c.min_deviation or c.direction != "both" for c in station.settings.channels.values()
+    )
+    if not aside and not picky:
+        return score
+    features = _features(station, model, row, row + 1)
+    while True:
+        if aside:
+            for channel in aside:
+                features = model.without(features, channel)
+            score = min(score, _settled(model.scorer.score(model.scaled(features)))[0])
+        found = model.findings(features, _levels(station, model, row)) if score > bar else []
+        if not found or _matters(station, found[0]):
+            return score
+        aside = [found[0].channel]
+
+
+def _matters(station: Station, finding: Finding) -> bool:
+    channel, excess = station.settings.channel(finding.channel), finding.observed - finding.expected
+    if abs(excess) < channel.min_deviation:
+        return False
+    if channel.direction == "both":
+        return True
+    # To fluctuate more is to go further either way; to fluctuate less is to go nowhere.
+    rising = channel.direction == "up" or finding.feature not in (*LEVELS, "slope")
+    return (excess > 0) == rising
+
+
+def _levels(station: Station, model: Model, row: int) -> dict[str, float]:
+    steps = station.steps(row + 1 - model.windows.window, row + 1)
+    means = np.nansum(steps.mean, axis=0) / np.maximum((~np.isnan(steps.mean)).sum(axis=0), 1)
+    return dict(zip(steps.channels, means.tolist(), strict=True))
+
+
+def explain(station: Station, model: Model, row: int, steps: int) -> tuple[tuple[Cause, ...], str]:
+    """The channels behind the score of the last `steps`, strongest first, and a sentence."""
+    features = _features(station, model, max(row + 1 - min(steps, LOOK_BACK), 0), row + 1)
+    for channel in set_aside(station):
+        features = model.without(features, channel)
+    found = model.findings(features, _levels(station, model, row))
+    found = [finding for finding in found if _matters(station, finding)] or found
+    related = station.settings.model.relations and len(model.windows.channels) > 1
+    causes, clauses = [], []
+    for finding in found[:_MAX_CAUSES]:
+        if finding.strength >= _LEAST_SHARE * found[0].strength:
+            values = wording.rounded(finding.observed, finding.expected)
+            causes.append(Cause(finding.channel, *values))
+            clauses.append(wording.deviation(finding.channel, finding.feature, *values, related))
+    return tuple(causes), "; ".join(clauses)

@@ -1,0 +1,1 @@
+"""From steps to the scaled rows that a detector scores."""

@@ -1,0 +1,135 @@
+"""What each feature should read, given the context and the other features.
+
+Healthy rows are described as a few operating modes, each a Gaussian. A row is taken to be in its
+likeliest mode, and its residuals say how far it is from that mode's relations, in standard
+deviations. A missing value takes the value that is expected of it, so it counts for nothing.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.features.series import Array, Indices
+
+_ROWS_PER_MODE = 250
+_FEWEST_ROWS = 20  # a mode with fewer is dissolved, and a small one leans on the others
+_SLACK = 1e-3  # share of a feature's variance that no relation may claim to explain
+_ROUNDS = 4
+
+
+@dataclass(frozen=True)
+class Expectation:
+    given: int  # leading columns that are context
+    centre: Array
+    scale: Array
+    means: Array  # by mode
+    precisions: Array
+    whitening: Array
+    costs: Array
+
+    def residuals(self, rows: Array) -> Array:
+        """Uncorrelated in health, yet each as close to its own feature as that allows."""
+        modes, offsets = self._place(rows)
+        return np.asarray(np.matmul(offsets[:, None], self.whitening[modes])[:, 0])
+
+    def expected(self, rows: Array) -> tuple[Array, Array]:
+        """Each signal as all the other columns predict it, and how many deviations it is off."""
+        modes, offsets = self._place(rows)
+        precision = self.precisions[modes]
+        own = np.einsum("nii->ni", precision)
+        surprise = np.matmul(offsets[:, None], precision)[:, 0] / own
+        expected = (offsets + self.means[modes] - surprise) * self.scale + self.centre
+        return expected[:, self.given :], (surprise * np.sqrt(own))[:, self.given :]
+
+    def _place(self, rows: Array) -> tuple[Indices, Array]:
+        offsets = np.clip((rows - self.centre) / self.scale, -1e6, 1e6) - self.means[:, None]
+        if np.isnan(offsets[0].sum()):
+            self._impute(offsets)
+        modes = (_distances(offsets, self.precisions) + self.costs[:, None]).argmin(axis=0)
+        return modes, offsets[modes, np.arange(len(rows))]
+
+    def _impute(self, offsets: Array) -> None:
+        patterns, which = np.unique(np.isnan(offsets[0]), axis=0, return_inverse=True)
+        for number, missing in enumerate(patterns):
+            if missing.any():
+                own, rows = self.precisions[:, missing], which.ravel() == number
+                part = offsets[:, rows]
+                weights = np.linalg.solve(own[:, :, missing], own[:, :, ~missing])
+                part[:, :, missing] = -part[:, :, ~missing] @ weights.transpose(0, 2, 1)
+                offsets[:, rows] = part
+
+
+def learn(
+    rows: Array, folds: Indices, given: int, slack: Array, modes: int, relations: bool
+) -> tuple[Expectation, Array]:
+    """The expectation, and each row's residuals under one that did not see the row's fold.
+
+    `slack` is the variance by which each column may vary beyond what the rows show.
+    """
+    centre, scale = rows.mean(axis=0), np.sqrt(rows.var(axis=0) + slack)
+    scaled = (rows - centre) / scale
+    ridge = np.diag(slack / scale**2 + _SLACK)
+
+    def fit(shares: Array) -> Expectation:
+        means, covariances, sizes = _moments(scaled, shares)
+        precisions = np.linalg.inv(covariances + ridge)
+        if not relations:
+            precisions = _unrelated(covariances + ridge, given)
+        costs = -np.linalg.slogdet(precisions)[1] - 2 * np.log(sizes)
+        whitening = _whitening(precisions, given)
+        return Expectation(given, centre, scale, means, precisions, whitening, costs)
+
+    count = max(1, min(modes, len(rows) // _ROWS_PER_MODE))
+    shares = _first_guess(scaled[:, given:], count)
+    for _ in range(_ROUNDS if count > 1 else 0):
+        step = fit(shares)
+        cost = _distances(scaled - step.means[:, None], step.precisions) + step.costs[:, None]
+        likelihood = np.exp((cost.min(axis=0) - cost) / 2)
+        shares = likelihood / likelihood.sum(axis=0)
+
+    held_out = np.empty((len(rows), rows.shape[1] - given))
+    for fold in np.unique(folds):
+        held_out[folds == fold] = fit(shares * (folds != fold)).residuals(rows[folds == fold])
+    return fit(shares), held_out
+
+
+def _distances(offsets: Array, precisions: Array) -> Array:
+    return np.asarray(np.einsum("mni,mni->mn", offsets @ precisions, offsets))
+
+
+def _first_guess(rows: Array, count: int) -> Array:
+    """Equal slices along the direction in which the rows differ most, which needs no seed."""
+    direction = np.linalg.eigh(rows.T @ rows)[1][:, -1]
+    position = rows @ (direction * np.sign(direction.sum() or 1))
+    edges = np.quantile(position, np.arange(1, count) / count)
+    return np.asarray(np.searchsorted(edges, position) == np.arange(count)[:, None], dtype=float)
+
+
+def _moments(rows: Array, shares: Array) -> tuple[Array, Array, Array]:
+    sizes = shares.sum(axis=1)
+    kept = sizes >= min(_FEWEST_ROWS, sizes.max())
+    shares, sizes = shares[kept], sizes[kept]
+    means = shares @ rows / sizes[:, None]
+    offsets = rows - means[:, None]
+    scatter = (offsets * shares[:, :, None]).transpose(0, 2, 1) @ offsets
+    lean = max(_FEWEST_ROWS, 4 * rows.shape[1])
+    pooled = scatter.sum(axis=0) / sizes.sum()
+    return means, (scatter + lean * pooled) / (sizes + lean)[:, None, None], sizes
+
+
+def _unrelated(covariances: Array, given: int) -> Array:
+    """Precisions under which signals depend on the context, but not on each other."""
+    context, cross = covariances[:, :given, :given], covariances[:, :given, given:]
+    explained = cross.transpose(0, 2, 1) @ np.linalg.solve(context, cross)
+    own = np.eye(explained.shape[1])
+    result = covariances.copy()
+    result[:, given:, given:] = np.where(own, covariances[:, given:, given:], explained)
+    return np.asarray(np.linalg.inv(result))
+
+
+def _whitening(precisions: Array, given: int) -> Array:
+    signals = precisions[:, given:, given:]
+    weight = np.sqrt(np.einsum("mii->mi", signals))
+    values, axes = np.linalg.eigh(signals / weight[:, :, None] / weight[:, None, :])
+    inverse_root = (axes / np.sqrt(values)[:, None, :]) @ axes.transpose(0, 2, 1)
+    return np.asarray((precisions[:, :, given:] / weight[:, None, :]) @ inverse_root)

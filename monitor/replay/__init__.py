@@ -1,0 +1,1 @@
+"""Recorded data through the engine of the daemon."""

@@ -1,0 +1,25 @@
+"""The config, with the files that it refers to."""
+
+from pathlib import Path
+
+from monitor.config.load import load_config
+from monitor.config.root import Config
+from monitor.records import UserError
+
+
+def load_settings(path: Path | None) -> Config:
+    config = load_config(path)
+    if config.station_table:
+        from monitor.files.station_table import read_station_table
+
+        config = config.with_table(read_station_table(config.station_table))
+    return config
+
+
+def check_serving(config: Config) -> None:
+    """What only a daemon needs of its config."""
+    if config.mqtt.tls:
+        try:
+            config.mqtt.tls_context()
+        except ValueError as error:
+            raise UserError(f"mqtt: {error}") from None

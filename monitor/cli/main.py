@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import typer
 
-from monitor.cli import daemon, decode, recorded, setup, simulate
+from monitor.cli import daemon, decode, demo, recorded, setup, simulate
 from monitor.records import UserError
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
 )
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Start": [simulate.demo, setup.init, setup.check, daemon.run],
+    "Start": [demo.demo, setup.init, setup.check, daemon.run],
     "Data": [recorded.replay, recorded.backfill, recorded.export, decode.decode, simulate.simulate],
 }
 for panel, commands in _PANELS.items():

@@ -1,0 +1,107 @@
+"""`stationwatch demo`: a broker, a fleet, the daemon and a receiver, all in this process."""
+
+import signal
+import socket
+import tempfile
+import threading
+import time
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from monitor.records import UserError
+
+_PORT = 9464
+_WELCOME = """\
+Ten simulated heat substations report to a broker inside this process. Their first {days} days
+are sent at once, for the warm-up. Then a day takes {seconds:.0f} s, and each day brings a fault.
+
+    The page: {page}/
+
+Ctrl-C stops the demo and deletes its data.
+"""
+
+
+def demo(
+    port: Annotated[
+        int | None,
+        typer.Option(min=1, max=65535, help=f"Of the page. Default: {_PORT}, else a free one."),
+    ] = None,
+    speed: Annotated[float, typer.Option(min=1, help="Times real time, after the warm-up.")] = 1200,
+) -> None:
+    """Watch a simulated fleet and its faults, with nothing to set up."""
+    from monitor.daemon.signals import Signals
+
+    signals = Signals()  # before the slow imports, so that an early Ctrl-C is a clean exit too
+    signal.signal(signal.SIGHUP, signal.getsignal(signal.SIGTERM))  # the terminal was closed
+    from monitor.daemon.service import serve
+    from simulators.demo import BURST_DAYS, Story, printing_receiver
+    from simulators.embedded_broker import embedded_broker
+
+    story, done = Story(time.time()), threading.Event()
+    listen = f"127.0.0.1:{_free_port(port)}"
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="stationwatch-demo-")))
+        url = f"mqtt://127.0.0.1:{stack.enter_context(embedded_broker())}"
+        hook = stack.enter_context(printing_receiver())
+        config = _write_config(folder, url, hook, listen, story.station_table())
+        page = f"http://{listen}"
+        print(_WELCOME.format(days=BURST_DAYS, seconds=86400 / speed, page=page), flush=True)
+
+        sent = story.messages(speed, done.wait)
+        feeding = stack.enter_context(ThreadPoolExecutor(1)).submit(_feed, sent, url, page, done)
+        feeding.add_done_callback(lambda _: setattr(signals, "stop", True))
+        stack.callback(done.set)
+        serve(config, signals)
+    feeding.result()
+
+
+def _free_port(chosen: int | None) -> int:
+    for port in [chosen] if chosen else [_PORT, 0]:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)) as probe:
+            return int(probe.getsockname()[1])
+    raise UserError(f"cannot listen on port {chosen}. Choose another --port, or leave it out.")
+
+
+def _write_config(folder: Path, broker: str, hook: str, listen: str, stations: str) -> Path:
+    import yaml
+
+    from monitor.config.groups import preset_text
+
+    (folder / "stations.csv").write_text(stations, encoding="utf-8")
+    settings = yaml.load(preset_text("heating"), Loader=yaml.BaseLoader) | {
+        "mqtt": {"url": broker, "version": "3.1.1"},
+        "station_table": str(folder / "stations.csv"),
+        "state_dir": str(folder / "state"),
+        "http": {"listen": listen, "external_url": f"http://{listen}"},
+        "notify": [{"type": "webhook", "url": hook}],
+        "log": {"level": "warning"},
+    }
+    path = folder / "config.yaml"
+    path.write_text(yaml.safe_dump(settings, sort_keys=False), encoding="utf-8")
+    return path
+
+
+def _feed(
+    messages: Iterable[tuple[str, bytes]], url: str, page: str, done: threading.Event
+) -> None:
+    import httpx
+
+    from monitor.config.broker import Broker
+    from simulators.publisher import publisher
+
+    # The embedded broker keeps nothing for a client that has yet to subscribe.
+    with httpx.Client(trust_env=False) as client:
+        while not done.wait(0.1):
+            with suppress(httpx.TransportError):
+                if client.get(f"{page}/readyz").is_success:
+                    break
+    with publisher(Broker(url=url, version="3.1.1")) as publish:
+        for message in messages:
+            if done.is_set():
+                break
+            publish(*message)

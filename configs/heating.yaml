@@ -9,6 +9,7 @@ timezone: UTC
 step: auto                 # follows each station's reporting interval
 channels:
   outdoor_temp: {role: context}        # explains the others, and never alerts itself
+  "*_temp": {min_deviation: 2.5}       # fewer degrees than this wake no one
 #  pressure: {min: 1, max: 10}         # hard limits work from the first reading
 
 model:
@@ -22,8 +23,8 @@ model:
   modes: 4                 # operating states, such as heating, starting up and off
   time_of_day: true
   scaler: zscore
-  percentile: 92           # raise it for fewer alerts
-  margin: 1.0
+  percentile: 88           # raise it for fewer alerts
+  margin: 1.05
 alerts:
   hold: 3h15m              # the score stays high this long before anyone is paged
   clear: 4h

@@ -15,14 +15,14 @@ model:
   warmup: 400 steps        # history needed before the first score
   history: 20000 steps     # healthy history that each refit learns from
   refit: 1000 steps
-  window: 10 steps
+  window: 6 steps
   features: [mean, roughness]
   relations: true          # expect each channel from the others
   modes: 4                 # operating states, such as off, idling and under load
   time_of_day: false
   scaler: zscore
   percentile: 99           # raise it, or the margin, for fewer alerts
-  margin: 1.3
+  margin: 1.2
 alerts:
   hold: 3 steps            # the score stays high this long before anyone is paged
   clear: 30 steps

@@ -21,15 +21,16 @@ _FORGIVENESS = 3
 class Lifecycle:
     firing: bool = False
     since: float | None = None  # when the trouble began, while pending or firing
-    steps: int = 0  # towards the hold while pending, towards the clear while firing
+    steps: float = 0  # towards the hold while pending, towards the clear while firing
     seconds: float = 0.0
 
     def advance(
-        self, bad: bool, time: float, elapsed: float, hold: Span, clear: Span
+        self, bad: bool, time: float, elapsed: float, hold: Span, clear: Span, weight: float = 1
     ) -> Literal["fire", "resolve"] | None:
-        """`elapsed` is the time that this step stands for."""
+        """`elapsed` is the time that this step stands for, and `weight` its part in a clear."""
         if self.firing:
-            self.steps, self.seconds = (0, 0.0) if bad else (self.steps + 1, self.seconds + elapsed)
+            self.steps = 0 if bad else self.steps + weight
+            self.seconds = 0 if bad else self.seconds + weight * elapsed
             if not bad and self._reached(clear):
                 self.reset()
                 return "resolve"

@@ -16,6 +16,7 @@ from monitor.features.scaling import fit_scaling
 from monitor.features.series import Array, Indices, Series
 
 _DETECTOR_ROWS = 800
+_INS = 0
 _BLOCKS, _FOLDS = 6, 3  # rows are held out in blocks of time, since neighbouring windows overlap
 _FLOOR_PER_DIMENSION = 0.15
 
@@ -54,6 +55,8 @@ def fit(request: FitRequest, histories: Sequence[Series]) -> Model:
         settings.modes,
         settings.relations,
     )
+    if settings.scaler == "range" or _INS:  # a spike that is held out would overstate the range
+        residuals = expectation.residuals(training.rows)
     scaling = fit_scaling(residuals, settings.scaler, settings.max_dimensions)
     rows = scaling.apply(residuals)
     kept = evenly(count, _DETECTOR_ROWS)

@@ -1,16 +1,17 @@
 """Turns one scored step into `anomaly` and `stuck` alerts."""
 
-from monitor.alerts.wording import number
+from monitor.alerts.wording import listing, number
 from monitor.config.values import Span
 from monitor.engine import drift, peers
 from monitor.engine.ledger import Ledger, Score, slot
 from monitor.engine.model import Model
-from monitor.engine.scoring import explain, reconsidered, score_ahead
+from monitor.engine.scoring import explain, reconsidered, score_ahead, usual_mode
 from monitor.engine.state import ActionType, Episode, Work
 from monitor.engine.station import LOOK_BACK, Station
 from monitor.features.series import FIXED, PER_CHANNEL
 from monitor.records import Cause, format_duration
 
+_ELSEWHERE = 0.25  # what a good step in another operating mode counts towards the clear
 _SIMILAR = 1.5  # times the marked alert's highest score, up to which a new one is the same again
 
 
@@ -49,7 +50,13 @@ def _judge_score(
     hold = settings.hold
     if station.peers:
         hold = Span(hold.seconds, max(hold.steps, peers.LAG.steps))
-    if state.anomaly.advance(bad, work.start, work.elapsed, hold, settings.clear) == "resolve":
+    # A fault that shows only under load has not gone just because the station rests at night.
+    hidden = state.anomaly.firing and not bad and usual_mode(station, model, row, 1) != state.mode
+    weight = _ELSEWHERE if hidden else 1
+    change = state.anomaly.advance(bad, work.start, work.elapsed, hold, settings.clear, weight)
+    if change == "fire":
+        state.mode = usual_mode(station, model, row, LOOK_BACK)
+    elif change == "resolve":
         station.end("anomaly", None, work.start)
         ledger.resolve(state.alerts, "anomaly", work.newest)
     if not (bad and state.anomaly.firing):
@@ -140,8 +147,18 @@ def _judge_stillness(ledger: Ledger, station: Station, model: Model, work: Work,
         ):
             continue
         station.begin(Episode(track.still_since, channel=name, cause="stuck"))
-        lasted = format_duration(work.start - track.still_since)
-        text = (
-            f"{name} has stood at {number(value)} for {lasted}, far longer than it does in health"
-        )
-        ledger.fire(station, "stuck", work.newest, text, (Cause(name, value, None),), name)
+        _fire_stuck(ledger, station, name, work)
+
+
+def _fire_stuck(ledger: Ledger, station: Station, name: str, work: Work) -> None:
+    """Channels that froze together, as when a logger hangs, are one alert."""
+    tracks, since = station.state.tracks, station.state.tracks[name].still_since
+    near = 2 * work.elapsed
+    others = sorted(n for n, t in tracks.items() if n != name and abs(t.still_since - since) <= near)
+    if any(slot("stuck", other) in station.state.alerts for other in others):
+        return
+    text = f"{name} has stood at {number(tracks[name].still_at)}"
+    text += f" for {format_duration(work.start - since)}, far longer than it does in health"
+    text += f"; {listing(others)} stopped with it" if others else ""
+    causes = tuple(Cause(each, tracks[each].still_at, None) for each in (name, *others))
+    ledger.fire(station, "stuck", work.newest, text, causes, name)

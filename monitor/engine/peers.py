@@ -14,6 +14,8 @@ from monitor.records import Cause
 FEWEST = 3  # stations that make a fleet
 LAG = Span(steps=3)  # the least hold: a change takes two steps to show in the peers' scores
 _ALLOWANCE = 1.3  # a station may stand so much higher than the peers' median
+_WIDEST_ALLOWANCE = 2.5  # when they are anomalous, since each station answers in its own way
+_LINGERING = 0.9  # from one step to the next, since each recovers at its own pace
 _CHANGED = 1.5  # times the threshold, which most stations pass in a change of the whole fleet
 _KEPT_LEVELS = 16
 
@@ -40,7 +42,9 @@ def open_step(ledger: Ledger, station: Station, group: Group, work: Work, explai
             _judge_fleet(ledger, group, ratios, work.start, state.step or 1, explain)
     # The lower median of the others: which of the middle two that is depends on the own score.
     own = state.published[1] if state.published else 0.0
-    state.allowance = max(1.0, _ALLOWANCE * (level[1] if own > level[1] else level[2]))
+    others = level[1] if own > level[1] else level[2]
+    allowance = others * min(_ALLOWANCE * max(others, 1) ** 2, _WIDEST_ALLOWANCE)
+    state.allowance = max(1.0, allowance, _LINGERING * state.allowance)
 
 
 def _ratios(group: Group, start: float) -> dict[str, float]:

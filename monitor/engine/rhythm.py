@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-PATIENCE = 4  # times the usual longest gap
+PATIENCE = 6  # times the usual longest gap
 _FADING = 0.02
 
 
@@ -18,4 +18,4 @@ class Rhythm:
         elif self.gaps <= 3 or self.longest < 1:
             self.longest = gap
         else:  # one outage must not teach us to wait through the next
-            self.longest = min(gap, PATIENCE * self.longest)
+            self.longest = min(gap, 2 * self.longest)

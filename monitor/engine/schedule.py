@@ -75,7 +75,7 @@ class Schedule:
         learner = owner.state.learner
         if (order := learner.order) and order.key not in self.models:
             self._request(owner, order)
-        if learner.model and learner.recipe != self._recipe(owner.settings):
+        if (learner.model or learner.order) and learner.recipe != self._recipe(owner.settings):
             learner.urgent = True
 
     def _span(self, owner: Station | Group) -> Span:

@@ -14,6 +14,7 @@ from monitor.records import Cause
 
 _AHEAD = 128  # steps scored at once; those beyond a change of model are scored again
 _MAX_CAUSES = 3
+_LEADING = 0.8  # related channels share the blame about evenly, so any of those can matter
 _LEAST_SHARE = 0.5  # of the strongest cause's strength, for another to be named
 
 
@@ -47,14 +48,29 @@ def _features(station: Station, model: Model, first: int, end: int) -> Array:
     return model.features(station.name, steps, at)
 
 
-def set_aside(station: Station) -> list[str]:
-    """Channels that are stuck, which is an alert of its own."""
-    return [a.channel for a in station.state.alerts.values() if a.kind == "stuck" and a.channel]
+def usual_mode(station: Station, model: Model, row: int, steps: int) -> int:
+    if len(model.expectation.means) == 1:
+        return 0
+    features = _features(station, model, max(row + 1 - steps, 0), row + 1)
+    return int(np.bincount(model.expectation.modes(features)).argmax())
+
+
+def set_aside(station: Station, model: Model) -> list[str]:
+    """Channels that are stuck or halfway there, which is an alert of its own."""
+    return [
+        name
+        for name, track in station.state.tracks.items()
+        if track.still_steps > 1
+        and not track.on_change
+        and (limit := model.stillness.get(name))
+        and 2 * track.still_steps > limit[0]
+        and track.still_at not in limit[1:]
+    ]
 
 
 def reconsidered(station: Station, model: Model, row: int, score: float, bar: float) -> float:
     """The score without the deviations that do not matter, for as long as they lead."""
-    aside = set_aside(station)
+    aside = set_aside(station, model)
     picky = any(
         c.min_deviation or c.direction != "both" for c in station.settings.channels.values()
     )
@@ -67,7 +83,8 @@ def reconsidered(station: Station, model: Model, row: int, score: float, bar: fl
                 features = model.without(features, channel)
             score = min(score, _settled(model.scorer.score(model.scaled(features)))[0])
         found = model.findings(features, _levels(station, model, row)) if score > bar else []
-        if not found or _matters(station, found[0]):
+        leading = [each for each in found if each.strength >= _LEADING * found[0].strength]
+        if not found or any(_matters(station, each) for each in leading):
             return score
         aside = [found[0].channel]
 
@@ -92,7 +109,7 @@ def _levels(station: Station, model: Model, row: int) -> dict[str, float]:
 def explain(station: Station, model: Model, row: int, steps: int) -> tuple[tuple[Cause, ...], str]:
     """The channels behind the score of the last `steps`, strongest first, and a sentence."""
     features = _features(station, model, max(row + 1 - min(steps, LOOK_BACK), 0), row + 1)
-    for channel in set_aside(station):
+    for channel in set_aside(station, model):
         features = model.without(features, channel)
     found = model.findings(features, _levels(station, model, row))
     found = [finding for finding in found if _matters(station, finding)] or found

@@ -129,6 +129,7 @@ class StationState:
 
     learner: Learner = field(default_factory=Learner)
     anomaly: Lifecycle = field(default_factory=Lifecycle)
+    mode: int | None = None  # the operating mode in which that anomaly began to fire
     score: float | None = None
     threshold: float | None = None
     # Step, score over threshold before any allowance, and the time that the step stands for.

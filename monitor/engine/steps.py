@@ -142,7 +142,8 @@ class Gatherer:
             if cell := step.cells.get(name):
                 count, first, total, squares, newest = cell
                 shift = total / count
-                cells[name] = first + shift, sqrt(max(squares / count - shift * shift, 0)), count
+                spread = sqrt(max(squares / count - shift * shift, 0)) if squares else 0.0
+                cells[name] = first + shift, spread and _as_stored(spread), count
                 self._heard(station, name, track, newest, step.start)
             elif name not in settings.derived:
                 if track.on_change or step.start - track.held_since <= _HOLD * max(
@@ -181,7 +182,7 @@ class Gatherer:
             return
         alerts = station.settings.alerts
         track.unheard += elapsed
-        patience = max(2 * PATIENCE * track.rhythm.longest, alerts.silent_after or SHORTEST_SILENCE)
+        patience = max(PATIENCE * track.rhythm.longest, alerts.silent_after or SHORTEST_SILENCE)
         if track.unheard > max(alerts.retire_after, patience):
             del station.state.tracks[name]
             station.layouts.clear()
@@ -231,6 +232,11 @@ def reports_on_change(station: Station) -> bool:
 def _start(time: float, size: float) -> float:
     # The nudge keeps a reading on a boundary there when the step is no binary fraction.
     return floor((time + 1e-6) / size) * size
+
+
+def _as_stored(spread: float) -> float:
+    """In float32, so that a restart changes no feature."""
+    return float(np.float32(min(spread, 1e38)))
 
 
 def _number(text: str) -> float:

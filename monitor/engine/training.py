@@ -15,6 +15,7 @@ MAX_STEPS = 50_000  # of history that one fit reads
 MAX_ROWS = 3000  # feature rows, thinned evenly from those steps
 FEWEST_ROWS = 8
 _WANDER = 400.0
+_FLUCTUATION_SLACK = 0.01
 
 
 class Unfit(Exception):
@@ -206,6 +207,7 @@ def _rows(
 
 def _slack(windows: Windows, rows: Array, resolution: Array, history: Series) -> Array:
     slack = np.full(rows.shape[1], 0.01)
+    slack[windows.given :] = _FLUCTUATION_SLACK
     short = history.start[-1] - history.start[0] < 2 * DAY
     columns = [*enumerate((place, "mean") for place in windows.context)]
     for column, (place, feature) in [*columns, *enumerate(windows.signals, windows.given)]:

@@ -5,7 +5,7 @@ likeliest mode, and its residuals say how far it is from that mode's relations, 
 deviations. A missing value takes the value that is expected of it, so it counts for nothing.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,10 @@ _ROWS_PER_MODE = 250
 _FEWEST_ROWS = 20  # a mode with fewer is dissolved, and a small one leans on the others
 _SLACK = 1e-3  # share of a feature's variance that no relation may claim to explain
 _ROUNDS = 4
+_TAIL = 97
+_BLUR = 0.2
+_EMB = 0
+_LOO = 0
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Expectation:
     means: Array  # by mode
     precisions: Array
     whitening: Array
+    gates: Array  # blurred precisions, and the costs that go with them, to choose a mode by
     costs: Array
 
     def residuals(self, rows: Array) -> Array:
@@ -41,11 +46,14 @@ class Expectation:
         expected = (offsets + self.means[modes] - surprise) * self.scale + self.centre
         return expected[:, self.given :], (surprise * np.sqrt(own))[:, self.given :]
 
+    def modes(self, rows: Array) -> Indices:
+        return self._place(rows)[0]
+
     def _place(self, rows: Array) -> tuple[Indices, Array]:
         offsets = np.clip((rows - self.centre) / self.scale, -1e6, 1e6) - self.means[:, None]
         if np.isnan(offsets[0].sum()):
             self._impute(offsets)
-        modes = (_distances(offsets, self.precisions) + self.costs[:, None]).argmin(axis=0)
+        modes = (_distances(offsets, self.gates) + self.costs[:, None]).argmin(axis=0)
         return modes, offsets[modes, np.arange(len(rows))]
 
     def _impute(self, offsets: Array) -> None:
@@ -70,27 +78,40 @@ def learn(
     scaled = (rows - centre) / scale
     ridge = np.diag(slack / scale**2 + _SLACK)
 
-    def fit(shares: Array) -> Expectation:
+    def fit(shares: Array, blur: float = _BLUR) -> Expectation:
         means, covariances, sizes = _moments(scaled, shares)
         precisions = np.linalg.inv(covariances + ridge)
         if not relations:
             precisions = _unrelated(covariances + ridge, given)
-        costs = -np.linalg.slogdet(precisions)[1] - 2 * np.log(sizes)
+        gates = np.linalg.inv(covariances + ridge + blur * np.eye(len(ridge)))
+        costs = -np.linalg.slogdet(gates)[1] - 2 * np.log(sizes)
         whitening = _whitening(precisions, given)
-        return Expectation(given, centre, scale, means, precisions, whitening, costs)
+        return Expectation(given, centre, scale, means, precisions, whitening, gates, costs)
 
     count = max(1, min(modes, len(rows) // _ROWS_PER_MODE))
     shares = _first_guess(scaled[:, given:], count)
     for _ in range(_ROUNDS if count > 1 else 0):
-        step = fit(shares)
-        cost = _distances(scaled - step.means[:, None], step.precisions) + step.costs[:, None]
+        step = fit(shares, _BLUR * _EMB)
+        cost = _distances(scaled - step.means[:, None], step.gates) + step.costs[:, None]
         likelihood = np.exp((cost.min(axis=0) - cost) / 2)
         shares = likelihood / likelihood.sum(axis=0)
 
     held_out = np.empty((len(rows), rows.shape[1] - given))
     for fold in np.unique(folds):
         held_out[folds == fold] = fit(shares * (folds != fold)).residuals(rows[folds == fold])
-    return fit(shares), held_out
+    return _evened(fit(shares), rows, held_out)
+
+
+def _evened(expectation: Expectation, rows: Array, residuals: Array) -> tuple[Expectation, Array]:
+    """Widens the erratic modes, such as cooling down, so that they do not set the bar for all."""
+    modes, sizes = expectation.modes(rows), np.linalg.norm(residuals, axis=1)
+    tails = np.full(len(expectation.means), np.percentile(sizes, _TAIL))
+    for mode in np.flatnonzero(np.bincount(modes) >= _FEWEST_ROWS):
+        tails[mode] = np.percentile(sizes[modes == mode], _TAIL)
+    tails = np.maximum(tails, np.sqrt(residuals.shape[1]))
+    weights = tails.min() / tails
+    whitening = expectation.whitening * weights[:, None, None]
+    return replace(expectation, whitening=whitening), residuals * weights[modes, None]
 
 
 def _distances(offsets: Array, precisions: Array) -> Array:
@@ -132,4 +153,6 @@ def _whitening(precisions: Array, given: int) -> Array:
     weight = np.sqrt(np.einsum("mii->mi", signals))
     values, axes = np.linalg.eigh(signals / weight[:, :, None] / weight[:, None, :])
     inverse_root = (axes / np.sqrt(values)[:, None, :]) @ axes.transpose(0, 2, 1)
+    if _LOO:
+        return precisions[:, :, given:] / weight[:, None, :]
     return np.asarray((precisions[:, :, given:] / weight[:, None, :]) @ inverse_root)

@@ -16,6 +16,7 @@ from monitor.files.recordings import Recordings
 from monitor.records import Alert, Sample, UserError, format_time
 from monitor.replay.player import play
 from monitor.replay.quality import Labels
+from monitor.replay.report import Report
 from monitor.replay.summary import Summary
 from monitor.store.database import open_scratch
 
@@ -42,6 +43,8 @@ def replay(
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="stationwatch-")))
         db = stack.enter_context(open_scratch(folder / "replay.db"))
         score_file, alert_file = (_create(stack, path) for path in (outputs.scores, outputs.alerts))
+        report_file = _create(stack, outputs.report)
+        report = Report(db, engine) if report_file else None
         columns = ["time", "station", "score", "threshold", "firing"]
         writer = CsvWriter(score_file, columns) if score_file else None
 
@@ -49,20 +52,24 @@ def replay(
             summary.add(scores, alerts)
             if labels:
                 labels.add(scores)
+            if report:
+                report.add(alerts)
             for _, time, station, score, threshold, firing in scores if writer else ():
                 assert writer
                 writer.write([format_time(time), station, score, threshold, int(firing)])
             for alert in alerts if alert_file else ():
                 print(json.dumps(alert.to_json(), ensure_ascii=False), file=alert_file)
 
-        play(db, engine, samples, sink)
-    rejections = recordings.rejections + engine.ledger.rejections
-    if not engine.stations and not engine.ledger.counts["steps"]:
-        raise UserError(_why_nothing(recordings))
-    lines = summary.lines(engine, rejections)
+        play(db, engine, report.watch(samples) if report else samples, sink)
+        if not engine.stations and not engine.ledger.counts["steps"]:
+            raise UserError(_why_nothing(recordings))
+        rejections = recordings.rejections + engine.ledger.rejections
+        lines, figures = summary.lines(engine, rejections), labels.figures() if labels else {}
+        if report and report_file:
+            report_file.write(report.html(summary, rejections, figures))
     if labels:
         lines += ["", f"Against the column {labels.column}:"]
-        lines += [f"  {name:<18}{value}" for name, value in labels.figures().items()]
+        lines += [f"  {name:<18}{value}" for name, value in figures.items()]
     return lines
 
 

@@ -57,7 +57,7 @@ class Summary:
 
         models: dict[str, list[str]] = {}
         for station in stations:
-            models.setdefault(_model_text(engine, station), []).append(station.name)
+            models.setdefault(model_text(engine, station), []).append(station.name)
         lines += [
             f"{'model':<17}{listing(names, 4)}: {text}"
             for text, names in [*models.items()][:_SHOWN]
@@ -70,7 +70,7 @@ class Summary:
         ]
 
 
-def _model_text(engine: Engine, station: Station) -> str:
+def model_text(engine: Engine, station: Station) -> str:
     if model := engine.schedule.model_of(station):
         return model.scorer.reason
     if failure := engine.schedule.learner_of(station).failure:

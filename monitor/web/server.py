@@ -5,14 +5,15 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import uvicorn
-from fastapi import FastAPI
-from fastapi.responses import PlainTextResponse, Response
 
 from monitor.config.root import Http
 from monitor.records import UserError
+from monitor.web.app import create_app
+from monitor.web.models import Backend
+
+_MAX_CONNECTIONS = 500
 
 
 def bind(http: Http) -> socket.socket:
@@ -30,19 +31,13 @@ def bind(http: Http) -> socket.socket:
 
 
 @contextmanager
-def serving(backend: Any, listener: socket.socket) -> Iterator[None]:
-    app = FastAPI()
-    app.get("/metrics")(lambda: Response(backend.metrics(), media_type="text/plain; version=0.0.4"))
-
-    def answer(good: bool, text: str) -> Response:
-        return PlainTextResponse(text + "\n", 200 if good else 503)
-
-    app.get("/healthz")(lambda: answer(*backend.health()))
-    app.get("/readyz")(lambda: answer(*backend.readiness()))
+def serving(backend: Backend, listener: socket.socket) -> Iterator[None]:
     config = uvicorn.Config(
-        app,
+        create_app(backend),
         log_config=None,
         access_log=False,
+        server_header=False,
+        limit_concurrency=_MAX_CONNECTIONS,
         ws="none",
         lifespan="off",
         timeout_graceful_shutdown=1,

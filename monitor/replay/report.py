@@ -1,0 +1,242 @@
+"""`replay --report`: one HTML file. What it holds, and what it takes to make, is bounded below."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import pairwise
+from math import inf
+
+import numpy as np
+from markupsafe import Markup
+from threadpoolctl import threadpool_limits
+
+from monitor.engine.engine import Engine
+from monitor.engine.fitting import FitRequest, try_fit
+from monitor.engine.model import Model
+from monitor.engine.schedule import gaps_of
+from monitor.engine.state import StationState
+from monitor.engine.station import Station
+from monitor.engine.training import MAX_ROWS, MAX_STEPS, Source, evenly, healthy
+from monitor.features.series import Array, Series
+from monitor.records import Alert, Sample
+from monitor.replay.report_history import EDGES, Quality, Survey
+from monitor.replay.report_model import Study, rows_of, study, threshold_factors
+from monitor.replay.summary import Summary, model_text
+from monitor.runtime import archive
+from monitor.web import figures
+from monitor.web.chart import Band, Trace, chart, number_axis, time_axis, timeline
+from monitor.web.models import AlertView
+from monitor.web.render import STATIC, render
+
+MAX_ALERTS = 3000  # that are kept; all are counted
+MAX_TABLE_ROWS = 200
+MAX_LANES = 40
+MAX_CLOSE_UPS = 8
+MAX_REHEARSED = 20  # stations behind the alert rate at other percentiles
+MAX_STUDIED = 3
+_PART_SAMPLES = 5000  # of one station, read back at once
+_STUDIED_STEPS = 1500
+_FEWEST_ROWS = 20
+
+
+@dataclass
+class _Findings:
+    histogram: Array = field(default_factory=lambda: np.zeros(len(EDGES) - 1))
+    channels: dict[str, Quality] = field(default_factory=dict)
+    more_channels: bool = False
+    stations: list[tuple[Survey, str]] = field(default_factory=list)  # and its model, in words
+    rehearsed: list[Survey] = field(default_factory=list)
+    studies: list[Study] = field(default_factory=list)
+
+
+class Report:
+    def __init__(self, db: sqlite3.Connection, engine: Engine) -> None:
+        self._db, self._engine, self._zone = db, engine, engine.config.timezone
+        self._alerts: dict[str, Alert] = {}
+        self._fired: Counter[str] = Counter()
+        self._anomalies: Counter[str] = Counter()
+        self._cuts: dict[str, list[float]] = {}  # per station, times that divide its history
+        self._first, self._last = inf, -inf
+
+    def watch(self, samples: Iterable[tuple[float, Sample]]) -> Iterator[tuple[float, Sample]]:
+        counts, most = Counter[str](), self._engine.config.bounds.stations
+        for entry in samples:
+            yield entry
+            name, time = entry[1].station, entry[1].time
+            if name in counts or len(counts) < most:
+                self._first, self._last = min(self._first, time), max(self._last, time)
+                if counts[name] % _PART_SAMPLES == 0:
+                    self._cuts.setdefault(name, []).append(time)
+                counts[name] += 1
+
+    def add(self, alerts: list[Alert]) -> None:
+        for alert in alerts:
+            firing = alert.status == "firing"
+            self._fired[alert.station or ""] += firing
+            self._anomalies[alert.station or ""] += firing and alert.kind == "anomaly"
+            if alert.id in self._alerts or (firing and len(self._alerts) < MAX_ALERTS):
+                self._alerts[alert.id] = alert
+
+    def html(
+        self, summary: Summary, rejections: Mapping[str, int], labels: Mapping[str, str]
+    ) -> str:
+        alerts = [AlertView.model_validate(alert.to_json()) for alert in self._alerts.values()]
+        names = sorted(self._cuts, key=lambda name: (-self._fired[name], name))
+        with threadpool_limits(1):
+            found, close_ups = self._survey(names), self._close_ups(alerts)
+        return render(
+            "report.html",
+            style=Markup((STATIC / "style.css").read_text(encoding="utf-8")),
+            icon=Markup((STATIC / "icon.svg").read_text(encoding="utf-8")),
+            zone=self._zone,
+            period=(self._first, self._last),
+            station_count=len(names),
+            counts=self._engine.ledger.counts,
+            summary=summary,
+            rejections=rejections,
+            labels=labels,
+            fired=self._fired,
+            timeline=self._timeline(names[:MAX_LANES], alerts),
+            lanes=MAX_LANES,
+            kept=len(alerts),
+            alerts=alerts[:MAX_TABLE_ROWS],
+            close_ups=close_ups,
+            histogram=_histogram(found.histogram),
+            rates=_rates(found.rehearsed, summary),
+            anomalies=sum(self._anomalies[survey.station.name] for survey in found.rehearsed),
+            found=found,
+        )
+
+    def _station(self, name: str) -> Station:
+        """One that fell silent for good was retired on the way, and its history is still there."""
+        settings = self._engine.config.settings_for(name)
+        return self._engine.stations.get(name) or Station(name, StationState(0), settings, None, {})
+
+    def _between(self, name: str, first: float, end: float) -> Series:
+        return archive.between(self._db, self._engine, name, first, end)
+
+    def _request(self, station: Station, until: float) -> FitRequest:
+        step = station.state.step or 1
+        steps = min(station.settings.model.history.in_steps(step), MAX_STEPS)
+        source = Source(station.name, until, steps, gaps_of(station, until))
+        return FitRequest("report", (source,), station.settings, self._zone.key, step, None)
+
+    def _healthy_rows(self, station: Station, model: Model) -> Array | None:
+        request = self._request(station, model.last)
+        history = archive.for_fit(self._db, self._engine, request)[0]
+        series, after_cut = healthy(history, request.sources[0])
+        broken = np.convolve(after_cut, np.ones(model.windows.reach)) if len(series) else after_cut
+        at = np.flatnonzero(broken[: len(series)] == 0)  # windows that span no cut
+        if len(at) < _FEWEST_ROWS:
+            return None
+        return rows_of(model, station.name, series, at[evenly(len(at), MAX_ROWS)])
+
+    def _survey(self, names: list[str]) -> _Findings:
+        """`names` has those with the most alerts first, so an even choice of them is a fair one."""
+        found, engine = _Findings(), self._engine
+        modelled = [name for name in names if engine.schedule.model_of(self._station(name))]
+        chosen = {modelled[place] for place in evenly(len(modelled), MAX_REHEARSED)}
+        for name in names:
+            station, rows, factors = self._station(name), None, {}
+            model, studied = engine.schedule.model_of(station), name in modelled[:MAX_STUDIED]
+            if model and (studied or name in chosen):
+                rows = self._healthy_rows(station, model)
+            if model and rows is not None and name in chosen:
+                factors = threshold_factors(model, rows, station.settings.model.percentile)
+            survey, sample = Survey(station, factors), []
+            since, state = model.first if model else inf, station.state
+            stride = int(np.clip((state.newest - since) / (state.step or 1), 0, state.rows))
+            stride = stride // _STUDIED_STEPS + 1
+            for first, end in pairwise([-inf, *sorted(self._cuts[name][1:]), inf]):
+                part = self._between(name, first, end)
+                if model and studied:
+                    at = np.arange(-survey.steps % stride, len(part), stride)
+                    at = at[(at >= model.windows.reach - 1) & (part.start[at] >= since)]
+                    sample.append(rows_of(model, name, part, at))
+                survey.add(part)
+            if model and studied and rows is not None:
+                found.studies.append(study(name, model, rows, np.concatenate(sample)))
+            found.rehearsed += [survey] * bool(factors)
+            self._note(found, survey)
+        return found
+
+    def _note(self, found: _Findings, survey: Survey) -> None:
+        found.histogram += survey.histogram
+        if len(found.stations) < MAX_TABLE_ROWS:
+            present = survey.station.name in self._engine.stations
+            text = model_text(self._engine, survey.station) if present else "retired, as silent"
+            found.stations.append((survey, text))
+        for name, quality in survey.channels.items():
+            if name in found.channels:
+                found.channels[name].join(quality)
+            elif len(found.channels) < MAX_TABLE_ROWS:
+                found.channels[name] = quality
+            else:
+                found.more_channels = True
+
+    def _timeline(self, names: list[str], alerts: list[AlertView]) -> Markup:
+        shared = figures.bands_of(alert for alert in alerts if alert.station is None)
+        lanes: list[tuple[str, list[Band]]] = [("(fleet)", shared)] if shared else []
+        lanes += [(n, figures.bands_of(a for a in alerts if a.station == n)) for n in names]
+        return timeline(lanes, time_axis(self._first, self._last, self._zone))
+
+    def _close_ups(self, alerts: list[AlertView]) -> list[tuple[AlertView, Markup]]:
+        """The alerts that lasted longest, each beside the channel that it blames."""
+
+        def length(alert: AlertView) -> float:
+            end = self._last if alert.status == "firing" else alert.time.timestamp()
+            return end - alert.started.timestamp()
+
+        stations, close_ups = self._engine.stations, []
+        blaming = [alert for alert in alerts if alert.causes and alert.station in stations]
+        for alert in sorted(blaming, key=length, reverse=True)[:MAX_CLOSE_UPS]:
+            station = stations[alert.station or ""]
+            state, model = station.state, self._engine.schedule.model_of(station)
+            step, started = state.step or 1, alert.started.timestamp()
+            if model and model.last > started:  # by the end, the season may have changed
+                request = self._request(station, started)
+                earlier = try_fit(request, archive.for_fit(self._db, self._engine, request))
+                model = earlier if isinstance(earlier, Model) else None
+            end, span = figures.around(alert, step, len(state.tracks), state.newest)
+            lead = (model.windows.reach if model else 0) * step
+            series = self._between(station.name, end - span - lead, end + 1e-3)
+            history = figures.history_of(station, model, series, end - span, end)
+            if (name := alert.causes[0].channel) in history.channels:
+                drawn = figures.channel_chart(history, name, figures.bands_of([alert]), self._zone)
+                close_ups.append((alert, drawn))
+        return close_ups
+
+
+def _histogram(counts: Array) -> Markup:
+    if not counts.any():
+        return Markup()
+    used, middle = np.flatnonzero(counts), len(counts) // 2
+    first, end = min(used[0], middle - 2), max(used[-1] + 1, middle + 2)
+    traces = [
+        Trace(EDGES[first : middle + 1], counts[first:middle], "observed", "under", "bars"),
+        Trace(EDGES[middle : end + 1], counts[middle:end], "flagged", "over", "bars"),
+        Trace([1, 1], [0, 1.04 * counts.max()], "bar", "threshold"),
+    ]
+    x = number_axis(EDGES[[first, end]], log=True)
+    note = "Scored steps, by their score over the threshold that applied to them."
+    return chart("Scores", traces, x, number_axis([0], counts), note=note)
+
+
+def _rates(surveys: list[Survey], summary: Summary) -> list[dict[str, float]]:
+    """Per percentile that all these stations were tried at."""
+    spans = [summary.spans.get(survey.station.name, [0, 0]) for survey in surveys]
+    months = sum(last - first for first, last in spans) / (30 * 86400)
+    if not months:
+        return []
+    configured = {survey.station.settings.model.percentile for survey in surveys}
+    return [
+        {
+            "percentile": percentile,
+            "configured": configured == {percentile},
+            "over": sum(s.crossings[percentile] for s in surveys) / sum(s.scored for s in surveys),
+            "alerts": (alerts := sum(survey.alerts[percentile] for survey in surveys)),
+            "monthly": alerts / months,
+        }
+        for percentile in sorted(set.intersection(*({*survey.alerts} for survey in surveys)))
+    ]

@@ -1,0 +1,103 @@
+import socket
+from contextlib import ExitStack
+from types import SimpleNamespace
+
+import httpx
+import pytest
+from playwright.sync_api import sync_playwright
+
+from monitor.config.root import Config
+from monitor.daemon import service
+from monitor.daemon.backend import Backend
+from monitor.store.database import open_for_writing
+from monitor.web.server import serving
+from simulators.embedded_broker import embedded_broker
+from tests.support.brokers import publish
+from tests.support.daemon import Daemon
+from tests.support.programs import require
+from tests.web.plant import HOSTILE, SETTINGS, START, readings
+
+
+@pytest.fixture(scope="session")
+def plant(tmp_path_factory):
+    """A real daemon. A test that changes a station has that station to itself."""
+    folder = tmp_path_factory.mktemp("plant")
+    (folder / "stations.csv").write_text(
+        "station,name,address,runbook,map\n"
+        "boiler,Town Hall,1 Example Street,https://wiki.example.org/boiler,javascript:alert(1)\n"
+    )
+    faulty = ["boiler", "verdicts", "clicked", "commanded", *HOSTILE]
+    messages = [
+        ("plant", [row | {"station": name} for row in readings(seed, name in faulty)])
+        for seed, name in enumerate([*faulty, "fine", "old", "summer"])
+    ]
+    messages += [("plant", [row | {"station": "new"} for row in readings(0, False, 51)])]
+    messages += [("plant", {"station": "tank", "time": START, "level": 12}), ("plant", "<b>{")]
+    settings = SETTINGS | {
+        "mqtt": {"version": "3.1.1"},
+        "inputs": [{"topic": "plant"}],
+        "groups": {"seasonal": {"stations": ["summer"]}},
+        "station_table": str(folder / "stations.csv"),
+    }
+    with (
+        embedded_broker() as port,
+        Daemon(folder, f"mqtt://127.0.0.1:{port}", **settings) as daemon,
+        httpx.Client(base_url=daemon.url + "/api/v1/", trust_env=False, timeout=30) as api,
+    ):
+        publish(port, messages)
+        daemon.wait_for_messages(len(messages))
+        daemon.api = api
+        daemon.alert_of = lambda name: api.get("alerts", params={"station": name}).json()[0]
+        yield daemon
+
+
+@pytest.fixture
+def stalled(tmp_path):
+    """Serves, always on loopback, a daemon whose engine thread does not run."""
+    with ExitStack() as stack:
+
+        def start(samples=(), **settings):
+            config = Config.model_validate({"state_dir": tmp_path, **settings})
+            db = stack.enter_context(open_for_writing(tmp_path))
+            daemon = service.Daemon(None, config, db, SimpleNamespace(stop=False))
+            daemon.keeper.turn(list(samples), START, 0)
+            daemon.keeper.commit(lambda _: [])
+            listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+            url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+            stack.enter_context(serving(Backend(daemon), listener))
+            client = stack.enter_context(httpx.Client(base_url=url, trust_env=False, timeout=30))
+            client.daemon, client.url = daemon, url
+            return client
+
+        yield start
+
+
+@pytest.fixture(scope="package")
+def chromium():
+    path = require("chromium")
+    with sync_playwright() as playwright:
+        # Names under .test stand for other sites, and lead to loopback. No other name resolves.
+        rules = "--host-resolver-rules=MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        flags = ["--disable-gpu", "--disable-quic", "--no-proxy-server", rules]
+        yield playwright.chromium.launch(executable_path=path, args=flags)
+
+
+@pytest.fixture
+def tab(chromium):
+    """`requested` lists every address that it asked for, and `errors` the console's."""
+    with chromium.new_context(viewport={"width": 390, "height": 800}) as context:
+        page = context.new_page()
+        page.requested, page.errors = [], []
+        page.on("request", lambda request: page.requested.append(request.url))
+        page.on("console", lambda line: line.type == "error" and page.errors.append(line.text))
+
+        def fits():
+            """Whether it needs no sideways scrolling, on a desktop and on a small phone."""
+            for width in (1280, 360):
+                page.set_viewport_size({"width": width, "height": 800})
+                if page.evaluate("document.documentElement.scrollWidth") > width:
+                    return False
+            return True
+
+        page.fits = fits
+        yield page

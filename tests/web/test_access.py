@@ -1,0 +1,117 @@
+"""Tokens, host names and origins; and what still answers while the engine does not."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from typer.testing import CliRunner
+
+from monitor.cli.main import app
+from monitor.config.root import Http
+from monitor.daemon import service
+from monitor.records import Sample, UserError
+from monitor.web import access
+from tests.support.programs import wait_until
+from tests.web.plant import SETTINGS, START
+
+TOKEN = "correct-horse-büttery"
+BEARER = {b"authorization": f"Bearer {TOKEN}".encode()}
+PRIVATE = ["/", "/alerts", "/api/v1/stations", "/api/v1/alerts", "/api/v1/openapi.json"]
+FULL_TANK = [Sample("tank", START, ("level",), (12.0,))]
+
+
+def test_off_loopback_without_a_token_only_metrics_and_checks_answer(stalled):
+    client = stalled(http={"listen": "0.0.0.0:9464"})
+    for path in PRIVATE:
+        response = client.get(path)
+        assert response.status_code == 403 and "http.token" in response.text
+    assert client.post("/login", data={"token": ""}).status_code == 401
+    assert client.get("/healthz").status_code == 200
+    assert client.get("/metrics", headers={"host": "stationwatch:9464"}).status_code == 200
+    in_a_browser = {"host": "rebound.test", "user-agent": "Mozilla/5.0"}
+    assert client.get("/metrics", headers=in_a_browser).status_code == 403
+
+
+@pytest.mark.parametrize("listen", ["127.0.0.1:9464", "0.0.0.0:9464"])
+def test_a_token_applies_on_any_address(stalled, listen):
+    client = stalled(FULL_TANK, http={"listen": listen, "token": TOKEN}, **SETTINGS)
+    for path in PRIVATE:
+        refused = client.get(path, headers={"authorization": "Bearer wrong"})
+        allowed = client.get(path, headers=BEARER)
+        assert (refused.status_code, allowed.status_code) == (401, 200)
+        assert "tank" not in refused.text and TOKEN not in refused.text + allowed.text
+    assert client.post("/api/v1/actions", json={}).status_code == 401
+    assert client.get("/metrics").status_code == 200
+
+
+def test_a_login_ends_with_time_or_a_new_token(stalled, monkeypatch):
+    client = stalled(http={"token": TOKEN})
+    response = client.post("/login", data={"token": TOKEN, "back": "//elsewhere.test/"})
+    cookie = response.headers["set-cookie"]
+    assert "HttpOnly" in cookie and "SameSite=lax" in cookie and "horse" not in cookie
+    assert response.next_request.url.host == "127.0.0.1"
+    assert client.get("/").status_code == 200
+
+    config = client.daemon.config
+    client.daemon.config = config.model_copy(update={"http": Http(token="another")})
+    assert client.get("/").status_code == client.get("/", headers=BEARER).status_code == 401
+
+    monkeypatch.setattr(access, "LOGIN_SECONDS", -1)
+    login = access.new_login(client.daemon.config.http)
+    for value in (login, f"{int(time.time()) + 99}.{login.partition('.')[2]}", "x.y"):
+        assert client.get("/", headers={"cookie": f"stationwatch_9464={value}"}).status_code == 401
+
+
+def test_commands_send_the_token(stalled):
+    client = stalled(FULL_TANK, http={"token": TOKEN}, **SETTINGS)
+
+    def run(token):
+        arguments, env = ["alerts", "--url", client.url], {"STATIONWATCH_TOKEN": token}
+        return CliRunner().invoke(app, arguments, env=env, catch_exceptions=False).stdout
+
+    assert "above its maximum" in run(TOKEN)
+    with pytest.raises(UserError, match="wants its token"):
+        run("wrong")
+
+
+def test_without_a_token_the_host_must_be_ours(stalled):
+    client = stalled(http={"external_url": "https://watch.example.org/plant"})
+    for host in ("localhost:1", "[::1]:9464", "127.0.0.1", "Watch.example.org"):
+        assert client.get("/", headers={"host": host}).status_code == 200
+    for host in ("rebound.test", "localhost.rebound.test:9464", "127.0.0.1.rebound.test", "["):
+        for path in ("/", "/api/v1/stations", "/metrics"):
+            assert client.get(path, headers={"host": host}).status_code == 403
+
+
+def test_only_our_own_origin_may_act(stalled):
+    client = stalled(http={"external_url": "http://watch.example.org/plant"})
+
+    def status(**headers):
+        headers = {name.replace("_", "-"): value for name, value in headers.items()}
+        return client.post("/api/v1/actions", json={}, headers=headers).status_code
+
+    assert status() == status(origin=client.url) == status(origin="http://watch.example.org") == 422
+    assert status(origin="null") == status(origin="http://127.0.0.1:1") == 403
+    assert status(sec_fetch_site="same-site", origin=client.url) == 403
+
+
+def test_checks_answer_while_requests_wait_for_the_engine(stalled):
+    client = stalled(FULL_TANK, **SETTINGS)
+    daemon, threads = client.daemon, 40  # all that the server has for requests
+    with ThreadPoolExecutor(threads) as pool:
+        waiting = [pool.submit(client.get, "/api/v1/history?station=tank") for _ in range(threads)]
+        wait_until(lambda: daemon._calls.qsize() == threads)
+        assert (client.get("/healthz").text, client.get("/readyz").text) == ("ok\n", "connecting\n")
+        assert not any(request.done() for request in waiting)
+        daemon._answer_calls()
+    assert {request.result().status_code for request in waiting} == {200}
+
+
+def test_an_alert_can_be_read_while_the_engine_is_blocked(stalled, monkeypatch):
+    monkeypatch.setattr(service, "_CALL_SECONDS", 0.01)
+    client = stalled(FULL_TANK, **SETTINGS)
+    alert = client.get("/api/v1/alerts").json()[0]["id"]
+    text = client.get(f"/alerts/{alert}").text
+    assert "above its maximum of 10" in text and "too busy" in text
+    response = client.post("/api/v1/actions", json={"type": "acknowledge", "alert": alert})
+    assert response.status_code == 503

@@ -1,0 +1,66 @@
+import os
+import signal
+import socket
+from contextlib import ExitStack, suppress
+
+import httpx
+import orjson
+import psutil
+
+from monitor.records import format_time
+from simulators.demo import Story
+from tests.support.daemon import stationwatch
+from tests.support.demo import running_demo
+from tests.support.programs import free_port, wait_until
+
+
+def test_an_announced_fault_fires_and_ctrl_c_leaves_nothing(tmp_path):
+    with ExitStack() as stack:
+        with suppress(OSError):  # it is taken either way
+            stack.enter_context(socket.create_server(("127.0.0.1", 9464)))
+        demo = stack.enter_context(running_demo(tmp_path, "--speed", 3000))
+        assert not demo.url.endswith(":9464")
+        station = demo.wait_for(r"injected +(S\d+): pump failure")[1]
+        assert demo.wait_for(r"FIRING +(S\d+):.*\n +(\S+)")[1] == station
+        metrics = httpx.get(f"{demo.url}/metrics", trust_env=False).text
+        assert f'stationwatch_alert_firing{{kind="anomaly",station="{station}"}} 1.0' in metrics
+        assert "Toad Hall" in metrics
+
+        children = psutil.Process(demo.process.pid).children(recursive=True)
+        os.killpg(demo.process.pid, signal.SIGINT)
+        assert demo.process.wait(30) == 0
+        wait_until(lambda: not any(map(alive, children)), what="the workers to end")
+        assert not list((tmp_path / "tmp").iterdir())
+        assert "Traceback" not in demo.output()
+
+
+def alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def test_sigterm_during_the_start_is_a_clean_exit(tmp_path):
+    port = free_port()
+    with running_demo(tmp_path, "--port", port) as demo:
+        assert demo.url == f"http://127.0.0.1:{port}"
+        demo.process.terminate()
+        assert demo.process.wait(30) == 0, demo.output()
+        assert not list((tmp_path / "tmp").iterdir())
+
+
+def test_a_chosen_port_that_is_taken_is_an_error():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = stationwatch("demo", "--port", taken.getsockname()[1], check=False)
+    assert done.returncode == 1
+    assert "Choose another --port" in done.stderr
+
+
+def test_the_story_is_the_same_in_any_season():
+    def opening(now):
+        _, payload = next(Story(now).messages(1, lambda _: None))
+        return orjson.loads(payload)
+
+    winter, summer = opening(1_704_100_000), opening(1_720_000_000)
+    assert [m["values"] for m in winter] == [m["values"] for m in summer]
+    assert winter[-1]["time"] < format_time(1_704_100_000) < summer[0]["time"]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import typer
 
-from monitor.cli import daemon, decode, demo, recorded, setup, simulate
+from monitor.cli import daemon, decode, demo, operate, recorded, reshard, setup, simulate
 from monitor.records import UserError
 
 app = typer.Typer(
@@ -17,8 +17,9 @@ app = typer.Typer(
 )
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Start": [demo.demo, setup.init, setup.check, daemon.run],
+    "Start": [demo.demo, setup.init, setup.check, daemon.run, reshard.reshard],
     "Data": [recorded.replay, recorded.backfill, recorded.export, decode.decode, simulate.simulate],
+    "Operate the running daemon": operate.COMMANDS,
 }
 for panel, commands in _PANELS.items():
     for command in commands:

@@ -1,0 +1,5 @@
+apiVersion: v2
+name: stationwatch
+description: Watches sensor fleets over MQTT and pages when a station misbehaves
+version: 0.1.0
+appVersion: 0.1.0

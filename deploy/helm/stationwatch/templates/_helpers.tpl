@@ -1,0 +1,61 @@
+{{- define "stationwatch.count" -}}
+{{- if and .Values.split (gt (int .Values.shards) 1) }}{{ fail "set shards or split, not both" }}{{ end -}}
+{{- len .Values.split | default (int .Values.shards) -}}
+{{- end }}
+
+{{/* In the selector, which Kubernetes lets no one change: an upgrade cannot strand stations. */}}
+{{- define "stationwatch.layout" -}}
+{{- $parts := list (include "stationwatch.count" .) -}}
+{{- range .Values.split }}{{ $parts = append $parts (pick . "inputs" "shard") }}{{ end -}}
+{{- toJson $parts | sha256sum | trunc 8 | printf "layout-%s" -}}
+{{- end }}
+
+{{- define "stationwatch.labels" -}}
+app.kubernetes.io/name: stationwatch
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "stationwatch.claim" -}}
+accessModes: [ReadWriteOnce]
+resources: {requests: {storage: {{ .Values.storage.size | quote }}}}
+{{- with .Values.storage.className }}
+storageClassName: {{ quote . }}
+{{- end }}
+{{- end }}
+
+{{/* What the shards and the Job share. Each ends in a list that its user may add to. */}}
+{{- define "stationwatch.container" -}}
+image: "{{ required "set image.repository" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+workingDir: /etc/stationwatch
+envFrom:
+  - secretRef: {name: {{ required "set secret to a Secret with the key HTTP_TOKEN" .Values.secret | quote }}}
+resources: {{ toJson .Values.resources }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+volumeMounts:
+  - {name: config, mountPath: /etc/stationwatch, readOnly: true}
+  - {name: tmp, mountPath: /tmp}
+  {{- range .Values.volumeMounts }}
+  - {{ toJson . }}
+  {{- end }}
+{{- end }}
+
+{{- define "stationwatch.pod" -}}
+automountServiceAccountToken: false
+enableServiceLinks: false
+imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 10001
+  runAsGroup: 10001
+  fsGroup: 10001
+  seccompProfile: {type: RuntimeDefault}
+volumes:
+  - {name: config, configMap: {name: {{ .Release.Name }}-{{ include "stationwatch.layout" . }}}}
+  - {name: tmp, emptyDir: {}}
+  {{- range .Values.volumes }}
+  - {{ toJson . }}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,109 @@
+import json
+import subprocess
+
+import kubernetes_validate
+import pytest
+import yaml
+from typer.main import get_command
+
+from monitor.cli.main import app
+from monitor.config.load import parse_config
+from tests.support.programs import require
+from tests.support.servers import DEPLOY, run
+
+CHART = DEPLOY / "helm/stationwatch"
+REQUIRED = {"image": {"repository": "example.org/stationwatch"}, "secret": "tokens"}
+SPLIT = [
+    {"inputs": [{"topic": "north/{station}"}, {"topic": "weather/{station}"}]},
+    {"inputs": [{"topic": "south/{station}"}], "shard": {"context_only": ["airport"]}},
+]
+MOVE = {"step": "move", "from": ["state-old-0"], "args": ["--assign", "N*=city-0.yaml"]}
+
+
+@pytest.fixture
+def render(tmp_path, monkeypatch):
+    """Lints and validates too. Gives the objects by kind."""
+    monkeypatch.setenv("HTTP_TOKEN", "a token that only this test uses")
+
+    def render(**values):
+        (path := tmp_path / "values.yaml").write_text(json.dumps(REQUIRED | values))
+        run("helm", "lint", "--strict", CHART, "-f", path)
+        objects = list(
+            yaml.safe_load_all(run("helm", "template", "city", CHART, "-f", path).stdout)
+        )
+        for each in objects:
+            if each["kind"] != "ServiceMonitor":  # its schema comes with the Prometheus operator
+                kubernetes_validate.validate(each, "1.33", strict=True)
+        return {each["kind"]: each for each in objects}
+
+    return render
+
+
+def configs(objects):
+    return {name: parse_config(text) for name, text in objects["ConfigMap"]["data"].items()}
+
+
+def test_each_pod_gets_a_config_that_loads_and_every_station_one_watcher(render):
+    config = {
+        "mqtt": {"client_id": "{pod}"},
+        "retention": "30d",
+        "bounds": {"payload_bytes": 2_000_000},
+        "groups": {"all": {"stations": ["007"], "preset": "heating"}},
+    }
+    objects = render(shards=3, config=config, serviceMonitor={"enabled": True})
+    shards = configs(objects)
+    assert list(shards) == [
+        f"city-{n}.yaml" for n in range(objects["StatefulSet"]["spec"]["replicas"])
+    ]
+    assert [shard.mqtt.client_id for shard in shards.values()] == ["city-0", "city-1", "city-2"]
+    for station in ("007", "a", "b", "c", "d"):
+        assert sum(shard.watches(station) for shard in shards.values()) == 1
+    assert all(shard.http.token and shard.group_of("007") for shard in shards.values())
+    selector = objects["ServiceMonitor"]["spec"]["selector"]["matchLabels"]
+    assert selector.items() <= objects["Service"]["metadata"]["labels"].items()
+
+
+def test_split_shards_take_their_own_topics(render):
+    north, south = configs(render(split=SPLIT)).values()
+    assert [source.filter for source in north.inputs] == ["north/+", "weather/+"]
+    assert [source.filter for source in south.inputs] == ["south/+"]
+    assert north.watches("airport")
+    assert not south.watches("airport")
+
+
+def test_only_a_new_layout_changes_the_selector_that_kubernetes_holds_fixed(render):
+    def selector(**values):
+        return str(render(**values)["StatefulSet"]["spec"]["selector"])
+
+    two = selector(shards=2)
+    assert two == selector(shards=2, config={"retention": "30d"})
+    assert len({two, selector(shards=3), selector(split=SPLIT), selector(split=SPLIT[::-1])}) == 4
+
+
+@pytest.mark.parametrize("reshard", [{"step": "subscribe"}, MOVE])
+def test_the_job_fills_the_folders_that_the_shards_will_find(render, reshard):
+    objects = render(split=SPLIT, reshard=reshard)
+    assert "StatefulSet" not in objects
+    pod = objects["Job"]["spec"]["template"]["spec"]
+    container = pod["containers"][0]
+    name, *arguments = container["args"]
+    given = get_command(app).commands[name].make_context(name, arguments).params
+    assert given["subscribe"] == (reshard["step"] == "subscribe")
+    assert list(map(str, given["configs"])) == list(configs(objects))
+
+    claims = {
+        v["name"]: v.get("persistentVolumeClaim", {}).get("claimName") for v in pod["volumes"]
+    }
+    mounts = {
+        m["mountPath"]: (claims[m["name"]], m.get("subPath")) for m in container["volumeMounts"]
+    }
+    for n, shard in enumerate(configs(objects).values()):
+        assert str(shard.state_dir) == f"/state/city-{n}"  # a shard mounts its claim at /state
+        assert mounts[str(shard.state_dir)] == (f"state-city-{n}", f"city-{n}")
+    old = [mounts[str(folder)] for folder in given["folders"] or ()]
+    assert old == [("state-old-0", "old-0")] * (reshard == MOVE)
+
+
+def test_there_is_no_default_token():
+    command = [require("helm"), "template", CHART, "--set", "image.repository=example.org/x"]
+    assert "HTTP_TOKEN" in subprocess.run(command, capture_output=True, text=True).stderr

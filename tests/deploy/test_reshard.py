@@ -1,0 +1,214 @@
+"""What a move carries, and what it refuses. Shards run in this process, without a broker."""
+
+import sqlite3
+import time
+from contextlib import contextmanager
+
+import pytest
+
+from monitor.config.root import Config
+from monitor.daemon.keeper import Keeper
+from monitor.engine.fitting import try_fit
+from monitor.engine.state import Action
+from monitor.records import Sample, UserError
+from monitor.runtime import archive, reshard
+from monitor.runtime.placement import Placement
+from monitor.store import snapshot, tickets
+from monitor.store.database import FILE_NAME, SCHEMA, get_meta, open_for_writing
+from monitor.store.outbox import Outbox
+from tests.deploy import fleet
+
+
+def config(folder, **settings):
+    return Config.model_validate(fleet.SETTINGS | {"state_dir": folder} | settings)
+
+
+def hashed(folder, count):
+    return [config(folder / str(n), shard={"index": n, "count": count}) for n in range(count)]
+
+
+@contextmanager
+def running(settings, clean_stop=True):
+    with open_for_writing(settings.state_dir) as db:
+        keeper = Keeper(db, settings)
+        keeper.remember("filters", [source.filter for source in settings.inputs])
+        commit(keeper)
+        yield keeper
+        keeper.wants_checkpoint = clean_stop
+        commit(keeper)
+
+
+def commit(keeper):
+    return keeper.commit(lambda _: ["hook"])
+
+
+def feed(keeper, samples, listened=0.0, fitting=True):
+    keeper.turn(list(samples), time.time(), listened)
+    while fitting and (requests := keeper.engine.schedule.requests):
+        key, request = requests.popitem()
+        keeper.fitted(
+            key, try_fit(request, archive.for_fit(keeper.db, keeper.engine, request)).pack()
+        )
+        keeper.turn([], time.time(), 0.0)
+    return commit(keeper)
+
+
+def move(old, new, accept_gap=True, **hints):
+    shards = {f"new{n}": settings for n, settings in enumerate(new)}
+    return reshard.move([c.state_dir for c in old], Placement(shards, **hints), accept_gap)
+
+
+def reading(station, minute=0):
+    return Sample(station, fleet.day(0) + 60 * minute, ("flow",), (1.0,))
+
+
+@pytest.mark.parametrize("scope", ["station", "pooled"])
+def test_one_to_three_and_back_changes_no_alert(tmp_path, scope):
+    def shards(name, count):
+        model = fleet.SETTINGS["model"] | {"scope": scope}
+        return [
+            config(c.state_dir, shard=dict(c.shard), model=model)
+            for c in hashed(tmp_path / name, count)
+        ]
+
+    def run(layout, first, end, waiting=0.0):
+        """Its last `waiting` days get no new model, so steps wait across the move."""
+        alerts = []
+        for settings in layout:
+            with running(settings) as keeper:
+                alerts += feed(keeper, fleet.samples(first, end - waiting))
+                alerts += feed(keeper, fleet.samples(end - waiting, end), fitting=False)
+        return alerts
+
+    one, before, three, after = shards("one", 1), shards("a", 1), shards("b", 3), shards("c", 1)
+    expected = run(one, 0, 4.5)
+    alerts = run(before, 0, 2.2, waiting=0.3)
+    move(before, three)
+    alerts += run(three, 2.1, 3.2)  # the overlap is known for a repeat
+    move(three, after)
+    alerts += run(after, 3.1, 4.5)
+    assert len(expected) >= 6
+    assert sorted(alerts, key=repr) == sorted(expected, key=repr)
+    assert fleet.exported(after) == fleet.exported(one)
+
+
+def test_a_merge_keeps_apart_what_had_the_same_numbers(tmp_path):
+    old, states = [], {}
+    for n, (district, station) in enumerate([("north", "S01"), ("south", "S04")]):
+        limit = {"flow": {"max": 0}}
+        old.append(config(tmp_path / district, inputs=fleet.inputs(district), channels=limit))
+        with running(old[-1]) as keeper:
+            feed(keeper, [s for s in fleet.samples(0, 2.2) if s.station == station])
+            feed(keeper, [], listened=1000.0 * n)
+            limit_alert = keeper.engine.stations[station].state.alerts["limit:flow"]
+            keeper.act(Action("acknowledge", "a", time.time(), alert=limit_alert.id))
+            keeper.act(Action("pause", "a", time.time(), group=district))
+            births = {f"{district}/node": {"time": 5, "names": {"1": "flow"}, "datatypes": {}}}
+            keeper.remember(
+                "decoder", {"sparkplug": {f"{district}/node": {"bd_seq": 1, "births": births}}}
+            )
+            states[station] = keeper.engine.stations[station].state
+    assert states["S01"].origin == states["S04"].origin
+    queued = [a for c in old for _, a in Outbox(c.state_dir / FILE_NAME).waiting("hook", 99, ())]
+    files = [(c.state_dir / FILE_NAME).read_bytes() for c in old]
+
+    new = config(tmp_path / "new", inputs=fleet.inputs("+"), channels=limit)
+    assert move(old, [new]) == {"new0": 2}
+    assert files == [(c.state_dir / FILE_NAME).read_bytes() for c in old]
+    assert fleet.exported([new]) == fleet.exported(old)
+    outbox = Outbox(new.state_dir / FILE_NAME)
+    assert [alert for _, alert in outbox.waiting("hook", 99, ())] == queued
+    assert outbox.backlogs()["hook"][0] == len(queued)
+    with running(new) as keeper:
+        engine, db = keeper.engine, keeper.db
+        north, south = engine.stations["S01"], engine.stations["S04"]
+        assert [engine.fleet.clock - s.state.heard for s in (north, south)] == [0, 1000]
+        models = {engine.schedule.model_of(station).pack() for station in (north, south)}
+        assert len(models) == len(snapshot.load_models(db)) == 2
+        assert set(get_meta(db, "decoder")["sparkplug"]) == {"north/node", "south/node"}
+        limits = [station.state.alerts["limit:flow"] for station in (north, south)]
+        assert keeper.acknowledged == {alert.id for alert in limits}
+        assert len(outbox.told("hook", limits)) == 2
+
+        pause = next(e.action for e in tickets.find_actions(db) if e.action.group == "south")
+        keeper.undo(pause.id, "b")
+        assert [engine.groups[name].paused(time.time()) for name in ("north", "south")] == [
+            True,
+            False,
+        ]
+        assert keeper.act(Action("silence", "b", time.time(), station="S01")).id == 5
+
+
+def test_every_table_is_moved():
+    """A new table needs a line in `reshard` too."""
+    db = sqlite3.connect(":memory:")
+    db.executescript(SCHEMA)
+    assert {
+        name for (name,) in db.execute("SELECT name FROM sqlite_schema WHERE type = 'table'")
+    } == {
+        *("meta", "journal", "stations", "models", "blocks", "alerts", "actions"),
+        *("outbox", "outbox_open", "outbox_receivers", "sqlite_sequence"),
+    }
+
+
+@pytest.mark.parametrize(
+    ("station", "old_filter", "hints", "home"),
+    [
+        ("S01", "north/+", {}, "north"),
+        ("boiler", "#", {"assigned": [("b*", "plant")]}, "plant"),
+        ("S01", "+/+", {"heard": {"south": {"S01"}}}, "south"),
+        ("mill/node/pump", "spBv1.0/#", {}, "plant"),
+        ("S01", "+/+", {}, "could belong to north or south\\."),
+        ("dock/node", "spBv1.0/#", {}, "no new shard would watch dock/node"),
+    ],
+)
+def test_inputs_say_whose_a_station_is(station, old_filter, hints, home):
+    plant = [
+        {"topic": "spBv1.0/mill/+/node/+", "format": "sparkplug"},
+        {"topic": "cellar/1", "station": "boiler"},
+    ]
+    topics = {"north": fleet.inputs("north"), "south": fleet.inputs("south"), "plant": plant}
+    placement = Placement({name: config(name, inputs=own) for name, own in topics.items()}, **hints)
+    if home in topics:
+        assert placement.place({station: [old_filter]}) == {station: home}
+    else:
+        with pytest.raises(UserError, match=home):
+            placement.place({station: [old_filter]})
+
+
+def test_peers_are_not_split():
+    shards = {name: config(name, inputs=fleet.inputs(name)) for name in ("a", "b")}
+    with pytest.raises(UserError, match="the group north is scored together"):
+        Placement(shards).place({"S01": ["a/+"], "S02": ["b/+"]})
+
+
+def test_what_would_lose_something_is_refused(tmp_path, embedded_port):
+    old = hashed(tmp_path / "old", 2)
+    broker = {"url": f"mqtt://127.0.0.1:{embedded_port}", "version": "3.1.1"}
+    new = [config(tmp_path / "new", mqtt=broker)]
+
+    def refused(message, old=old, new=new, **options):
+        with pytest.raises(UserError, match=message):
+            move(old, new, **options)
+
+    def run_all():
+        for settings in old:
+            with running(settings) as keeper:
+                feed(keeper, [reading(f"P{n}") for n in range(8)])
+
+    run_all()
+    with running(old[0], clean_stop=False) as keeper:
+        feed(keeper, [reading(f"P{n}", 15) for n in range(8)])
+        refused("is in use")
+    refused("did not stop cleanly")
+    run_all()
+    refused("shard 1 of 2 is missing", old=old[:1])
+    refused("no new shard would watch", new=hashed(tmp_path / "few", 2)[:1])
+    refused("has no session at the broker", accept_gap=False)
+    reshard.subscribe(new[0])
+    refused("stopped before new0 subscribed", accept_gap=False)
+    with pytest.raises(UserError, match="stationwatch reshard"), running(new[0]):
+        pass
+    run_all()
+    assert move(old, new, accept_gap=False) == {"new0": 8}
+    refused("holds a shard already")

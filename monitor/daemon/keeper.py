@@ -11,7 +11,9 @@ broker's second copy is known for a duplicate. A failed commit changes nothing, 
 import logging
 import sqlite3
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -28,33 +30,43 @@ from monitor.store.database import set_meta, transaction
 
 log = logging.getLogger(__name__)
 
-# These bound the journal, and so the time that a restart takes.
-_CHECKPOINT_SAMPLES = 200_000
-_CHECKPOINT_SECONDS = 600.0
-_IDLE_TURNS = 240  # that hold nothing but time may wait for the next commit
+# These bound the journal, and so the time that a restart takes. A large fleet's checkpoint delays
+# its alerts, so from half way there it is taken as soon as no steps are closing.
+_CHECKPOINT_SAMPLES = 300_000
+_CHECKPOINT_SECONDS = 900.0
+_LULL_SECONDS = 1.0
+_IDLE_TURNS = 20  # that hold nothing but time may wait for the next commit
 
 
 class Keeper:
     def __init__(self, db: sqlite3.Connection, config: Config) -> None:
         checkpoint.check_shard(db, config)
         self.db = db
-        self.engine = checkpoint.restore(db, config, snapshot.load_models(db))
-        self.engine.ledger.counts.clear()  # the journal's steps were counted by the last process
-        self.engine.ledger.rejections.subtract(self.engine.ledger.rejections.copy())
         self.acknowledged = tickets.acknowledged(db)
-        self.wants_checkpoint = True
+        self._samples = 0
+        self._checkpointed = self._stepped = time.monotonic()
+        self._recover(config)
+
+    def _recover(self, config: Config) -> None:
+        """Goes back to the last commit."""
+        self.engine = checkpoint.restore(self.db, config, snapshot.load_models(self.db))
+        ledger = self.engine.ledger  # what the journal holds has been counted before
+        ledger.counts = Counter(internal_errors=ledger.counts["internal_errors"])
+        ledger.rejections.subtract(ledger.rejections.copy())
+        self.wants_checkpoint, self._reconciled = True, False
+        self._next_action = tickets.next_action_id(self.db)
         self._entries: list[snapshot.Entry] = []
         self._models: dict[str, bytes] = {}
         self._alerts: list[Alert] = []
         self._writes: list[Callable[[], None]] = []
-        self._samples = 0
-        self._checkpointed = time.monotonic()
-        self._reconciled = False
 
     def turn(self, samples: list[Sample], now: float, listened: float) -> None:
-        entry = snapshot.Entry(now, listened, samples)
+        entry, counts = snapshot.Entry(now, listened, samples), self.engine.ledger.counts
+        steps = counts["steps"]
         checkpoint.apply(self.engine, entry)
-        self.engine.drain()
+        checkpoint.drain(self.engine)
+        if counts["steps"] > steps:
+            self._stepped = time.monotonic()
         self._entries.append(entry)
         self._samples += len(samples)
 
@@ -71,10 +83,7 @@ class Keeper:
         """Returns the alerts that are news. Raises `sqlite3.OperationalError` on a full disk."""
         db, engine = self.db, self.engine
         self._alerts += engine.ledger.take_alerts()
-        self.wants_checkpoint |= (
-            self._samples >= _CHECKPOINT_SAMPLES
-            or time.monotonic() - self._checkpointed > _CHECKPOINT_SECONDS
-        )
+        self.wants_checkpoint |= self._journal_is_long()
         has_readings = any(entry.samples for entry in self._entries)
         urgent = has_readings or self._alerts or self._models or self._writes
         if not (urgent or self.wants_checkpoint or len(self._entries) >= _IDLE_TURNS):
@@ -84,7 +93,7 @@ class Keeper:
         with transaction(db):
             news = [alert for alert in self._alerts if tickets.record(db, alert)]
             if reconciling:
-                news += [alert for alert in self._forgotten() if tickets.record(db, alert)]
+                news += [alert for alert in self._unrecorded() if tickets.record(db, alert)]
             for alert in news:
                 outbox.enqueue(db, route(alert), alert)
             snapshot.save_models(db, self._models)
@@ -103,11 +112,20 @@ class Keeper:
         self.wants_checkpoint = False
         return news
 
-    def _forgotten(self) -> list[Alert]:
-        """Resolves for what fires on record only, as after a crash and new settings."""
-        known, now = {alert.id for alert in self.engine.firing()}, time.time()
+    def _journal_is_long(self) -> bool:
+        now = time.monotonic()
+        share = 0.5 if now - self._stepped > _LULL_SECONDS else 1
+        return (
+            self._samples >= share * _CHECKPOINT_SAMPLES
+            or now - self._checkpointed >= share * _CHECKPOINT_SECONDS
+        )
+
+    def _unrecorded(self) -> list[Alert]:
+        """What brings the record in line with the engine, as after a crash and new settings."""
+        firing, now = {alert.id: alert for alert in self.engine.firing()}, time.time()
         recorded = tickets.find_alerts(self.db, firing=True, renamed=False)
-        return [resolved(alert, now, "reconfigured") for alert in recorded if alert.id not in known]
+        ended = [resolved(old, now, "reconfigured") for old in recorded if old.id not in firing]
+        return [*ended, *firing.values()]
 
     def act(self, action: Action) -> Action:
         """An operator's action. A checkpoint stores its effect, so the journal holds none."""
@@ -117,12 +135,12 @@ class Keeper:
             if alert is None:
                 raise UserError(f"there is no alert {action.alert}")
             action = replace(action, station=alert.station, group=alert.group)
-        action = replace(action, id=tickets.next_action_id(self.db))
-        action = actions.apply(self.engine, action, alert)
+        with self._outside_the_journal():
+            action = actions.apply(self.engine, replace(action, id=self._next_action), alert)
+        self._next_action += 1
         self._writes.append(partial(tickets.add_action, self.db, action))
         if action.type == "rename" and action.station and action.new_name:
             self._writes.append(partial(snapshot.rename, self.db, action.station, action.new_name))
-        self._changed_outside_the_journal()
         log.info("%s by %s", action.type, action.by, extra={"station": action.station})
         return action
 
@@ -130,12 +148,21 @@ class Keeper:
         entry = next(iter(tickets.find_actions(self.db, id=id)), None)
         if entry is None or entry.undone:
             raise UserError(f"there is no action {id} to undo")
-        actions.undo(self.engine, entry.action)
+        with self._outside_the_journal():
+            actions.undo(self.engine, entry.action)
         self._writes.append(partial(tickets.mark_undone, self.db, id, time.time(), by))
-        self._changed_outside_the_journal()
 
-    def _changed_outside_the_journal(self) -> None:
-        self.engine.drain()
+    @contextmanager
+    def _outside_the_journal(self) -> Iterator[None]:
+        try:
+            yield
+        except UserError:  # raised before any change
+            raise
+        except Exception:  # half an action must not reach a checkpoint
+            self._recover(self.engine.config)
+            checkpoint.note_bug(self.engine)
+            raise
+        checkpoint.drain(self.engine)
         self.wants_checkpoint = True
 
     def reconfigure(self, config: Config) -> None:

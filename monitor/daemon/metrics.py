@@ -1,7 +1,10 @@
 """The daemon's Prometheus metrics, read afresh at each scrape so that nothing gone lingers."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache
 from math import isfinite
 from typing import get_args
 
@@ -13,6 +16,7 @@ from monitor.decode.decoder import REASONS
 from monitor.engine.engine import Engine
 from monitor.engine.station import Station
 from monitor.records import Kind
+from monitor.store.database import FILE_NAME
 
 _PREFIX = "stationwatch_"
 _STATION_KINDS = ("anomaly", "limit", "stuck", "silent")
@@ -26,12 +30,12 @@ class Metrics:
         ProcessCollector(registry=self._registry)
 
     def text(self) -> bytes:
-        return generate_latest(self._registry)
+        stations = "".join(_of_stations(self._daemon.keeper.engine))
+        return generate_latest(self._registry) + stations.encode()
 
     def collect(self) -> Iterator[Metric]:
         yield from _of_daemon(self._daemon)
         yield from _of_receivers(self._daemon)
-        yield from _of_stations(self._daemon.keeper.engine)
 
 
 def _family(
@@ -50,69 +54,45 @@ def _of_daemon(daemon: Daemon) -> Iterable[Metric]:
     counts, decoder = engine.ledger.counts, daemon.decoder
     rejected = {reason: decoder.rejections[reason] for reason in REASONS}
     fits = len(engine.schedule.requests) + len(daemon.workers)
-    firing = [alert.kind for alert in engine.firing()]
-    kinds = get_args(Kind)
-    return [
-        _family(*row)
-        for row in (
-            (
-                "messages_total",
-                "Messages stored and through the engine.",
-                daemon.counts["messages"],
-            ),
-            (
-                "messages_rejected_total",
-                "Messages or parts that gave no reading.",
-                rejected,
-                "reason",
-            ),
-            ("messages_dropped_total", "QoS 0 messages that met a full inbox.", broker.dropped),
-            (
-                "messages_waiting",
-                "Messages received and not yet through the engine.",
-                broker.waiting,
-            ),
-            ("wrong_clocks_total", "Times that gave way to the arrival.", decoder.wrong_clocks),
-            (
-                "readings_rejected_total",
-                "Readings that were not scored.",
-                engine.ledger.rejections,
-                "reason",
-            ),
-            ("readings_other_shard_total", "Readings left to other shards.", counts["other_shard"]),
-            ("stations", "Stations being watched.", len(engine.stations)),
-            ("steps_total", "Steps closed.", counts["steps"]),
-            ("steps_scored_total", "Steps scored.", counts["scored"]),
-            ("steps_waiting", "Closed steps that wait for a model.", engine.waiting),
-            ("refits_total", "Models fitted.", counts["fits"]),
-            (
-                "refit_failures_total",
-                "Fits that failed or were not promoted.",
-                counts["failed_fits"],
-            ),
-            ("refits_waiting", "Fits ordered and not yet done.", fits),
-            ("drifts_total", "Refits brought forward by drift.", counts["drifts"]),
-            ("worker_restarts_total", "Refit workers that died or hung.", daemon.workers.restarts),
-            ("alerts_total", "Alerts fired.", {k: daemon.fired[k] for k in kinds}, "kind"),
-            ("alerts_open", "Alerts firing now.", {k: firing.count(k) for k in kinds}, "kind"),
-            ("broker_connected", "1 while connected and subscribed.", broker.subscribed),
-            ("broker_reconnects_total", "Connections after the first.", broker.reconnects),
-            (
-                "broker_dropped_messages_total",
-                "The broker's own count of drops.",
-                broker.broker_dropped,
-            ),
-            ("healthy", "1 while the engine makes progress.", vitals.problem() is None),
-            ("backpressure", "1 while too many steps wait to take messages.", vitals.backpressure),
-            ("storage_failures_total", "Commits that failed.", daemon.counts["failed_commits"]),
-            ("storage_bytes", "Size of the files in state_dir.", _storage_bytes(daemon)),
-            ("config_reload_successful", "0 if the last reload was refused.", daemon.reloaded),
-        )
-    ]
+    firing = Counter(alert.kind for alert in engine.firing())
+    fired, open_ = ({kind: by[kind] for kind in get_args(Kind)} for by in (daemon.fired, firing))
+    unscored, failed, drops = engine.ledger.rejections, counts["failed_fits"], broker.broker_dropped
+    rows = (
+        ("messages_total", "Messages stored and through the engine.", daemon.counts["messages"]),
+        ("messages_rejected_total", "Messages or parts that gave no reading.", rejected, "reason"),
+        ("messages_dropped_total", "QoS 0 messages that met a full inbox.", broker.dropped),
+        ("messages_waiting", "Messages received and not yet through the engine.", broker.waiting),
+        ("wrong_clocks_total", "Times that gave way to the arrival.", decoder.wrong_clocks),
+        ("readings_rejected_total", "Readings that were not scored.", unscored, "reason"),
+        ("readings_other_shard_total", "Readings left to other shards.", counts["other_shard"]),
+        ("stations", "Stations being watched.", len(engine.stations)),
+        ("steps_total", "Steps closed.", counts["steps"]),
+        ("steps_scored_total", "Steps scored.", counts["scored"]),
+        ("steps_waiting", "Closed steps that wait for a model.", engine.waiting),
+        ("refits_total", "Models fitted.", counts["fits"]),
+        ("refit_failures_total", "Fits that failed or were not promoted.", failed),
+        ("refits_waiting", "Fits ordered and not yet done.", fits),
+        ("drifts_total", "Refits brought forward by drift.", counts["drifts"]),
+        ("worker_restarts_total", "Refit workers that died or hung.", daemon.workers.restarts),
+        ("alerts_total", "Alerts fired.", fired, "kind"),
+        ("alerts_open", "Alerts firing now.", open_, "kind"),
+        ("broker_connected", "1 while connected and subscribed.", broker.subscribed),
+        ("broker_reconnects_total", "Connections after the first.", broker.reconnects),
+        ("broker_dropped_messages_total", "The broker's own count of drops.", drops),
+        ("healthy", "1 while the engine makes progress.", vitals.problem() is None),
+        ("backpressure", "1 while too many steps wait to take messages.", vitals.backpressure),
+        ("internal_errors_total", "Inputs passed over after a bug.", counts["internal_errors"]),
+        ("storage_failures_total", "Commits that failed.", daemon.counts["failed_commits"]),
+        ("storage_bytes", "Size of the files in state_dir.", _storage_bytes(daemon)),
+        ("config_reload_successful", "0 if the last reload was refused.", daemon.reloaded),
+    )
+    return [_family(*row) for row in rows]
 
 
-def _storage_bytes(daemon: Daemon) -> int:
-    return sum(path.stat().st_size for path in daemon.config.state_dir.glob("stationwatch.db*"))
+def _storage_bytes(daemon: Daemon) -> int | None:
+    with suppress(OSError):
+        return sum(path.stat().st_size for path in daemon.config.state_dir.glob(f"{FILE_NAME}*"))
+    return None
 
 
 def _of_receivers(daemon: Daemon) -> Iterator[Metric]:
@@ -128,9 +108,13 @@ def _of_receivers(daemon: Daemon) -> Iterator[Metric]:
         yield _family(name, text, {row.name: getattr(row, field) for row in rows}, "receiver")
 
 
-def _of_stations(engine: Engine) -> Iterator[Metric]:
-    """The engine runs on meanwhile, so every collection is copied before it is walked."""
-    stations, schedule = list(engine.stations.values()), engine.schedule
+def _of_stations(engine: Engine) -> Iterator[str]:
+    """As text, since the library's objects for a city's samples would take seconds to make.
+
+    The engine runs on meanwhile, so every collection is copied before it is walked.
+    """
+    stations = {_label("station", s.name): s for s in list(engine.stations.values())}
+    schedule = engine.schedule
 
     def age(station: Station) -> float | None:
         since = schedule.learner_of(station).since
@@ -148,32 +132,49 @@ def _of_stations(engine: Engine) -> Iterator[Metric]:
         "model_age_seconds": ("Reading time since the model took effect.", age),
     }
     for name, (text, read) in gauges.items():
-        yield _family(name, text, {station.name: read(station) for station in stations}, "station")
+        yield _gauge(name, text, ((own, read(station)) for own, station in stations.items()))
 
-    firing = GaugeMetricFamily(_PREFIX + "alert_firing", "1 while such an alert fires.")
-    readings = GaugeMetricFamily(_PREFIX + "reading", "A channel's newest reading.")
-    info = GaugeMetricFamily(
-        _PREFIX + "station_info", "Its group and its row in the station table."
+    firing = (
+        (f'kind="{kind}",{own}', kind in kinds)
+        for own, station in stations.items()
+        for kinds in [{alert.kind for alert in list(station.state.alerts.values())}]
+        for kind in _STATION_KINDS
     )
-    paused = GaugeMetricFamily(_PREFIX + "group_paused", "1 out of season or while paused.")
-    for station in stations:
-        name = station.name
-        kinds = {alert.kind for alert in list(station.state.alerts.values())}
-        for kind in _STATION_KINDS:
-            firing.add_sample(firing.name, {"station": name, "kind": kind}, kind in kinds)
-        for channel, track in list(station.state.tracks.items()):
-            if isfinite(track.value):
-                readings.add_sample(
-                    readings.name, {"station": name, "channel": channel}, track.value
-                )
-        labels = {_label_name(key): value for key, value in station.info.items()}
-        group = station.group.name if station.group else labels.get("group", "")
-        info.add_sample(info.name, labels | {"station": name, "group": group}, 1)
-    for name, each in engine.groups.items():
-        paused.add_sample(paused.name, {"group": name}, each.paused(engine.fleet.now))
-    yield from (firing, readings, info, paused)
+    yield _gauge("alert_firing", "1 while such an alert fires.", firing)
+    readings = (
+        (f"{_label('channel', channel)},{own}", track.value)
+        for own, station in stations.items()
+        for channel, track in list(station.state.tracks.items())
+    )
+    yield _gauge("reading", "A channel's newest reading.", readings)
+    info = ((f"{_info_labels(station)},{own}", 1) for own, station in stations.items())
+    yield _gauge("station_info", "Its group and its row in the station table.", info)
+    paused = ((_label("group", n), g.paused(engine.fleet.now)) for n, g in engine.groups.items())
+    yield _gauge("group_paused", "1 out of season or while paused.", paused)
 
 
+def _gauge(name: str, text: str, samples: Iterable[tuple[str, float | None]]) -> str:
+    name = _PREFIX + name
+    lines = [
+        f"{name}{{{labels}}} {float(value)!r}\n"
+        for labels, value in samples
+        if value is not None and isfinite(value)
+    ]
+    return f"# HELP {name} {text}\n# TYPE {name} gauge\n" + "".join(lines)
+
+
+def _label(name: str, value: str) -> str:
+    escaped = value.replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"")
+    return f'{name}="{escaped}"'
+
+
+def _info_labels(station: Station) -> str:
+    labels = {_label_name(key): value for key, value in station.info.items()}
+    labels["group"] = station.group.name if station.group else labels.get("group", "")
+    return ",".join(_label(*pair) for pair in sorted(labels.items()))
+
+
+@lru_cache(maxsize=256)
 def _label_name(header: str) -> str:
     """Prometheus 2 takes ASCII names only, and keeps some for itself."""
     name = re.sub(r"[^a-z0-9]+", "_", header.lower()).strip("_")

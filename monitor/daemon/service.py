@@ -5,13 +5,15 @@ import importlib
 import logging
 import queue
 import sqlite3
+import sys
 import threading
 import time
 import uuid
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,10 +24,11 @@ from monitor.daemon.signals import Signals
 from monitor.daemon.vitals import Vitals
 from monitor.daemon.workers import Workers
 from monitor.decode.decoder import Decoder
+from monitor.engine.intake import REMEMBERED
 from monitor.mqtt import Subscriber
 from monitor.notify.dispatcher import Dispatcher
-from monitor.records import Alert, Message, UserError
-from monitor.runtime import archive
+from monitor.records import Alert, Message, Sample, UserError
+from monitor.runtime import archive, checkpoint
 from monitor.runtime.settings import check_serving, load_settings
 from monitor.store.database import FILE_NAME, get_meta, open_for_writing
 from monitor.store.outbox import Outbox
@@ -34,7 +37,10 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 MAX_WAITING_STEPS = 50_000  # for models; at this bound, nothing more is taken or acknowledged
-_BATCH = 2000
+_BATCH_MESSAGES = 2000
+_BATCH_SAMPLES = REMEMBERED // 4  # so that a batch which comes again after a crash is recognised
+# After a small batch, the next gathers for a moment. A broker's window may be just 20 messages.
+_SMALL_BATCH, _GATHER_SECONDS = 16, 0.02
 _TICK_SECONDS = 0.25
 _MAX_CALLS = 100
 _CALL_SECONDS = 10.0
@@ -54,6 +60,7 @@ class Daemon:
             _MAX_CALLS
         )
         self._ticked = 0.0
+        self._limit, self._taken = _SMALL_BATCH, 0  # messages in the next batch, and in the last
         self.decoder = self._new_decoder(get_meta(db, "decoder"))
         self.dispatcher = self._new_dispatcher()
         self.workers = Workers()
@@ -72,6 +79,8 @@ class Daemon:
     def call(self, function: Callable[[Keeper], T]) -> T:
         """Runs it on the engine's thread, and returns once what it changed is committed."""
         future: Future[T] = Future()
+        if self._signals.stop:
+            raise TimeoutError("the daemon is stopping")
         try:
             self._calls.put_nowait((function, future))
             return future.result(_CALL_SECONDS)
@@ -81,7 +90,8 @@ class Daemon:
 
     def run(self) -> None:
         with ExitStack() as stack:
-            stack.enter_context(closing(self.workers))
+            stack.callback(self._refuse_calls)
+            stack.enter_context(closing(self.workers)).start()
             stack.callback(lambda: self.dispatcher.stop())
             stack.callback(self.subscriber.stop)
             self.dispatcher.start()
@@ -100,17 +110,18 @@ class Daemon:
         keeper, vitals = self.keeper, self.vitals
         results = self._exchange_with_workers()
         vitals.backpressure = keeper.engine.waiting >= MAX_WAITING_STEPS
-        messages: list[Message] = []
+        limit, messages = self._limit, []
         if vitals.backpressure:
             time.sleep(0.01)
         else:
-            messages = self.subscriber.take(_BATCH, 0.01 if len(self.workers) else 0.05)
+            if self._taken < _SMALL_BATCH and not results:
+                time.sleep(max(self._ticked + _GATHER_SECONDS - time.monotonic(), 0))
+            messages = self.subscriber.take(limit, 0.01 if len(self.workers) else 0.05)
         if not (messages or results) and time.monotonic() - self._ticked < _TICK_SECONDS:
             return
-        self._ticked, broker = time.monotonic(), self.subscriber.status()
-
-        samples = [sample for message in messages for sample in self.decoder.decode(message)]
-        behind = vitals.backpressure or len(messages) >= _BATCH
+        self._ticked, self._taken = time.monotonic(), len(messages)
+        samples, broker = self._decode(messages), self.subscriber.status()
+        behind = vitals.backpressure or len(messages) >= limit
         keeper.turn(samples, time.time(), vitals.listened(broker.subscribed and not behind))
         vitals.watch(keeper, broker)
         if self.decoder.state_changed:
@@ -125,6 +136,18 @@ class Daemon:
         for topic, payload in self.decoder.take_publishes():
             self.subscriber.publish(topic, payload)
 
+    def _decode(self, messages: list[Message]) -> list[Sample]:
+        samples: list[Sample] = []
+        for message in messages:
+            try:
+                samples += self.decoder.decode(message)
+            except Exception:  # left unacknowledged, it would come back for ever
+                checkpoint.note_bug(self.keeper.engine)
+        if messages:
+            fitting = _BATCH_SAMPLES * len(messages) // max(len(samples), len(messages))
+            self._limit = min(max(fitting, 1), 2 * self._limit, _BATCH_MESSAGES)
+        return samples
+
     def _exchange_with_workers(self) -> bool:
         keeper, results = self.keeper, self.workers.collect()
         for key, result in results.items():
@@ -132,7 +155,8 @@ class Daemon:
         requests = keeper.engine.schedule.requests
         while requests and self.workers.has_room:
             request = requests.pop(next(iter(requests)))
-            self.workers.submit(request, archive.for_fit(keeper.db, keeper.engine, request))
+            if request.key not in self.workers:  # a reload asks again for those under way
+                self.workers.submit(request, archive.for_fit(keeper.db, keeper.engine, request))
         return bool(results)
 
     def _commit(self) -> bool:
@@ -169,13 +193,17 @@ class Daemon:
             if not future.set_running_or_notify_cancel():
                 continue
             try:
-                result = function(self.keeper)
-            except Exception as error:
-                future.set_exception(error)
-                continue
-            if not self.keeper.wants_checkpoint or self._commit():
-                future.set_result(result)
-            else:
+                answer = partial(future.set_result, function(self.keeper))
+            except Exception as error:  # its earlier actions, if any, still stand
+                answer = partial(future.set_exception, error)
+            if self.keeper.wants_checkpoint and not self._commit():
+                answer = partial(future.set_exception, TimeoutError("the daemon is stopping"))
+            answer()
+
+    def _refuse_calls(self) -> None:
+        self._signals.stop = True
+        while not self._calls.empty():
+            if (future := self._calls.get()[1]).set_running_or_notify_cancel():
                 future.set_exception(TimeoutError("the daemon is stopping"))
 
     def _reload(self) -> None:
@@ -197,15 +225,18 @@ class Daemon:
         self.keeper.wants_checkpoint = True
         if not self._commit():
             return
-        self.config, old = config, self.decoder
+        old, self.config, decoder = self.config, config, self.decoder
         logs.set_up(config.log)
-        self.keeper.reconfigure(config)
-        self.decoder = self._new_decoder(old.state())
-        self.decoder.rejections.update(old.rejections)
+        with _long_lived():
+            self.keeper.reconfigure(config)
+        self.decoder = self._new_decoder(decoder.state())
+        self.decoder.rejections.update(decoder.rejections)
+        self.decoder.wrong_clocks = decoder.wrong_clocks
         self.subscriber.set_filters(self._filters)
-        self.dispatcher.stop()
-        self.dispatcher = self._new_dispatcher()
-        self.dispatcher.start()
+        if (old.notify, old.heartbeat, old.http) != (config.notify, config.heartbeat, config.http):
+            self.dispatcher.stop()
+            self.dispatcher = self._new_dispatcher()
+            self.dispatcher.start()
         self.reloaded = True
         self._commit()
         log.info("the config was reloaded")
@@ -248,6 +279,19 @@ class Daemon:
         ]
 
 
+@contextmanager
+def _long_lived() -> Iterator[None]:
+    """Keeps a large fleet's state from being walked again at every garbage collection."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.unfreeze()  # the engine that this one replaces
+        gc.collect()
+        gc.freeze()
+        gc.enable()
+
+
 def serve(path: Path | None, signals: Signals) -> None:
     from monitor.daemon.backend import Backend
     from monitor.web.server import bind, serving
@@ -256,10 +300,14 @@ def serve(path: Path | None, signals: Signals) -> None:
     check_serving(config)
     logs.set_up(config.log)
     with open_for_writing(config.state_dir) as db, bind(config.http) as socket:
-        daemon = Daemon(path, config, db, signals)
-        gc.freeze()  # a large fleet's state is not walked again at every collection
-        # River takes seconds to import, which must not happen in the middle of scoring.
-        threading.Thread(target=importlib.import_module, args=["river.drift"], daemon=True).start()
+        with _long_lived():
+            daemon = Daemon(path, config, db, signals)
+        # Each of paho's system calls hands the interpreter to any busy thread for this long.
+        sys.setswitchinterval(0.001)
+        # River takes seconds to import: neither while catching up, nor in the middle of scoring.
+        preload = threading.Timer(30, importlib.import_module, ["river.drift"])
+        preload.daemon = True
+        preload.start()
         with serving(Backend(daemon), socket):
             fields = {"http": config.http.listen, "stations": len(daemon.keeper.engine.stations)}
             log.info("started", extra=fields | {"broker": config.mqtt.address})

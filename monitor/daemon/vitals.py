@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 _STALLED_SECONDS = 30.0
 _BROKER_GRACE_SECONDS = 15.0  # a broker's restart wakes no one
 _OUTAGE_SECONDS = 60.0
+_BUG_SECONDS = 600.0  # without an internal error, until the alert about them resolves
 _LONGEST_TURN = 2.0  # time beyond this between two turns was not spent listening
 
 
@@ -24,6 +25,7 @@ class Vitals:
         self.throttle = Throttle()
         self._turned = self._subscribed = self._summarised = time.monotonic()
         self._logged: Counter[str] = Counter()
+        self._bugs, self._bug_seen = 0, time.monotonic()
 
     def problem(self) -> str | None:
         """Why the engine makes no progress, if it does not."""
@@ -58,11 +60,17 @@ class Vitals:
         if broker.subscribed:
             self._subscribed = time.monotonic()
             engine.ledger.resolve(alerts, "broker", now)
-            if "outage" in alerts and not broker.waiting and now - alerts["outage"].time > 5:
+            if "outage" in alerts and not broker.waiting and abs(now - alerts["outage"].time) > 5:
                 engine.ledger.resolve(alerts, "outage", now)
         elif time.monotonic() - self._subscribed > grace:
             text = f"no readings can arrive: {broker.problem or 'the broker does not answer'}"
             engine.ledger.fire_monitor("broker", now, text, settings.severity_of("monitor"))
+        if (bugs := engine.ledger.counts["internal_errors"]) != self._bugs:
+            self._bugs, self._bug_seen = bugs, time.monotonic()
+            text = "internal errors have left readings unjudged; the log has the details"
+            engine.ledger.fire_monitor("bug", now, text, settings.severity_of("monitor"))
+        elif time.monotonic() - self._bug_seen > _BUG_SECONDS:
+            engine.ledger.resolve(alerts, "bug", now)
         keeper.wants_checkpoint |= before != set(alerts)
         if time.monotonic() - self._summarised > 60:
             self._summarised = time.monotonic()

@@ -1,14 +1,18 @@
-"""Fits models in other processes, so that a fit never holds up ingestion."""
+"""Fits models in other processes, so that a fit never holds up ingestion.
+
+Each process has a thread that starts it at the first fit, feeds it, and replaces it if it dies.
+"""
 
 import logging
 import multiprocessing
 import os
+import queue
 import signal
 import threading
-import time
-from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from multiprocessing import resource_tracker
+from multiprocessing.connection import Connection
 
 from monitor.config.detection import Detection
 from monitor.engine.fitting import FitRequest, try_fit
@@ -21,100 +25,123 @@ _QUEUED_PER_WORKER = 4
 _ATTEMPTS = 3
 _HUNG_SECONDS = 300.0
 
-
-@dataclass
-class _Job:
-    request: FitRequest
-    histories: list[Series]
-    previous: bytes | None
-    future: Future[bytes | str] | None = None
-    deaths: int = 0
+_Job = tuple[FitRequest, list[Series], bytes | None]  # the last is the previous model, packed
 
 
 class Workers:
     def __init__(self) -> None:
         self.count = min(max(_cores() - 1, 1), 8)  # one core is the engine's
         self.restarts = 0
-        self._jobs: dict[str, _Job] = {}
-        self._start()
+        self._keys: set[str] = set()  # submitted and not yet collected
+        self._jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
+        self._results: queue.SimpleQueue[tuple[str, bytes | str]] = queue.SimpleQueue()
+        self._running: set[_Worker] = set()
+        self._closing = False
+        self._threads = [
+            threading.Thread(target=self._feed, name="worker", daemon=True)
+            for _ in range(self.count)
+        ]
 
     def __len__(self) -> int:
-        return len(self._jobs)
+        return len(self._keys)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._keys
 
     @property
     def has_room(self) -> bool:
-        return len(self._jobs) < _QUEUED_PER_WORKER * self.count
+        return len(self._keys) < _QUEUED_PER_WORKER * self.count
+
+    def start(self) -> None:
+        for thread in self._threads:
+            thread.start()
 
     def submit(self, request: FitRequest, histories: list[Series]) -> None:
-        if request.key in self._jobs:
-            return
         # The top level's settings are the whole config, secrets and all.
         settings = {name: getattr(request.settings, name) for name in Detection.model_fields}
         lean = replace(request, settings=Detection.model_construct(**settings), previous=None)
-        job = _Job(lean, histories, request.previous.pack() if request.previous else None)
-        if not self._jobs:
-            self._progress = time.monotonic()
-        self._jobs[request.key] = job
-        self._send(job)
+        self._keys.add(request.key)
+        self._jobs.put((lean, histories, request.previous.pack() if request.previous else None))
 
     def collect(self) -> dict[str, bytes | str]:
-        """Packed models, or why there is none. Replaces workers that have died or hang."""
-        results: dict[str, bytes | str] = {}
-        for key, job in list(self._jobs.items()):
-            if job.future and job.future.done():
-                error = job.future.exception()
-                if not isinstance(error, BrokenExecutor):
-                    results[key] = f"the fit raised {error!r}" if error else job.future.result()
-                    del self._jobs[key]
-                    self._progress = time.monotonic()
-        self._processes.update(multiprocessing.active_children())
-        hung = self._jobs and time.monotonic() - self._progress > _HUNG_SECONDS
-        if hung or not all(process.is_alive() for process in self._processes):
-            results |= self._restart("hangs" if hung else "died")
+        """Packed models, or why there is none."""
+        results = dict(self._results.get() for _ in range(self._results.qsize()))
+        self._keys.difference_update(results)
         return results
 
     def close(self) -> None:
-        for process in self._processes.union(multiprocessing.active_children()):
-            process.kill()
-        self._pool.shutdown(cancel_futures=True)
+        self._closing = True
+        for thread in self._threads:
+            while thread.is_alive():
+                for worker in list(self._running):
+                    worker.process.kill()
+                thread.join(0.05)
 
-    def _start(self) -> None:
+    def _feed(self) -> None:
+        worker, job, deaths = None, None, 0
+        while not self._closing:
+            if job is None:
+                with suppress(queue.Empty):
+                    job, deaths = self._jobs.get(timeout=0.1), 0
+            try:
+                if worker and not worker.process.is_alive():
+                    raise EOFError
+                if job:
+                    self._running.add(worker := worker or _Worker())
+                    self._results.put((job[0].key, worker.fit(job)))
+                    job = None
+            except (EOFError, OSError):
+                if worker:
+                    self._running.discard(worker)
+                    worker.close()
+                if not self._closing:
+                    log.error("a refit worker died or hung; starting a new one")
+                worker, deaths, self.restarts = None, deaths + 1, self.restarts + 1
+                if job and deaths >= _ATTEMPTS:
+                    self._results.put((job[0].key, f"its worker died or hung {deaths} times"))
+                    job = None
+        if worker:
+            worker.close()
+
+
+class _Worker:
+    def __init__(self) -> None:
         context = multiprocessing.get_context("spawn")
-        self._pool = ProcessPoolExecutor(self.count, context, initializer=_become_worker)
-        self._pool.submit(int)  # so that one is ready by the time of the first fit
-        self._processes = set(multiprocessing.active_children())
-        self._progress = time.monotonic()
+        self._pipe, theirs = context.Pipe()
+        self.process = context.Process(target=_work, args=[theirs], daemon=True)
+        # Terminals and service managers signal the whole group. The process inherits this thread's
+        # mask, so it is deaf from its first instant. The tracker's start would clear the mask.
+        resource_tracker.ensure_running()
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+        with theirs:
+            self.process.start()
 
-    def _restart(self, what: str) -> dict[str, str]:
-        log.error("a refit worker %s; starting a new one", what)
-        self.restarts += 1
-        self.close()
-        self._start()
-        failed = {}
-        for place, (key, job) in enumerate(list(self._jobs.items())):
-            job.deaths += place < self.count  # the others had not begun
-            if job.deaths >= _ATTEMPTS:
-                failed[key] = f"its worker {what} {_ATTEMPTS} times"
-                del self._jobs[key]
-            else:
-                self._send(job)
-        return failed
+    def fit(self, job: _Job) -> bytes | str:
+        watchdog = threading.Timer(_HUNG_SECONDS, self.process.kill)
+        watchdog.start()
+        try:
+            self._pipe.send(job)
+            result: bytes | str = self._pipe.recv()
+            return result
+        finally:
+            watchdog.cancel()
 
-    def _send(self, job: _Job) -> None:
-        job.future = None
-        with suppress(BrokenExecutor):  # `collect` sees the death, and sends it again
-            job.future = self._pool.submit(_fit, job.request, job.histories, job.previous)
+    def close(self) -> None:
+        self.process.kill()
+        self.process.join()
+        self._pipe.close()
 
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _become_worker() -> None:
-    for number in (signal.SIGINT, signal.SIGHUP):  # a terminal sends these to the whole group
-        signal.signal(number, signal.SIG_IGN)
+def _work(pipe: Connection) -> None:
     os.nice(5)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    with suppress(EOFError, OSError):  # the daemon is gone
+        while True:
+            pipe.send(_fit(*pipe.recv()))
 
 
 def _exit_with_parent() -> None:
@@ -124,7 +151,9 @@ def _exit_with_parent() -> None:
 
 
 def _fit(request: FitRequest, histories: list[Series], previous: bytes | None) -> bytes | str:
-    result = try_fit(
-        replace(request, previous=Model.unpack(previous) if previous else None), histories
-    )
-    return result.pack() if isinstance(result, Model) else result
+    try:
+        request = replace(request, previous=Model.unpack(previous) if previous else None)
+        result = try_fit(request, histories)
+        return result.pack() if isinstance(result, Model) else result
+    except Exception as error:
+        return f"the fit raised {error!r}"

@@ -4,6 +4,7 @@ Nothing here runs by itself or is thread-safe: the subscriber calls `pump` under
 """
 
 import select
+import socket
 import ssl
 import struct
 import time
@@ -20,6 +21,7 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from monitor.config.broker import Broker
 from monitor.mqtt.inbox import DROPPED_TOPIC, Inbox
+from monitor.mqtt.skim import skim
 
 WINDOW = 10_000  # unacknowledged messages that an MQTT 5 broker may send
 ANSWER_SECONDS = 5.0  # for the broker to accept a connection
@@ -97,17 +99,21 @@ class Connection:
 
     def pump(self, limit: int, even_if_full: bool = False) -> None:
         """Reads up to `limit` packets that have arrived, writes, and keeps the line alive."""
-        inbox, read = self._inbox, self._client.loop_read
+        inbox, client = self._inbox, self._client
+        goal = inbox.received + limit
         try:
             for _ in range(limit):
-                if self.ended or (inbox.full and not even_if_full):
+                if self.ended or inbox.received >= goal or (inbox.full and not even_if_full):
                     break
                 before = inbox.received
-                read()
-                if inbox.received == before and not self.readable(0):
-                    break
+                client.loop_read()  # one packet, which also shows paho that the line is alive
+                if inbox.received == before:
+                    if not self.readable(0):
+                        break
+                elif type(sock := client.socket()) is socket.socket:  # not TLS or a WebSocket
+                    skim(sock, inbox, goal - inbox.received, self._v5)
             self._write()
-            self._client.loop_misc()
+            client.loop_misc()
         except Exception as error:  # paho raises assorted errors on a malformed packet
             self.end(f"{self._where} sent something unreadable: {error!r}")
         if not self.accepted and time.monotonic() > self._answer_by:

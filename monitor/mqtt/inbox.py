@@ -33,13 +33,21 @@ class Inbox:
         return len(self._ids)
 
     def on_message(self, _client: Client, _data: Any, packet: MQTTMessage) -> None:
+        try:
+            name = packet.topic.encode()
+        except UnicodeDecodeError as error:
+            name = bytes(error.object)
+        self.add(name, bytes(packet.payload), packet.mid, packet.retain)
+
+    def add(self, name: bytes, payload: bytes, packet_id: int, retain: bool) -> None:
+        """At QoS 0 the id is 0."""
         self.received += 1
-        if packet.qos and (self.full or self.needs_resend):
+        if packet_id and (self.full or self.needs_resend):
             self.needs_resend = True  # and for all after it, to keep their order
             return
         message = None
         try:
-            topic, payload = packet.topic, bytes(packet.payload)
+            topic = name.decode()
         except UnicodeDecodeError:
             self.dropped += 1
         else:
@@ -48,11 +56,11 @@ class Inbox:
             elif self.full:
                 self.dropped += 1
             elif self.wanted is None or self.wanted(topic):
-                message = Message(topic, payload, time.time(), packet.retain)
+                message = Message(topic, payload, time.time(), retain)
                 self._bytes += len(topic) + len(payload)
-        if message or packet.qos:
+        if message or packet_id:
             self._messages.append(message)
-            self._ids.append(packet.mid)
+            self._ids.append(packet_id)
             self.full = len(self._ids) >= MAX_MESSAGES or self._bytes >= MAX_BYTES
 
     def take(self, limit: int) -> list[Message]:

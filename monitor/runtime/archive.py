@@ -15,10 +15,7 @@ def between(
     db: sqlite3.Connection, engine: Engine, name: str, first: float = -inf, end: float = inf
 ) -> Series:
     """The closed steps that start in [first, end), late readings included."""
-    stations = [s for s in (*engine.retired, engine.stations.get(name)) if s and s.name == name]
-    held, parts = _in_memory(stations[-1] if stations else None)
-    for station in stations[:-1]:
-        parts += [*station.late, station.steps(station.stored, station.state.rows)]
+    held, parts = _in_memory(engine, name)
     series = merge([*history.read_between(db, name, held, first, end), *parts])
     return series[(series.start >= first) & (series.start < end)]
 
@@ -26,16 +23,20 @@ def between(
 def for_fit(db: sqlite3.Connection, engine: Engine, request: FitRequest) -> list[Series]:
     histories = []
     for source in request.sources:
-        held, parts = _in_memory(engine.stations.get(source.station))
+        held, parts = _in_memory(engine, source.station)
         histories.append(merge([*history.read_for_fit(db, source, held), *parts]))
     return histories
 
 
-def _in_memory(station: Station | None) -> tuple[tuple[int, int], list[Series]]:
-    if station is None:
+def _in_memory(engine: Engine, name: str) -> tuple[tuple[int, int], list[Series]]:
+    """Also of earlier stations of that name, retired since the last checkpoint."""
+    stations = [s for s in (*engine.retired, engine.stations.get(name)) if s and s.name == name]
+    if not stations:
         return (-1, 0), []
-    number, steps = station.unstored()
-    return (station.state.origin, number), [steps, *station.late]
+    number, steps = stations[-1].unstored()
+    earlier = [station.steps(station.stored, station.state.rows) for station in stations[:-1]]
+    late = [part for station in stations for part in station.late]
+    return (stations[-1].state.origin, number), [*earlier, steps, *late]
 
 
 def store_steps(db: sqlite3.Connection, engine: Engine, retention: float) -> None:
@@ -44,10 +45,11 @@ def store_steps(db: sqlite3.Connection, engine: Engine, retention: float) -> Non
     history.write(db, _blocks([*engine.retired, *stations]))
     for station in stations:
         state = station.state
-        if state.rows // BLOCK_ROWS > station.stored // BLOCK_ROWS and retention < inf:
+        grew = state.rows // BLOCK_ROWS > station.stored // BLOCK_ROWS or station.late
+        if grew and retention < inf:
             model = engine.schedule.model_of(station)
             age = retention if model else retention + _warmup_seconds(station)
-            oldest_held = station.steps(0, state.rows).start[0]
+            oldest_held = station.steps(0, state.rows).start.min(initial=inf)
             before = min(state.newest - age, float(oldest_held))
             history.prune(db, station.name, before, (model.first, model.last) if model else (0, 0))
 

@@ -1,5 +1,6 @@
 """Saves an engine, and brings it back as it was at its last commit."""
 
+import logging
 import sqlite3
 from collections.abc import Mapping
 
@@ -12,12 +13,39 @@ from monitor.runtime import archive
 from monitor.store import history, snapshot, tickets
 from monitor.store.database import get_meta, set_meta
 
+log = logging.getLogger(__name__)
+
 
 def apply(engine: Engine, entry: snapshot.Entry) -> None:
+    """Outlives a bug: the input that met it would come again at every start, and stop that too."""
     engine.fleet.now = entry.now
     for sample in entry.samples:
-        engine.ingest(sample)
-    engine.tick(entry.now, entry.listened)
+        try:
+            engine.ingest(sample)
+        except Exception:
+            note_bug(engine)
+    try:
+        engine.tick(entry.now, entry.listened)
+    except Exception:
+        note_bug(engine)
+
+
+def drain(engine: Engine) -> None:
+    """After a bug, the steps that wait become history without a score."""
+    try:
+        engine.drain()
+    except Exception:
+        note_bug(engine)
+        engine.only_gather()
+        engine.drain()
+        engine.gatherer.alerting = True
+
+
+def note_bug(engine: Engine) -> None:
+    counts = engine.ledger.counts
+    counts["internal_errors"] += 1
+    if counts["internal_errors"].bit_count() == 1:  # ever more seldom
+        log.exception("an input was passed over after an internal error; please report it")
 
 
 def restore(
@@ -35,7 +63,7 @@ def restore(
     for entry in snapshot.journal(db):
         apply(engine, entry)
         if judging:
-            engine.drain()
+            drain(engine)
     return engine
 
 
@@ -52,8 +80,10 @@ def save(db: sqlite3.Connection, engine: Engine) -> None:
 
 def saved(engine: Engine) -> None:
     archive.steps_stored(engine)
-    for key in engine.schedule.models.keys() - engine.models_in_use():
-        del engine.schedule.models[key]
+    in_use = engine.models_in_use()
+    for results in (engine.schedule.models, engine.schedule.failures):
+        for key in results.keys() - in_use:
+            del results[key]
 
 
 def _sweep(db: sqlite3.Connection, engine: Engine) -> None:

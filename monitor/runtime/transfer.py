@@ -45,15 +45,17 @@ def export(config: Config, out: TextIO) -> None:
     with open_for_reading(config.state_dir) as db:
         engine = checkpoint.restore(db, config, {}, judging=False)
         engine.close_steps()
-        stations = [*engine.retired, *engine.stations.values()]
-        known = history.channels(db).union(*(station.state.tracks for station in stations))
-        settings = [config, *config.groups.values()]
-        made = {name for each in settings for name in (*each.derived, *each.borrowed)}
-        everywhere = {n for n in made if all(n in s.derived or "@" in n for s in settings)}
-        channels = tuple(sorted(known - everywhere))
+        known = history.channels(db)
+        for station in (*engine.retired, *engine.stations.values()):
+            known.setdefault(station.name, set()).update(station.channels, station.state.tracks)
+        measured: set[str] = set()  # a replay works the others out again
+        for name, names in known.items():
+            own = config.settings_for(name)
+            measured |= names.difference(own.derived, own.borrowed)
+        channels, settings = tuple(sorted(measured)), [config, *config.groups.values()]
         rates = [name for name in channels if any(s.channel(name).counter for s in settings)]
         writer = CsvWriter(out, ["time", "station"], [*channels, *(n + RATE_MARK for n in rates)])
-        for name in sorted({*history.stations(db), *(station.name for station in stations)}):
+        for name in sorted(known):
             series = archive.between(db, engine, name).with_channels(channels)
             means = np.where(series.count > 0, series.mean, np.nan)
             marks = [1 if config.settings_for(name).channel(n).counter else None for n in rates]

@@ -65,7 +65,7 @@ CREATE INDEX actions_by_alert ON actions (alert);
 def open_for_writing(folder: Path) -> Iterator[sqlite3.Connection]:
     path = folder / FILE_NAME
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(0o700, parents=True, exist_ok=True)
         lock = (folder / "lock").open("a")
     except OSError as error:
         raise UserError(f"state_dir: cannot write to {folder}: {error.strerror}") from None
@@ -83,6 +83,7 @@ def open_for_writing(folder: Path) -> Iterator[sqlite3.Connection]:
             with open_for_reading(folder) as reader:  # so that a bad file is left untouched
                 _check_pages(reader, path)
             with closing(sqlite3.connect(path, isolation_level=None, timeout=10)) as db:
+                db.execute("PRAGMA journal_mode = WAL")  # a restored backup is not in that mode
                 db.execute("PRAGMA synchronous = FULL")  # acknowledged means on disk
                 db.execute("PRAGMA journal_size_limit = 67108864")
                 yield db
@@ -131,15 +132,25 @@ def explained(path: Path) -> Iterator[None]:
 
 
 @contextmanager
+def readable(what: str) -> Iterator[None]:
+    """SQLite checks its own structure, and not what a row holds."""
+    try:
+        yield
+    except (ValueError, LookupError, TypeError):
+        raise sqlite3.DatabaseError(f"{what} cannot be read") from None
+
+
+@contextmanager
 def transaction(db: sqlite3.Connection) -> Iterator[None]:
-    db.execute("BEGIN IMMEDIATE")
     with db:
+        db.execute("BEGIN IMMEDIATE")
         yield
 
 
 def get_meta(db: sqlite3.Connection, key: str) -> Any:
     row = db.execute("SELECT value FROM meta WHERE key = ?", [key]).fetchone()
-    return orjson.loads(row[0]) if row else None
+    with readable(f"its {key}"):
+        return orjson.loads(row[0]) if row else None
 
 
 def set_meta(db: sqlite3.Connection, key: str, value: Any) -> None:
@@ -151,6 +162,7 @@ def _create(path: Path) -> None:
     draft = path.with_suffix(".new")
     for stale in (draft, *(f"{file}-{end}" for file in (draft, path) for end in ("wal", "shm"))):
         Path(str(stale)).unlink(missing_ok=True)
+    draft.touch(0o600)  # SQLite gives its other files the same mode
     with closing(sqlite3.connect(draft)) as db:
         db.executescript("PRAGMA synchronous = OFF;" + SCHEMA + "PRAGMA synchronous = FULL;")
     draft.rename(path)

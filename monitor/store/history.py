@@ -12,10 +12,12 @@ import orjson
 from monitor.engine.station import BLOCK_ROWS, Block
 from monitor.engine.training import Source
 from monitor.features.series import FIXED, PER_CHANNEL, START, Indices, Series, merge
+from monitor.store.database import readable
 
 _Stored = tuple[str, bytes, bytes]
 # A block still in memory is newer than its copy on disk.
 _STORED = "station = ? AND (origin != ? OR number IS NULL OR number < ?)"
+_NEXT_STATION = "SELECT min(station) FROM blocks WHERE station > ?"
 
 
 @lru_cache(maxsize=256)
@@ -39,6 +41,7 @@ def write(db: sqlite3.Connection, blocks: Iterable[Block]) -> None:
     db.executemany("REPLACE INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows())
 
 
+@readable("a block of history")
 def _decoded(stored: Iterable[_Stored]) -> list[Series]:
     parts = []
     for names, alike in groupby(stored, itemgetter(0)):
@@ -89,13 +92,19 @@ def read_for_fit(db: sqlite3.Connection, source: Source, held: Sequence[int]) ->
     return _decoded(reversed(stored))
 
 
-def stations(db: sqlite3.Connection) -> list[str]:
-    return [name for (name,) in db.execute("SELECT DISTINCT station FROM blocks")]
+def stations(db: sqlite3.Connection) -> Iterator[str]:
+    """Skips through the index, where DISTINCT would read an entry for every block."""
+    name = ""
+    while name := db.execute(_NEXT_STATION, [name]).fetchone()[0]:
+        yield name
 
 
-def channels(db: sqlite3.Connection) -> set[str]:
-    lists = db.execute("SELECT DISTINCT channels FROM blocks")
-    return {name for (names,) in lists for name in orjson.loads(names)}
+def channels(db: sqlite3.Connection) -> dict[str, set[str]]:
+    """By station."""
+    known: dict[str, set[str]] = {}
+    for station, names in db.execute("SELECT DISTINCT station, channels FROM blocks"):
+        known.setdefault(station, set()).update(orjson.loads(names))
+    return known
 
 
 def prune(db: sqlite3.Connection, station: str, before: float, kept: tuple[float, float]) -> None:

@@ -9,11 +9,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import orjson
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic import ConfigDict, TypeAdapter
 
 from monitor.engine.model import Model
 from monitor.engine.state import FleetState, StationState
 from monitor.records import Sample
+from monitor.store.database import readable
 
 _JSON = ConfigDict(ser_json_inf_nan="constants")
 # In a list, as a dataclass alone takes no such settings.
@@ -35,12 +36,18 @@ def append(db: sqlite3.Connection, entries: list[Entry]) -> None:
 
 def journal(db: sqlite3.Connection) -> Iterator[Entry]:
     for (stored,) in db.execute("SELECT entry FROM journal ORDER BY seq"):
-        for now, listened, samples in orjson.loads(stored):
-            yield Entry(
-                now,
-                listened,
-                [Sample(s[0], s[1], tuple(s[2]), tuple(s[3]), *s[4:]) for s in samples],
-            )
+        with readable("the journal"):
+            entries = [
+                Entry(now, listened, [_sample(*fields) for fields in samples])
+                for now, listened, samples in orjson.loads(stored)
+            ]
+        yield from entries
+
+
+def _sample(
+    station: str, time: float, channels: list[str], values: list[float], *flags: bool
+) -> Sample:
+    return Sample(station, time, tuple(channels), tuple(values), *flags)
 
 
 def save(
@@ -60,11 +67,9 @@ def save(
 def load(db: sqlite3.Connection) -> tuple[FleetState, dict[str, StationState]]:
     fleet = db.execute("SELECT value FROM meta WHERE key = 'fleet'").fetchone()
     rows = db.execute("SELECT name, state FROM stations ORDER BY name")
-    try:
+    with readable("a station's state"):
         stations = {name: _STATIONS.validate_json(state)[0] for name, state in rows}
         return _FLEETS.validate_json(fleet[0])[0] if fleet else FleetState(), stations
-    except ValidationError:
-        raise sqlite3.DatabaseError("a station's state cannot be read") from None
 
 
 def save_models(db: sqlite3.Connection, models: Mapping[str, bytes]) -> None:
@@ -72,10 +77,8 @@ def save_models(db: sqlite3.Connection, models: Mapping[str, bytes]) -> None:
 
 
 def load_models(db: sqlite3.Connection) -> dict[str, Model]:
-    try:
+    with readable("a model"):
         return {key: Model.unpack(data) for key, data in db.execute("SELECT key, data FROM models")}
-    except (ValueError, KeyError, TypeError):
-        raise sqlite3.DatabaseError("a model cannot be read") from None
 
 
 def keep_models(db: sqlite3.Connection, keys: Iterable[str]) -> None:

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 
 from monitor.engine.state import Action
 from monitor.records import Alert
+from monitor.store.database import readable
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +43,8 @@ def find_alerts(
     where, values = _where(tests)
     query = f"SELECT station, alert FROM alerts WHERE {where} ORDER BY started DESC LIMIT ?"
     rows = db.execute(query, [*values, limit])
-    alerts = [(name, Alert.from_json(json.loads(text))) for name, text in rows]
+    with readable("an alert"):
+        alerts = [(name, Alert.from_json(json.loads(text))) for name, text in rows]
     return [replace(alert, station=name) if renamed else alert for name, alert in alerts]
 
 
@@ -71,7 +73,8 @@ def find_actions(
     where, values = _where({"id = ?": id, "station = ?": station, "alert = ?": alert})
     query = f"SELECT action, undone, undone_by FROM actions WHERE {where} ORDER BY id DESC LIMIT ?"
     rows = db.execute(query, [*values, limit])
-    return [Entry(Action(**json.loads(text)), *undone) for text, *undone in rows]
+    with readable("an action"):
+        return [Entry(Action(**json.loads(text)), *undone) for text, *undone in rows]
 
 
 def acknowledged(db: sqlite3.Connection) -> set[str]:

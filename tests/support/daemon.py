@@ -3,16 +3,20 @@
 import csv
 import io
 import json
+import re
 import signal
 import subprocess
 import sys
 
 import httpx
+import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.programs import free_port, wait_until
 
 COMMAND = [sys.executable, "-m", "monitor"]
+# Loading certificates for each request would take longer than the request.
+_HTTP = httpx.Client(timeout=30, trust_env=False, verify=False, headers={"Connection": "close"})
 
 
 def stationwatch(*arguments, check=True, **options):
@@ -32,7 +36,7 @@ class Daemon:
         self.config, self.log_path = folder / "config.yaml", folder / "daemon.log"
         self.state_dir, port = folder / "state", free_port()
         self.url = f"http://127.0.0.1:{port}"
-        self.process = None
+        self.process, self.command = None, COMMAND
         self.settings = {
             "mqtt": {"url": broker_url},
             "state_dir": str(self.state_dir),
@@ -47,10 +51,14 @@ class Daemon:
         self.settings |= settings
         self.config.write_text(json.dumps(self.settings, ensure_ascii=False), encoding="utf-8")
 
-    def start(self, ready=True, **options):
+    def launch(self, **options):
+        """Starts it without waiting."""
         with self.log_path.open("ab") as log:
-            command = [*COMMAND, "run", "--config", self.config]
+            command = [*self.command, "run", "--config", self.config]
             self.process = subprocess.Popen(command, stderr=log, **options)
+
+    def start(self, ready=True, **options):
+        self.launch(**options)
         wait_until(lambda: self._answers("/readyz" if ready else "/healthz"), 60, "the daemon")
         return self
 
@@ -73,15 +81,16 @@ class Daemon:
         return self.log_path.read_text(encoding="utf-8")
 
     def get(self, path, **options):
-        return httpx.get(self.url + path, timeout=30, trust_env=False, **options)
+        return _HTTP.get(self.url + path, **options)
 
     def metric(self, name, **labels):
         """The sum of the matching samples, or None if there is none."""
+        lines = re.findall(rf"^stationwatch_{name}\b.*\n", self.get("/metrics").text, re.M)
         values = [
             sample.value
-            for family in text_string_to_metric_families(self.get("/metrics").text)
+            for family in text_string_to_metric_families("".join(lines))
             for sample in family.samples
-            if sample.name == f"stationwatch_{name}" and labels.items() <= sample.labels.items()
+            if labels.items() <= sample.labels.items()
         ]
         return sum(values) if values else None
 
@@ -89,6 +98,10 @@ class Daemon:
         """Until this process has had so many, and no step waits for a model."""
         wait_until(lambda: self.metric("messages_total") >= count, timeout, f"{count} messages")
         wait_until(lambda: self.metric("steps_waiting") == 0, timeout, "models")
+
+    def workers(self):
+        children = psutil.Process(self.process.pid).children()
+        return [c for c in children if c.status() != "zombie" and "spawn_main" in str(c.cmdline())]
 
     def export(self):
         return list(csv.DictReader(io.StringIO(stationwatch("export", "-c", self.config).stdout)))
@@ -101,7 +114,11 @@ class Daemon:
             return False
 
     def __enter__(self):
-        return self.start()
+        try:
+            return self.start()
+        except BaseException:
+            self.kill()
+            raise
 
     def __exit__(self, *_):
         if self.process and self.process.poll() is None:

@@ -1,0 +1,1 @@
+"""Failures dealt to the real daemon. The tests run each at a small size."""

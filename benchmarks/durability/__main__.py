@@ -1,0 +1,40 @@
+"""Deals failures to the real daemon and a real Mosquitto. Any loss stops it with an error."""
+
+import argparse
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.durability import outages
+from benchmarks.durability.bad_payloads import bad_payloads
+from benchmarks.durability.kills import kills
+from benchmarks.durability.year import year
+
+_TRIALS: dict[str, Callable[[Path], str]] = {
+    "kills": kills,
+    "broker": outages.broker_restart,
+    "receiver": outages.dead_receiver,
+    "disk": outages.full_disk,
+    "workers": outages.killed_workers,
+    "payloads": bad_payloads,
+    "year": year,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.durability", description=__doc__)
+    parser.add_argument("trials", nargs="*", help=f"of {', '.join(_TRIALS)} (all)")
+    names = parser.parse_args().trials or list(_TRIALS)
+    if unknown := set(names) - set(_TRIALS):
+        sys.exit(f"there is no trial {unknown.pop()}")
+    for name in names:
+        began = time.monotonic()
+        with TemporaryDirectory(prefix="stationwatch-") as folder:
+            result = _TRIALS[name](Path(folder))
+        print(f"{name} ({time.monotonic() - began:.0f} s): {result}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

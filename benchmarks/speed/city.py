@@ -1,0 +1,126 @@
+"""A city in real time: a message per station every 10 s, through three closes of a step."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+from benchmarks.speed import plant
+from benchmarks.speed.ingestion import cpu_seconds
+from benchmarks.speed.plant import INTERVAL, NOW, STEP
+from benchmarks.speed.publisher import Publisher
+from tests.support.brokers import Mosquitto
+from tests.support.daemon import Daemon
+from tests.support.programs import wait_until
+from tests.support.receivers import Request, WebhookServer
+
+_ROUNDS = 2 * STEP // INTERVAL + 1
+_SCRAPE_SECONDS, _PROBE_SECONDS = 15, 0.5
+
+
+def measure(originals: Path, folder: Path, stations: int) -> dict[str, Any]:
+    plant.build(originals, folder / "state", stations)
+    told: list[tuple[float, dict[str, Any]]] = []
+
+    def respond(request: Request) -> tuple[int, str]:
+        told.extend((time.monotonic(), alert) for alert in request.json["alerts"])
+        return 200, "ok"
+
+    # One more station crosses a limit twice a second, which shows any stall of the engine.
+    settings = plant.settings(stations) | {"channels": {"probe": {"max": 0, "on_change": True}}}
+    with (
+        Mosquitto(folder / "broker") as broker,
+        WebhookServer(respond) as hook,
+        Daemon(folder, broker.url, hook.url, **settings) as daemon,
+        closing(Publisher(broker.port)) as publisher,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        process = psutil.Process(daemon.process.pid)
+        cpu, began = cpu_seconds(process), time.monotonic()
+        watching = pool.submit(_watch, daemon, began)
+        sent = _publish(publisher, stations, began)
+        daemon.wait_for_messages(sent)
+        behind = time.monotonic() - began - _ROUNDS * INTERVAL
+        cpu, (memory, scrapes) = cpu_seconds(process) - cpu, watching.result()
+        wait_until(lambda: not daemon.metric("notifications_waiting"))
+        assert daemon.metric("steps_scored_total") == 3 * stations
+        fits, disk = daemon.metric("refits_total"), daemon.metric("storage_bytes")
+        closes, probes = _delays(list(told), began, stations)
+        restart = _restart(daemon, publisher, stations, sent)
+    during = [delay for at, delay in probes.items() if at % _SCRAPE_SECONDS == _PROBE_SECONDS]
+    return {
+        "seconds behind at the end": behind,
+        "cores busy": cpu / (_ROUNDS * INTERVAL),
+        "CPU ms per station": 1000 * cpu / stations,
+        "peak MB, with workers": memory / 1e6,
+        "kB per station": memory / 1e3 / stations,
+        "refits": fits,
+        "anomaly alerts": len(closes),
+        "step's close to webhook, p99 s": np.percentile(closes, 99),
+        "limit to webhook, p99 s": np.percentile([*probes.values()], 99),
+        "limit to webhook, longest s": max(probes.values()),
+        "the same during a scrape": max(during),
+        "/metrics, longest s": max(scrapes),
+        "SIGKILL to scoring, s": restart,
+        "database GB": disk / 1e9,
+    }
+
+
+def _publish(publisher: Publisher, stations: int, began: float) -> int:
+    messages, sent, probes = plant.rounds(stations, 0, _ROUNDS), 0, 0
+    while sent < _ROUNDS * stations:
+        time.sleep(0.005)
+        elapsed = time.monotonic() - began
+        due = list(islice(messages, int(elapsed / INTERVAL * stations) + 1 - sent))
+        sent += len(due)
+        if elapsed >= (moment := probes * _PROBE_SECONDS):
+            probes += 1
+            due.append(("plant/probe", b'{"time": %f, "probe": %d}' % (NOW + moment, probes % 2)))
+        publisher.send(due)
+    return sent + probes
+
+
+def _watch(daemon: Daemon, began: float) -> tuple[int, list[float]]:
+    """The peak of memory, and the scrapes' durations. Each begins just before a probe."""
+    process, memory, scrapes = psutil.Process(daemon.process.pid), 0, []
+    for second in range(_ROUNDS * INTERVAL):
+        time.sleep(max(began + second + _PROBE_SECONDS - 0.03 - time.monotonic(), 0))
+        if second % _SCRAPE_SECONDS == 0:
+            scrapes.append(daemon.get("/metrics").raise_for_status().elapsed.total_seconds())
+        memory = max(memory, sum(p.memory_info().rss for p in (process, *process.children())))
+    return memory, scrapes
+
+
+def _delays(
+    told: list[tuple[float, dict[str, Any]]], began: float, stations: int
+) -> tuple[list[float], dict[float, float]]:
+    """From when the deciding message was due to be published."""
+    closes, probes = [], {}
+    for arrival, alert in told:
+        labels, firing = alert["labels"], alert["status"] == "firing"
+        moment = datetime.fromisoformat(alert["startsAt" if firing else "endsAt"]).timestamp() - NOW
+        if labels["kind"] == "limit":
+            probes[moment] = arrival - began - moment
+        elif labels["kind"] == "anomaly" and firing:
+            offset = int(labels["station"].split("-")[1]) * INTERVAL / stations
+            closes.append(arrival - began - (moment // STEP + 1) * STEP - offset)
+    return closes, probes
+
+
+def _restart(daemon: Daemon, publisher: Publisher, stations: int, sent: int) -> float:
+    """After most of another step, so that the journal is long."""
+    last = 3 * STEP // INTERVAL
+    publisher.send(plant.rounds(stations, _ROUNDS, last - 1))
+    daemon.wait_for_messages(sent + (last - 1 - _ROUNDS) * stations)
+    daemon.kill()
+    began = time.monotonic()
+    publisher.send(plant.rounds(stations, last - 1, last + 1))
+    daemon.start()
+    wait_until(lambda: daemon.metric("steps_scored_total"), 120)
+    return time.monotonic() - began

@@ -1,0 +1,121 @@
+"""Each consumer is held still while the same messages queue up for it, and timed as it drains."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import httpx
+import psutil
+
+from benchmarks.speed import plant
+from benchmarks.speed.publisher import Publisher
+from tests.support.brokers import Mosquitto
+from tests.support.daemon import Daemon
+from tests.support.programs import free_port, wait_until
+
+_STATIONS, _ROUNDS = 1000, 300
+_MESSAGES = _STATIONS * _ROUNDS
+
+_Consumer = tuple[int, Callable[[], bool]]  # its process, and whether it has had everything
+
+
+def measure(originals: Path, folder: Path) -> dict[str, dict[str, str]]:
+    plant.build(originals, folder / "state", _STATIONS)
+    messages, figures = list(plant.rounds(_STATIONS, 0, _ROUNDS)), {}
+    for name, start in {
+        "Stationwatch": _stationwatch,
+        "bare paho": lambda *where: _rival("bare", *where),
+        "mqtt-exporter (QoS 0)": _exporter,
+        "paho with scikit-learn": lambda *where: _rival("sklearn", *where),
+    }.items():
+        with (
+            Mosquitto(folder / f"broker{len(figures)}") as broker,
+            start(folder, broker) as running,
+        ):
+            figures[name] = _drain(broker, messages, *running)
+    return {
+        name: {
+            "messages/s": f"{_MESSAGES / wall:,.0f}",
+            "CPU µs per message": f"{cpu / _MESSAGES * 1e6:.0f}",
+            "Stationwatch's rate over this": f"{wall / figures['Stationwatch'][0]:.2f}",
+        }
+        for name, (wall, cpu) in figures.items()
+    }
+
+
+def cpu_seconds(process: psutil.Process) -> float:
+    return float(sum(sum(each.cpu_times()[:2]) for each in (process, *process.children())))
+
+
+def _drain(
+    broker: Mosquitto, messages: list[tuple[str, bytes]], pid: int, done: Callable[[], bool]
+) -> tuple[float, float]:
+    """Asking a consumer would slow it, so the end is when it was last seen busy."""
+    process = psutil.Process(pid)
+    process.suspend()
+    with closing(Publisher(broker.port)) as publisher:
+        publisher.send(messages)
+    before, own, began = cpu_seconds(process), sum(process.cpu_times()[:2]), time.monotonic()
+    process.resume()
+    busy = began
+    while (now := time.monotonic()) < began + 600:
+        time.sleep(0.1)
+        last, own = own, sum(process.cpu_times()[:2])
+        if own - last > 0.025:
+            busy = time.monotonic()
+        elif now - busy > 0.7 and (used := cpu_seconds(process) - before) and done():
+            return busy - began, used
+    raise TimeoutError("a consumer did not get every message")
+
+
+@contextmanager
+def _stationwatch(folder: Path, broker: Mosquitto) -> Iterator[_Consumer]:
+    with Daemon(folder, broker.url, **plant.settings(_STATIONS)) as daemon:
+        yield daemon.process.pid, lambda: daemon.metric("messages_total") == _MESSAGES
+        daemon.wait_for_messages(_MESSAGES)
+        assert daemon.metric("steps_scored_total") == _MESSAGES * plant.INTERVAL / plant.STEP
+
+
+@contextmanager
+def _rival(kind: str, folder: Path, broker: Mosquitto) -> Iterator[_Consumer]:
+    command = [sys.executable, "-m", "benchmarks.speed.rivals", kind, broker.port, _MESSAGES]
+    with _running(command, log := folder / f"{kind}.log", {}) as pid:
+        wait_until(lambda: "ready" in log.read_text(), 60, log.read_text)
+        yield pid, lambda: "done" in log.read_text()
+
+
+@contextmanager
+def _exporter(folder: Path, broker: Mosquitto) -> Iterator[_Consumer]:
+    """In an environment of its own, as it pins other versions of paho and prometheus-client."""
+    home, port = folder / "exporter", free_port()
+    subprocess.run([sys.executable, "-m", "venv", home], check=True)
+    install = ["install", "--quiet", "--disable-pip-version-check", "mqtt-exporter==1.12.1"]
+    subprocess.run([home / "bin/pip", *install], check=True)
+    settings = {"MQTT_PORT": broker.port, "MQTT_TOPIC": "plant/+", "PROMETHEUS_PORT": port}
+    settings |= {"MQTT_ADDRESS": "127.0.0.1", "PROMETHEUS_ADDRESS": "127.0.0.1"}
+
+    def done() -> bool:
+        text = httpx.get(f"http://127.0.0.1:{port}/metrics", trust_env=False).text
+        return sum(map(float, re.findall(r"^mqtt_message_total\S* (.*)", text, re.M))) == _MESSAGES
+
+    with _running([home / "bin/mqtt-exporter"], log := folder / "exporter.log", settings) as pid:
+        wait_until(lambda: "subscribing" in log.read_text(), 60, log.read_text)
+        time.sleep(0.5)  # it does not say when the broker has agreed
+        yield pid, done
+
+
+@contextmanager
+def _running(command: list[object], log: Path, variables: dict[str, object]) -> Iterator[int]:
+    environment = os.environ | {name: str(value) for name, value in variables.items()}
+    with log.open("w") as file:
+        process = subprocess.Popen([*map(str, command)], stdout=file, stderr=file, env=environment)
+    try:
+        yield process.pid
+    finally:
+        process.kill()
+        process.wait()

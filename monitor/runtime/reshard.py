@@ -151,7 +151,10 @@ class _Source:
         heirs[0].fleet.alerts = self.fleet.alerts | heirs[0].fleet.alerts
 
         groups = {name: [home for home, _ in by.most_common()] for name, by in members.items()}
+        groups[None] = heirs[:1]  # `monitor` alerts have neither station nor group
         for name, group in self.fleet.groups.items():
+            if group.learner != Learner() and not any(name in t.config.groups for t in targets):
+                raise UserError(f"the group {name} would lose its pooled model; keep its name")
             actions = [replace(a, id=a.id + self.actions_before) for a in group.actions]
             for place, home in enumerate(groups.get(name, ())):
                 merged = home.fleet.groups.get(name, GroupState())

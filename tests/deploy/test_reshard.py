@@ -83,6 +83,9 @@ def test_one_to_three_and_back_changes_no_alert(tmp_path, scope):
     one, before, three, after = shards("one", 1), shards("a", 1), shards("b", 3), shards("c", 1)
     expected = run(one, 0, 4.5)
     alerts = run(before, 0, 2.2, waiting=0.3)
+    if scope == "pooled":
+        with pytest.raises(UserError, match="would lose its pooled model"):
+            move(before, [config(three[0].state_dir, groups={})])
     move(before, three)
     alerts += run(three, 2.1, 3.2)  # the overlap is known for a repeat
     move(three, after)
@@ -137,6 +140,19 @@ def test_a_merge_keeps_apart_what_had_the_same_numbers(tmp_path):
             False,
         ]
         assert keeper.act(Action("silence", "b", time.time(), station="S01")).id == 5
+
+
+def test_a_monitor_alert_stays_open_on_one_shard(tmp_path):
+    old, new = config(tmp_path / "old"), hashed(tmp_path / "new", 3)
+    with running(old) as keeper:
+        feed(keeper, [reading(name) for name in ("S01", "S02", "S03", "airport")])
+        keeper.engine.ledger.fire_monitor("broker", time.time(), "lost", "critical")
+    move([old], new)
+    found = []
+    for settings in new:
+        with running(settings) as keeper:
+            found += [alert.status for alert in tickets.find_alerts(keeper.db)]
+    assert found == ["firing"]
 
 
 def test_every_table_is_moved():

@@ -18,7 +18,7 @@ Url = Annotated[
     str | None,
     typer.Option(
         "--url",
-        envvar="STATIONWATCH_URL",
+        metavar="URL",
         help="The daemon's address, in place of the config's. Its token is STATIONWATCH_TOKEN.",
     ),
 ]

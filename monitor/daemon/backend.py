@@ -68,7 +68,9 @@ class Backend:
         ready, why = self.readiness()
         problems = [
             daemon.vitals.problem(),
-            None if ready else f"no readings can arrive from the broker: {why}",
+            None
+            if ready
+            else f"no readings can arrive, as there is no subscription at the broker: {why}",
             "scoring waits for models to be fitted" if daemon.vitals.backpressure else None,
             None if daemon.reloaded else "the config was not reloaded; the log says why",
         ]

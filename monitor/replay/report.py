@@ -33,7 +33,7 @@ MAX_ALERTS = 3000  # that are kept; all are counted
 MAX_TABLE_ROWS = 200
 MAX_LANES = 40
 MAX_CLOSE_UPS = 8
-MAX_REHEARSED = 20  # stations behind the alert rate at other percentiles
+MAX_REHEARSED = 10  # stations behind the alert rate at other percentiles
 MAX_STUDIED = 3
 _PART_SAMPLES = 5000  # of one station, read back at once
 _STUDIED_STEPS = 1500
@@ -116,15 +116,16 @@ class Report:
     def _between(self, name: str, first: float, end: float) -> Series:
         return archive.between(self._db, self._engine, name, first, end)
 
-    def _request(self, station: Station, until: float) -> FitRequest:
+    def _training(self, station: Station, until: float) -> tuple[FitRequest, list[Series]]:
+        """What a fit at that time would have been given."""
         step = station.state.step or 1
         steps = min(station.settings.model.history.in_steps(step), MAX_STEPS)
-        source = Source(station.name, until, steps, gaps_of(station, until))
-        return FitRequest("report", (source,), station.settings, self._zone.key, step, None)
+        source = Source(station.name, until, steps, gaps_of(station))
+        request = FitRequest("report", (source,), station.settings, self._zone.key, step, None)
+        return request, archive.for_fit(self._db, self._engine, request)
 
     def _healthy_rows(self, station: Station, model: Model) -> Array | None:
-        request = self._request(station, model.last)
-        history = archive.for_fit(self._db, self._engine, request)[0]
+        request, (history,) = self._training(station, model.last)
         series, after_cut = healthy(history, request.sources[0])
         broken = np.convolve(after_cut, np.ones(model.windows.reach)) if len(series) else after_cut
         at = np.flatnonzero(broken[: len(series)] == 0)  # windows that span no cut
@@ -138,12 +139,10 @@ class Report:
         modelled = [name for name in names if engine.schedule.model_of(self._station(name))]
         chosen = {modelled[place] for place in evenly(len(modelled), MAX_REHEARSED)}
         for name in names:
-            station, rows, factors = self._station(name), None, {}
+            station, factors = self._station(name), {}
             model, studied = engine.schedule.model_of(station), name in modelled[:MAX_STUDIED]
-            if model and (studied or name in chosen):
-                rows = self._healthy_rows(station, model)
-            if model and rows is not None and name in chosen:
-                factors = threshold_factors(model, rows, station.settings.model.percentile)
+            if model and name in chosen:
+                factors = threshold_factors(*self._training(station, model.last))
             survey, sample = Survey(station, factors), []
             since, state = model.first if model else inf, station.state
             stride = int(np.clip((state.newest - since) / (state.step or 1), 0, state.rows))
@@ -155,7 +154,7 @@ class Report:
                     at = at[(at >= model.windows.reach - 1) & (part.start[at] >= since)]
                     sample.append(rows_of(model, name, part, at))
                 survey.add(part)
-            if model and studied and rows is not None:
+            if model and studied and (rows := self._healthy_rows(station, model)) is not None:
                 found.studies.append(study(name, model, rows, np.concatenate(sample)))
             found.rehearsed += [survey] * bool(factors)
             self._note(found, survey)
@@ -195,8 +194,7 @@ class Report:
             state, model = station.state, self._engine.schedule.model_of(station)
             step, started = state.step or 1, alert.started.timestamp()
             if model and model.last > started:  # by the end, the season may have changed
-                request = self._request(station, started)
-                earlier = try_fit(request, archive.for_fit(self._db, self._engine, request))
+                earlier = try_fit(*self._training(station, started))
                 model = earlier if isinstance(earlier, Model) else None
             end, span = figures.around(alert, step, len(state.tracks), state.newest)
             lead = (model.windows.reach if model else 0) * step

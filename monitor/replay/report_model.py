@@ -1,6 +1,6 @@
 """The report's look inside a station's last model: its clusters, and how firm its verdicts are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,12 +8,13 @@ from markupsafe import Markup
 
 from monitor.detectors.choose import fit_detector
 from monitor.detectors.clusters import cluster, k_distances, min_samples, silhouettes
+from monitor.engine.fitting import FitRequest, try_fit
 from monitor.engine.model import Model
 from monitor.engine.training import evenly
 from monitor.features.series import Array, Indices, Mask, Series
 from monitor.web.chart import Axis, Trace, chart, number_axis
 
-PERCENTILES = (80.0, 90.0, 95.0, 98.0, 99.0, 99.5, 99.9)
+PERCENTILES = (80.0, 90.0, 95.0, 98.0, 99.0, 99.9)
 SEEDS = 3
 _REFERENCE_ROWS = 800
 _COLOURS = 8
@@ -34,17 +35,16 @@ def rows_of(model: Model, station: str, series: Series, at: Indices) -> Array:
     return model.scaled(model.features(station, series, at))
 
 
-def threshold_factors(model: Model, healthy: Array, configured: float) -> dict[float, float]:
-    """How far another `model.percentile` would move the threshold."""
-    folds = np.arange(len(healthy)) * 6 // len(healthy) % 3
-    scores = []
-    for fold in range(3):
-        others = healthy[folds != fold]
-        scorer = model.scorer.refit(others[evenly(len(others), _REFERENCE_ROWS * 2 // 3)])
-        scores.append(scorer.score(healthy[folds == fold]))
-    percentiles = sorted({configured, *PERCENTILES})
-    levels = np.percentile(np.concatenate(scores), percentiles)
-    return dict(zip(percentiles, levels / levels[percentiles.index(configured)], strict=True))
+def threshold_factors(request: FitRequest, histories: list[Series]) -> dict[float, float]:
+    """How far another `model.percentile` would move the threshold, found by fitting with it."""
+    settings, thresholds = request.settings, {}
+    for percentile in sorted({settings.model.percentile, *PERCENTILES}):
+        changed = {"model": settings.model.model_copy(update={"percentile": percentile})}
+        model = try_fit(replace(request, settings=settings.model_copy(update=changed)), histories)
+        if not isinstance(model, Model):
+            return {}
+        thresholds[percentile] = model.threshold
+    return {key: value / thresholds[settings.model.percentile] for key, value in thresholds.items()}
 
 
 def study(station: str, model: Model, healthy: Array, steps: Array) -> Study:

@@ -7,6 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 import pytest
 
+from monitor.daemon import service
+from monitor.engine.state import Action
 from monitor.records import Sample
 from tests.support.programs import wait_until
 from tests.web.plant import CHANNEL, HOSTILE, SETTINGS, START
@@ -178,3 +180,23 @@ def test_an_empty_page_says_why(stalled, webhook):
     text = client.get("/").text
     for reason in ("No station has reported", "No readings can arrive", "plant/1: &lt;oops&gt;"):
         assert reason in text
+
+
+def test_alerts_with_no_chart_still_have_a_page(stalled, monkeypatch):
+    monkeypatch.setattr(service, "_CALL_SECONDS", 0.01)
+    samples = [Sample(name, START, ("level",), (1.0,)) for name in ("A1", "A2", "A3", "lone")]
+    client = stalled(samples, groups={"north": {"stations": "A*"}}, **SETTINGS)
+    keeper = client.daemon.keeper
+    keeper.turn([], START + 2 * 86400, 2 * 86400)
+    keeper.commit(lambda _: [])
+    assert client.get("/api/v1/stations").json()["states"]["silent"] == 4
+    links = {a["kind"]: f"/alerts/{a['id']}" for a in client.get("/api/v1/alerts").json()}
+    assert "fell silent together" in client.get("/").text
+    together = client.get(links["fleet"]).text
+    assert "station?name=A2" in together and together.count("<button") == 1
+    assert "nothing received" in client.get(links["silent"]).text
+
+    keeper.act(Action("retire", "test", START, station="lone"))
+    keeper.commit(lambda _: [])
+    retired = client.get(links["silent"]).text
+    assert "the station is retired" in retired and "<button" not in retired

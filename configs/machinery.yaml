@@ -16,7 +16,7 @@ model:
   history: 20000 steps     # healthy history that each refit learns from
   refit: 1000 steps
   window: 6 steps
-  features: [mean, roughness]
+  features: [mean]         # add roughness where fluctuation itself is the symptom
   relations: true          # expect each channel from the others
   modes: 4                 # operating states, such as off, idling and under load
   time_of_day: false

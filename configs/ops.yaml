@@ -22,7 +22,7 @@ model:
   time_of_day: false
   scaler: range            # spikes are normal up to the highest that was seen
   percentile: 100          # page on what is stranger than all of the history...
-  margin: 1.1             # ...by this factor; raise it for fewer alerts
+  margin: 1.2             # ...by this factor; raise it for fewer alerts
 alerts:
   hold: 0                  # a single step can page
   clear: 60 steps

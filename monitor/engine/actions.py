@@ -4,7 +4,7 @@ from dataclasses import replace
 from math import inf
 
 from monitor.engine.engine import Engine
-from monitor.engine.judge import close_anomaly, stand_down
+from monitor.engine.judge import close_anomaly, pattern_of, stand_down
 from monitor.engine.ledger import slot
 from monitor.engine.state import Action, Episode, Learner
 from monitor.engine.station import Group, Station
@@ -102,20 +102,24 @@ def _verdict(engine: Engine, station: Station, action: Action, alert: Alert, now
             raise UserError(f"a {alert.kind} alert cannot become normal; change the config instead")
         return replace(action, start=None, end=None)  # noted, but a limit is never suppressed
 
-    episode = next((e for e in state.episodes if e.alert == alert.id), None)
-    action = replace(
-        action,
-        channel=alert.causes[0].channel if alert.causes else None,
-        magnitude=(episode.peak if episode else 1.0) if alert.kind == "anomaly" else None,
-    )
+    key = slot(alert.kind, alert.channel)
+    firing = key in state.alerts and state.alerts[key].id == alert.id
+    if alert.kind == "stuck":
+        action = replace(action, channel=alert.channel)
+    else:
+        pattern = pattern_of(alert.causes)
+        # What the operator judges is the deviation as it is now, which may have grown.
+        for name, deviation in pattern_of(engine.causes(station) if firing else ()).items():
+            if name in pattern:
+                pattern[name] = max(pattern[name], deviation, key=abs)
+        action = replace(action, pattern=pattern)
     resolution = "false alarm"
     if action.type == "accept":
         # The new normal is excused for as long as a model takes to learn a station.
         learning = station.settings.model.warmup.in_seconds(state.step or 1)
         action, resolution = replace(action, start=now, end=now + learning), "accepted"
         _refit(station)
-    key = slot(alert.kind, alert.channel)
-    if key in state.alerts and state.alerts[key].id == alert.id:
+    if firing:
         if alert.kind == "anomaly":
             close_anomaly(engine.ledger, station, now, resolution)
         else:

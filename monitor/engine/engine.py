@@ -92,7 +92,7 @@ class Engine:
         self.ledger.sequence = self.fleet.sequence = self.fleet.sequence + 1
         self.fleet.now = now
         self.fleet.clock += listened
-        if listened:
+        if listened or self.silence.deferred:
             self.changed.update(station.name for station in self.silence.tick(self.groups))
 
     def fitted(self, key: str, result: Model | str) -> None:
@@ -198,9 +198,9 @@ class Engine:
         self._ready[station.lane] = None
 
     def causes(self, station: Station) -> tuple[Cause, ...]:
-        """Of the newest score that its peers have seen."""
+        """Of its newest score."""
         model, state = self.schedule.model_of(station), station.state
-        if model is None or state.published is None:
+        if model is None or state.score is None or not state.judged:
             return ()
         return explain(station, model, state.judged - 1, LOOK_BACK)[0]
 

@@ -1,6 +1,6 @@
 """Fits a model to history, calibrates its threshold, and checks it before it is promoted."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ from monitor.alerts.stuck import learn_stillness
 from monitor.config.detection import Detection
 from monitor.detectors.choose import fit_detector
 from monitor.detectors.scorer import Scorer
+from monitor.engine.creep import with_creep
 from monitor.engine.model import Model
 from monitor.engine.training import Source, Unfit, evenly, prepare
 from monitor.features.expectation import learn
@@ -16,8 +17,8 @@ from monitor.features.scaling import fit_scaling
 from monitor.features.series import Array, Indices, Series
 
 _DETECTOR_ROWS = 800
-_INS = 0
-_BLOCKS, _FOLDS = 6, 3  # rows are held out in blocks of time, since neighbouring windows overlap
+_DETECTOR_FOLDS = 3
+_BLOCKS, _FOLDS = 6, 6  # rows are held out in blocks of time, since neighbouring windows overlap
 _FLOOR_PER_DIMENSION = 0.15
 
 
@@ -29,6 +30,7 @@ class FitRequest:
     zone: str
     step: float
     previous: Model | None
+    shared_creep: Mapping[str, float] | None = None  # the peers'; None where creep is to be learnt
 
 
 def try_fit(request: FitRequest, histories: Sequence[Series]) -> Model | str:
@@ -55,14 +57,14 @@ def fit(request: FitRequest, histories: Sequence[Series]) -> Model:
         settings.modes,
         settings.relations,
     )
-    if settings.scaler == "range" or _INS:  # a spike that is held out would overstate the range
+    if settings.scaler == "range":  # a spike that is held out would overstate the range
         residuals = expectation.residuals(training.rows)
     scaling = fit_scaling(residuals, settings.scaler, settings.max_dimensions)
     rows = scaling.apply(residuals)
     kept = evenly(count, _DETECTOR_ROWS)
     previous = request.previous.scorer if request.previous else None
     scorer = fit_detector(rows[kept], settings, _FLOOR_PER_DIMENSION * rows.shape[1], previous)
-    scores = _held_out(scorer, rows, folds, kept)
+    scores = _held_out(scorer, rows, folds % _DETECTOR_FOLDS)
     threshold = float(np.percentile(scores, settings.percentile))
     typical = float(np.median(scores))
     if threshold <= typical * 1.001:  # all rows alike: a flicker of one increment is not news
@@ -79,15 +81,21 @@ def fit(request: FitRequest, histories: Sequence[Series]) -> Model:
         count,
         float(training.times[0]),
         float(training.times[-1]),
+        {},
     )
     _check(model, request.previous, training.rows, rows)
-    return model
+    if request.previous is None or request.shared_creep is None:
+        return model
+    return with_creep(
+        model, request.previous, training.rows, request.settings, request.shared_creep
+    )
 
 
-def _held_out(scorer: Scorer, rows: Array, folds: Indices, kept: Indices) -> Array:
+def _held_out(scorer: Scorer, rows: Array, folds: Indices) -> Array:
     scores = np.empty(len(rows))
     for fold in np.unique(folds):
-        others = rows[kept[folds[kept] != fold]]
+        others = rows[folds != fold]
+        others = others[evenly(len(others), _DETECTOR_ROWS)]
         scores[folds == fold] = scorer.refit(others).score(rows[folds == fold])
     return scores
 

@@ -1,5 +1,7 @@
 """Turns one scored step into `anomaly` and `stuck` alerts."""
 
+from math import nan
+
 from monitor.alerts.wording import listing, number
 from monitor.config.values import Span
 from monitor.engine import drift, peers
@@ -12,7 +14,7 @@ from monitor.features.series import FIXED, PER_CHANNEL
 from monitor.records import Cause, format_duration
 
 _ELSEWHERE = 0.25  # what a good step in another operating mode counts towards the clear
-_SIMILAR = 1.5  # times the marked alert's highest score, up to which a new one is the same again
+_SIMILAR = 2.0  # times a marked alert's deviation, up to which a new one is the same again
 
 
 def judge(ledger: Ledger, station: Station, model: Model, work: Work, relearn: bool) -> None:
@@ -46,7 +48,7 @@ def _judge_score(
     ledger: Ledger, station: Station, model: Model, work: Work, row: int, ratio: float
 ) -> None:
     state, settings, step = station.state, station.settings.alerts, station.state.step or 1
-    bad = ratio > 1 and not _marked(station, model, work, row, ratio, "accept")
+    bad = ratio > 1 and not _marked(station, model, work, row, "accept")
     hold = settings.hold
     if station.peers:
         hold = Span(hold.seconds, max(hold.steps, peers.LAG.steps))
@@ -63,29 +65,29 @@ def _judge_score(
         return
     since = state.anomaly.since or work.start
     station.begin(Episode(since - model.windows.window * step))
-    if episode := station.episode("anomaly"):
-        episode.peak = max(episode.peak, ratio)
     if "anomaly" in state.alerts or station.silenced(work.newest):
         return
-    if not _marked(station, model, work, row, ratio, "false_alarm"):
+    if not _marked(station, model, work, row, "false_alarm"):
         causes, text = explain(station, model, row, round((work.start - since) / step) + 1)
         ledger.fire(station, "anomaly", work.newest, text, causes)
 
 
-def _marked(
-    station: Station, model: Model, work: Work, row: int, ratio: float, verdict: ActionType
-) -> bool:
-    """Whether an operator gave this verdict on the same channel, at a similar magnitude."""
-    channels = {
-        action.channel
-        for action in station.state.actions
-        if action.type == verdict
-        and action.covers(work.newest)
-        and ratio <= _SIMILAR * (action.magnitude or 0)
-    }
-    return bool(channels) and any(
-        cause.channel in channels for cause in explain(station, model, row, LOOK_BACK)[0]
+def _marked(station: Station, model: Model, work: Work, row: int, verdict: ActionType) -> bool:
+    """Whether an operator gave this verdict on the leading channel, at a similar deviation."""
+    actions = station.state.actions
+    patterns = [
+        a.pattern for a in actions if a.type == verdict and a.pattern and a.covers(work.newest)
+    ]
+    causes = explain(station, model, row, LOOK_BACK)[0][:1] if patterns else ()
+    return any(
+        0 <= deviation / (pattern.get(channel) or nan) <= _SIMILAR
+        for channel, deviation in pattern_of(causes).items()
+        for pattern in patterns
     )
+
+
+def pattern_of(causes: tuple[Cause, ...]) -> dict[str, float]:
+    return {cause.channel: (cause.observed or 0) - (cause.expected or 0) for cause in causes}
 
 
 def _relearn(ledger: Ledger, station: Station, work: Work) -> None:
@@ -98,7 +100,10 @@ def _relearn(ledger: Ledger, station: Station, work: Work) -> None:
     taken = ("acknowledge", "confirm")
     if alert and any(a.alert == alert.id and a.type in taken for a in state.actions):
         return
+    episode = station.episode("anomaly")
     close_anomaly(ledger, station, work.newest, "relearned")
+    if episode:
+        episode.cause = "relearned"
     state.learner.urgent = True
 
 
@@ -141,7 +146,7 @@ def _judge_stillness(ledger: Ledger, station: Station, model: Model, work: Work,
             continue
         if any(
             action.type in ("accept", "false_alarm")
-            and (action.channel, action.magnitude) == (name, None)
+            and action.channel == name
             and action.covers(work.newest)
             for action in state.actions
         ):
@@ -154,7 +159,9 @@ def _fire_stuck(ledger: Ledger, station: Station, name: str, work: Work) -> None
     """Channels that froze together, as when a logger hangs, are one alert."""
     tracks, since = station.state.tracks, station.state.tracks[name].still_since
     near = 2 * work.elapsed
-    others = sorted(n for n, t in tracks.items() if n != name and abs(t.still_since - since) <= near)
+    others = sorted(
+        n for n, t in tracks.items() if n != name and abs(t.still_since - since) <= near
+    )
     if any(slot("stuck", other) in station.state.alerts for other in others):
         return
     text = f"{name} has stood at {number(tracks[name].still_at)}"

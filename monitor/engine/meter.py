@@ -20,7 +20,7 @@ class Meter:
         if time <= self.time or (self.doubted and time <= self.doubted[0]):
             return None
         rate = self._rate_since(self.time, self.total, time, total, self.peak)
-        if rate is None and self.doubted:
+        if rate is None and self.doubted and total:  # zeros alone prove no reset
             leap = (self.doubted[1] - self.total) / (self.doubted[0] - self.time)
             rate = self._rate_since(*self.doubted, time, total, max(self.peak, leap))
         if rate is None:

@@ -15,7 +15,8 @@ from monitor.features.scaling import Scaling
 from monitor.features.series import Array, Indices, Series
 from monitor.features.windows import LEVELS, Windows
 
-_PARTS = {"windows": Windows, "expectation": Expectation, "scaling": Scaling}
+LEADING = 0.8  # related channels share the blame about evenly, down to this share of the most
+_PARTS = {"windows": Windows, "expectation": Expectation, "scaling": Scaling, "anchor": Expectation}
 
 
 class Finding(NamedTuple):
@@ -41,6 +42,10 @@ class Model:
     rows: int
     first: float  # the span of the steps that it learnt from
     last: float
+    # An older expectation, and each channel's standard deviations from it. See `creep`.
+    creep: Mapping[str, float]
+    anchor: Expectation | None = None
+    anchored: float = 0.0
 
     def features(self, station: str, series: Series, at: Indices) -> Array:
         return self.windows.rows(series, at, self.profiles.get(station))
@@ -50,17 +55,15 @@ class Model:
         return self.scaling.apply(self.expectation.residuals(features))
 
     def without(self, features: Array, channel: str) -> Array:
-        features = features.copy()
-        for column, (place, _) in enumerate(self.windows.signals, self.windows.given):
-            if self.windows.channels[place] == channel:
+        features, windows = features.copy(), self.windows
+        signals = enumerate((place for place, _ in windows.signals), windows.given)
+        for column, place in (*enumerate(windows.context), *signals):
+            if windows.channels[place] == channel:
                 features[:, column] = np.nan
         return features
 
-    def findings(self, features: Array, levels: Mapping[str, float]) -> list[Finding]:
-        """Channels by how strange they are over these rows, described at the last row.
-
-        `levels` holds the channels' window means, which a seasonal residual is added back to.
-        """
+    def findings(self, features: Array) -> list[Finding]:
+        """Channels by how strange they are over these rows, described at the last row."""
         expected, surprise = self.expectation.expected(features)
         observed = features[-1, self.windows.given :]
         strengths = np.sqrt((self.scaling.per_feature(surprise) ** 2).mean(axis=0))
@@ -74,8 +77,6 @@ class Model:
                 self.windows.in_units(column, float(row[column]))
                 for row in (observed, expected[-1])
             )
-            if feature == "seasonal":
-                seen, wanted = levels[channel], levels[channel] - seen + wanted
             found[channel] = Finding(channel, feature, seen, wanted, float(strengths[column]))
         return list(found.values())
 
@@ -109,12 +110,15 @@ class Model:
             chunks.append(array.tobytes())
             return {"@": [offset, array.dtype.str, array.shape]}
 
-        header = _fields(self) | {name: _fields(getattr(self, name)) for name in _PARTS}
+        header = _fields(self)
+        header |= {name: _fields(header[name]) for name in _PARTS if header[name]}
         header["scorer"] = [self.scorer.meta(), self.scorer.arrays()]
-        header["profiles"], header["stillness"] = (
-            [*self.profiles.items()],
-            [*self.stillness.items()],
-        )
+        for name in (
+            "profiles",
+            "stillness",
+            "creep",
+        ):  # as pairs, since their keys are users' text
+            header[name] = [*header[name].items()]
         return json.dumps(header, default=place).encode() + b"\n" + b"".join(chunks)
 
     @classmethod
@@ -131,10 +135,11 @@ class Model:
         windows = header["windows"]
         windows["signals"] = map(tuple, windows["signals"])
         windows |= {key: tuple(windows[key]) for key in ("channels", "context", "signals")}
-        header |= {name: part(**header[name]) for name, part in _PARTS.items()}
+        header |= {name: part(**header[name]) for name, part in _PARTS.items() if header[name]}
         header["scorer"] = load_scorer(*header["scorer"])
         header["profiles"] = dict(header["profiles"])
         header["stillness"] = {name: tuple(entry) for name, entry in header["stillness"]}
+        header["creep"] = dict(header["creep"])
         return cls(**header)
 
 

@@ -2,7 +2,9 @@
 
 import logging
 import zlib
+from heapq import nsmallest
 from math import ceil, inf
+from statistics import median
 
 from monitor.config.detection import Detection
 from monitor.config.values import Span
@@ -17,7 +19,7 @@ from monitor.engine.training import MAX_STEPS, Gap, Source
 log = logging.getLogger(__name__)
 
 _NOTICE_SECONDS = 10.0  # and at least two steps, so that scoring seldom waits for a refit
-_MAX_POOLED = 30  # stations that one pooled model learns from
+_MAX_SAMPLE = 30  # stations that stand for a larger group
 _RETRY_SHARE = 0.1  # of the warm-up or the refit period, after a fit that failed
 
 
@@ -99,28 +101,51 @@ class Schedule:
 
     def _order(self, owner: Station | Group, station: Station, work: Work) -> None:
         learner, step = owner.state.learner, station.state.step or 1
-        members = [station]
-        if isinstance(owner, Group):
-            members = sorted(owner.members.values(), key=lambda member: member.seed)[:_MAX_POOLED]
+        members = _sample(owner) if isinstance(owner, Group) else [station]
         # A peer's newest step may or may not have been closed yet, depending on the pace.
         until = work.start - step * (0.5 if owner is station else 1.5)
         history = owner.settings.model.history.in_steps(step)
         steps = max(history, learner.steps if learner.model is None else 0)
         steps = min(steps, MAX_STEPS // min(len(members), 5))
-        sources = tuple(Source(m.name, until, steps, gaps_of(m, work.start)) for m in members)
+        sources = tuple(Source(m.name, until, steps, gaps_of(m)) for m in members)
         at_once = learner.model is None or learner.urgent
         notice = 0 if at_once else max(2, ceil(_NOTICE_SECONDS / step))
         name = owner.state.origin if isinstance(owner, Station) else f"group {owner.name}"
         learner.urgent, learner.recipe = False, self._recipe(owner.settings)
         key = f"{name}/{work.start!r}/{learner.recipe:x}"
         learner.order = Order(key, work.start + notice * step, sources, step)
+        learner.order.shared_creep = self._shared_creep(station) if owner is station else None
         if learner.order.key not in self.models:  # it is there when a journal is gone through again
             self._request(owner, learner.order)
+
+    def _shared_creep(self, station: Station) -> dict[str, float] | None:
+        """The peers' median creep, or None while a new normal is meant to be learnt."""
+        state, model = station.state, self.model_of(station)
+        changes = [a.start or 0 for a in state.actions if a.type == "accept"]
+        changes += [e.end for e in state.episodes if e.cause in ("reset", "pause")]
+        if (
+            not model
+            or station.settings.alerts.relearn_after
+            or max(changes, default=0) > model.first
+        ):
+            return None
+        moves: dict[str, list[float]] = {}
+        for peer in _sample(station.peers) if station.peers else ():
+            if peer is not station and (theirs := self.model_of(peer)):
+                for name, moved in theirs.creep.items():
+                    moves.setdefault(name, []).append(moved)
+        return {name: median(values) for name, values in moves.items() if len(values) > 1}
 
     def _request(self, owner: Station | Group, order: Order) -> None:
         previous = self.models.get(owner.state.learner.model or "")
         self.requests[order.key] = FitRequest(
-            order.key, order.sources, owner.settings, self._zone, order.step, previous
+            order.key,
+            order.sources,
+            owner.settings,
+            self._zone,
+            order.step,
+            previous,
+            order.shared_creep,
         )
 
     def _promote(self, owner: Station | Group, order: Order, work: Work) -> None:
@@ -146,33 +171,34 @@ class Schedule:
         return zlib.crc32(repr(parts).encode())
 
 
+def _sample(group: Group) -> list[Station]:
+    return nsmallest(_MAX_SAMPLE, group.members.values(), key=lambda s: (s.seed, s.name))
+
+
 def _owners(station: Station) -> tuple[Station | Group, ...]:
     if station.pool is None:
         return (station,)
     return (station.pool,) if station.settings.model.scope == "pooled" else (station, station.pool)
 
 
-def gaps_of(station: Station, time: float) -> tuple[Gap, ...]:
+def gaps_of(station: Station) -> tuple[Gap, ...]:
     """What this station's models must not learn from."""
     state = station.state
     verdicts = {(action.alert, action.type) for action in state.actions}
-    relearn = station.settings.alerts.relearn_after
-    forgiven = time - relearn.in_seconds(state.step or 1) if relearn else -inf
+    # Where stations relearn, an incident is normal once another has followed it.
+    incidents = [episode for episode in state.episodes if episode.cause == "anomaly"]
+    forgiven = incidents[-1].start if incidents and station.settings.alerts.relearn_after else -inf
     gaps = []
     for episode in state.episodes:
-        channel = episode.channel
-        if (episode.alert, "accept") in verdicts:
-            continue
-        if (episode.alert, "confirm") in verdicts:
-            channel = None
-        elif (
+        learnt = episode.cause == "relearned" or (
             episode.cause == "anomaly"
-            and episode.start <= forgiven
-            and episode.end < inf
+            and episode.start < forgiven
             and (episode.alert, "acknowledge") not in verdicts
-        ):
-            continue
-        gaps.append(Gap(episode.start, episode.end, channel))
+        )
+        if (episode.alert, "confirm") in verdicts and (episode.alert, "accept") not in verdicts:
+            gaps.append(Gap(episode.start, episode.end))
+        elif not learnt and (episode.alert, "accept") not in verdicts:
+            gaps.append(Gap(episode.start, episode.end, episode.channel))
     gaps += [Gap(a.start or 0, a.end or inf) for a in state.actions if a.type == "silence"]
     if state.anomaly.since is not None:
         gaps.append(Gap(state.anomaly.since))

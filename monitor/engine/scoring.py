@@ -5,8 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from monitor.alerts import wording
+from monitor.config.channels import Channel
 from monitor.detectors.choose import score_many
-from monitor.engine.model import Finding, Model
+from monitor.engine.model import LEADING, Finding, Model
 from monitor.engine.station import LOOK_BACK, Station
 from monitor.features.series import Array
 from monitor.features.windows import LEVELS
@@ -14,7 +15,6 @@ from monitor.records import Cause
 
 _AHEAD = 128  # steps scored at once; those beyond a change of model are scored again
 _MAX_CAUSES = 3
-_LEADING = 0.8  # related channels share the blame about evenly, so any of those can matter
 _LEAST_SHARE = 0.5  # of the strongest cause's strength, for another to be named
 
 
@@ -71,22 +71,29 @@ def set_aside(station: Station, model: Model) -> list[str]:
 def reconsidered(station: Station, model: Model, row: int, score: float, bar: float) -> float:
     """The score without the deviations that do not matter, for as long as they lead."""
     aside = set_aside(station, model)
-    picky = any(
-        c.min_deviation or c.direction != "both" for c in station.settings.channels.values()
-    )
-    if not aside and not picky:
+    channels = station.settings.channels.values()
+    if not aside and not any(c.role == "context" or _is_picky(c) for c in channels):
         return score
     features = _features(station, model, row, row + 1)
-    while True:
-        if aside:
-            for channel in aside:
-                features = model.without(features, channel)
-            score = min(score, _settled(model.scorer.score(model.scaled(features)))[0])
-        found = model.findings(features, _levels(station, model, row)) if score > bar else []
-        leading = [each for each in found if each.strength >= _LEADING * found[0].strength]
-        if not found or any(_matters(station, each) for each in leading):
-            return score
-        aside = [found[0].channel]
+    while score > bar and (aside := aside or _beside_the_point(station, model, features)):
+        for channel in aside:
+            features = model.without(features, channel)
+        score, aside = min(score, _settled(model.scorer.score(model.scaled(features)))[0]), []
+    return score
+
+
+def _is_picky(channel: Channel) -> bool:
+    return bool(channel.min_deviation) or channel.direction != "both"
+
+
+def _beside_the_point(station: Station, model: Model, features: Array) -> list[str]:
+    windows = model.windows
+    column = model.expectation.wrong_context(features[0]) if windows.context else None
+    if column is not None and column < len(windows.context):
+        return [windows.channels[windows.context[column]]]
+    found = model.findings(features)
+    leading = [each for each in found if each.strength >= LEADING * found[0].strength]
+    return [] if any(_matters(station, f) for f in leading) else [f.channel for f in found[:1]]
 
 
 def _matters(station: Station, finding: Finding) -> bool:
@@ -100,10 +107,9 @@ def _matters(station: Station, finding: Finding) -> bool:
     return (excess > 0) == rising
 
 
-def _levels(station: Station, model: Model, row: int) -> dict[str, float]:
+def _level(station: Station, model: Model, row: int, channel: str) -> float:
     steps = station.steps(row + 1 - model.windows.window, row + 1)
-    means = np.nansum(steps.mean, axis=0) / np.maximum((~np.isnan(steps.mean)).sum(axis=0), 1)
-    return dict(zip(steps.channels, means.tolist(), strict=True))
+    return float(np.nanmean(steps.with_channels((channel,)).mean))
 
 
 def explain(station: Station, model: Model, row: int, steps: int) -> tuple[tuple[Cause, ...], str]:
@@ -111,13 +117,16 @@ def explain(station: Station, model: Model, row: int, steps: int) -> tuple[tuple
     features = _features(station, model, max(row + 1 - min(steps, LOOK_BACK), 0), row + 1)
     for channel in set_aside(station, model):
         features = model.without(features, channel)
-    found = model.findings(features, _levels(station, model, row))
+    found = model.findings(features)
     found = [finding for finding in found if _matters(station, finding)] or found
     related = station.settings.model.relations and len(model.windows.channels) > 1
     causes, clauses = [], []
     for finding in found[:_MAX_CAUSES]:
         if finding.strength >= _LEAST_SHARE * found[0].strength:
-            values = wording.rounded(finding.observed, finding.expected)
+            usual = 0.0
+            if finding.feature == "seasonal":  # people want the level, not the residual
+                usual = _level(station, model, row, finding.channel) - finding.observed
+            values = wording.rounded(finding.observed + usual, finding.expected + usual)
             causes.append(Cause(finding.channel, *values))
             clauses.append(wording.deviation(finding.channel, finding.feature, *values, related))
     return tuple(causes), "; ".join(clauses)

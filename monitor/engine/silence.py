@@ -35,6 +35,7 @@ class Silence:
         self._fleet, self._stations, self._ledger = fleet, stations, ledger
         self._gatherer, self._feeds, self._retire = gatherer, feeds, retire
         self._due: list[tuple[float, str]] = []
+        self.deferred: list[Station] = []  # to stand down or retire, once their steps are judged
         self._quiet: dict[str, list[str]] = {}  # per group, counted once a tick
 
     def hear(self, station: Station, sample: Sample) -> None:
@@ -63,7 +64,10 @@ class Silence:
         for group in groups.values():
             if group.state.alerts:
                 self._review(group)
-        changed = []
+        changed: list[Station] = []
+        deferred, self.deferred = self.deferred, []
+        for station in deferred:
+            self.look_at(station, self._fleet.clock)
         while self._due and self._due[0][0] <= self._fleet.clock:
             due, name = heapq.heappop(self._due)
             station = self._stations.get(name)
@@ -80,10 +84,14 @@ class Silence:
         self.look_at(station, clock + max(min(*ahead, patience, SHORTEST_SILENCE * 60), 0.5))
         if quiet >= idle:
             self._gatherer.close_all(station)
-        if quiet >= patience and station.paused(self._fleet.now):
+        paused = quiet >= patience and station.paused(self._fleet.now)
+        aged = quiet >= max(patience, settings.alerts.retire_after)
+        if (paused or aged) and state.judged < state.rows:
+            self.deferred.append(station)
+        elif paused:
             stand_down(self._ledger, station, self._fleet.now, "paused")
             state.heard, state.dead = clock, False
-        elif quiet >= patience and quiet >= settings.alerts.retire_after:
+        elif aged:
             self._retire(station, self._fleet.now)
         elif quiet >= patience and state.live and "silent" not in state.alerts:
             self._fire(station, quiet)

@@ -31,11 +31,11 @@ class Action:
     station: str | None = None
     group: str | None = None
     alert: str | None = None
-    channel: str | None = None  # of a reset; of a verdict, the alert's first cause
+    channel: str | None = None  # of a reset, or of a verdict on a stuck channel
     new_name: str | None = None
     start: float | None = None
     end: float | None = None
-    magnitude: float | None = None  # of a verdict: the alert's highest score over its threshold
+    pattern: dict[str, float] | None = None  # of a verdict on an anomaly: each cause's deviation
 
     def covers(self, time: float) -> bool:
         return (self.start or -inf) <= time < (self.end or inf)
@@ -48,9 +48,8 @@ class Episode:
     start: float
     end: float = inf
     channel: str | None = None  # None: every channel
-    cause: str = "anomaly"  # an alert's kind, pause or reset
+    cause: str = "anomaly"  # an alert's kind, pause, reset, undo or relearned
     alert: str | None = None
-    peak: float = 0.0  # the highest score over its threshold
 
 
 @dataclass(slots=True)
@@ -89,6 +88,7 @@ class Order:
     effective: float
     sources: tuple[Source, ...]
     step: float
+    shared_creep: dict[str, float] | None = None
 
 
 @dataclass(slots=True)

@@ -15,7 +15,9 @@ MAX_STEPS = 50_000  # of history that one fit reads
 MAX_ROWS = 3000  # feature rows, thinned evenly from those steps
 FEWEST_ROWS = 8
 _WANDER = 400.0
-_FLUCTUATION_SLACK = 0.01
+_WANDER_STEPS = 400
+_SETTLED = 0.1
+_FLUCTUATION_SLACK = 0.1
 
 
 class Unfit(Exception):
@@ -223,9 +225,10 @@ def _wander(levels: Array, readings: Array) -> float:
 
     Such a channel has not shown its range yet. Two days of history are taken to show it.
     """
-    readings = readings[~np.isnan(readings)]
+    readings = readings[~np.isnan(readings)][-_WANDER_STEPS:]
     if len(readings) < FEWEST_ROWS or not levels.var() or not readings.var():
         return 0.0
     smoothness = max(1 - np.diff(readings).var() / (2 * readings.var()), 0)
+    # One that has been up and down several times already looks alike in each quarter.
     slow_share = np.var([part.mean() for part in np.array_split(levels, 4)]) / levels.var()
-    return float(_WANDER * readings.var() * smoothness**3 * slow_share)
+    return float(_WANDER * readings.var() * smoothness**3 * max(slow_share - _SETTLED, 0))

@@ -18,6 +18,9 @@ _ROUNDS = 4
 _TAIL = 97
 _BLUR = 0.2
 _EMB = 0
+_FAMILIAR = 1.5
+_DOUBT = 0.3
+_RARE = 3
 _LOO = 0
 
 
@@ -35,16 +38,30 @@ class Expectation:
     def residuals(self, rows: Array) -> Array:
         """Uncorrelated in health, yet each as close to its own feature as that allows."""
         modes, offsets = self._place(rows)
-        return np.asarray(np.matmul(offsets[:, None], self.whitening[modes])[:, 0])
+        residuals: Array = np.matmul(offsets[:, None], self.whitening[modes])[:, 0]
+        if self.given:  # in weather that was seldom seen, less is known of what to expect
+            rarity = np.abs(offsets + self.means[modes])[:, : self.given].max(axis=1)
+            residuals /= np.clip(1 + _DOUBT * (rarity - _FAMILIAR), 1, 2)[:, None]
+        return residuals
 
     def expected(self, rows: Array) -> tuple[Array, Array]:
         """Each signal as all the other columns predict it, and how many deviations it is off."""
+        expected, surprise = self._predicted(rows)
+        return expected[:, self.given :], surprise[:, self.given :]
+
+    def wrong_context(self, row: Array) -> int | None:
+        """The context column whose sensor, being off, would best explain this row."""
+        column = int(np.abs(self._predicted(row[None])[1][0]).argmax())
+        rare = abs(row[column] - self.centre[column]) > _RARE * self.scale[column]
+        return column if column < self.given and rare else None
+
+    def _predicted(self, rows: Array) -> tuple[Array, Array]:
         modes, offsets = self._place(rows)
         precision = self.precisions[modes]
         own = np.einsum("nii->ni", precision)
         surprise = np.matmul(offsets[:, None], precision)[:, 0] / own
         expected = (offsets + self.means[modes] - surprise) * self.scale + self.centre
-        return expected[:, self.given :], (surprise * np.sqrt(own))[:, self.given :]
+        return expected, surprise * np.sqrt(own)
 
     def modes(self, rows: Array) -> Indices:
         return self._place(rows)[0]

@@ -15,7 +15,7 @@ class Scaling:
     centre: Array
     above: Array
     below: Array
-    squared: bool  # so that the feature furthest outside its range decides the distance
+    cubed: bool  # so that the feature furthest outside its range decides the distance
     axes: Array  # the principal axes that are kept; empty where nothing is reduced
     errors: Array  # centre and spread of the reconstruction error's two features
 
@@ -29,7 +29,7 @@ class Scaling:
     def per_feature(self, residuals: Array) -> Array:
         offsets = residuals - self.centre
         rows: Array = offsets / np.where(offsets > 0, self.above, self.below)
-        return 3 * rows * np.abs(rows) if self.squared else rows
+        return 3 * rows**3 if self.cubed else rows
 
 
 def fit_scaling(residuals: Array, scaler: str, max_dimensions: int) -> Scaling:

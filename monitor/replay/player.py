@@ -15,7 +15,7 @@ from monitor.runtime import archive
 from monitor.store.database import transaction
 
 _BATCH = 5000
-_BATCHES_PER_WRITE = 10
+_SAMPLES_PER_WRITE = 50_000
 
 Sink = Callable[[list[Score], list[Alert]], None]
 
@@ -23,41 +23,61 @@ Sink = Callable[[list[Score], list[Alert]], None]
 def play(
     db: sqlite3.Connection, engine: Engine, samples: Iterable[tuple[float, Sample]], sink: Sink
 ) -> None:
-    """Gives `sink` the scores and alerts in the order of the samples that decided them."""
-    engine.ledger.scores = []
-    remaining, now, batches = iter(samples), None, 0
+    player = Player(db, engine, sink)
     with threadpool_limits(1):  # the matrices are small, and threads only get in each other's way
+        player.play(samples)
+        player.finish()
+
+
+class Player:
+    """Gives `sink` the scores and alerts in the order of the samples that decided them."""
+
+    def __init__(self, db: sqlite3.Connection, engine: Engine, sink: Sink) -> None:
+        self._db, self._engine, self._sink = db, engine, sink
+        self._now: float | None = None
+        self._unwritten = 0
+        engine.ledger.scores = []
+
+    def play(self, samples: Iterable[tuple[float, Sample]]) -> None:
+        remaining, engine = iter(samples), self._engine
         while batch := list(islice(remaining, _BATCH)):
             for arrival, sample in batch:
-                if now is None or arrival > now:
-                    _pass_time(engine, now, arrival)
-                    now = arrival
+                if self._now is None or arrival > self._now:
+                    self.pass_time(arrival)
                 engine.ingest(sample)
-            _finish(db, engine, sink)
-            if (batches := batches + 1) % _BATCHES_PER_WRITE == 0:
-                with transaction(db):
-                    archive.store_steps(db, engine, inf)
+            self.settle()
+            self._unwritten += len(batch)
+            if self._unwritten >= _SAMPLES_PER_WRITE:
+                with transaction(self._db):
+                    archive.store_steps(self._db, engine, inf)
                 archive.steps_stored(engine)
-        engine.close_steps()
-        _finish(db, engine, sink)
+                self._unwritten = 0
 
+    def pass_time(self, until: float) -> None:
+        """Stops at every moment when something falls due, as a daemon's clock would."""
+        engine, now = self._engine, until if self._now is None else self._now
+        while (wait := max(engine.silence.next_due - engine.fleet.clock, 1e-3)) < until - now:
+            now += wait
+            self._tick(now, wait)
+        self._tick(until, until - now)
+        self._now = until
 
-def _pass_time(engine: Engine, now: float | None, until: float) -> None:
-    """Stops at every moment when something falls due, as a daemon's clock would."""
-    if now is None:
-        engine.tick(until, 0.0)
-        return
-    while (wait := max(engine.silence.next_due - engine.fleet.clock, 1e-3)) < until - now:
-        now += wait
-        engine.tick(now, wait)
-    engine.tick(until, until - now)
+    def _tick(self, now: float, listened: float) -> None:
+        self._engine.tick(now, listened)
+        if self._engine.silence.deferred:  # in a daemon, those steps were judged long ago
+            self.settle()
+            self._engine.tick(now, 0.0)
 
-
-def _finish(db: sqlite3.Connection, engine: Engine, sink: Sink) -> None:
-    engine.drain()
-    while requests := engine.schedule.requests:
-        request = requests.pop(next(iter(requests)))
-        engine.fitted(request.key, try_fit(request, archive.for_fit(db, engine, request)))
+    def settle(self) -> None:
+        engine = self._engine
         engine.drain()
-    scores, engine.ledger.scores = engine.ledger.scores or [], []
-    sink(sorted(scores, key=lambda score: score.sequence), engine.ledger.take_alerts())
+        while requests := engine.schedule.requests:
+            request = requests.pop(next(iter(requests)))
+            engine.fitted(request.key, try_fit(request, archive.for_fit(self._db, engine, request)))
+            engine.drain()
+        scores, engine.ledger.scores = engine.ledger.scores or [], []
+        self._sink(sorted(scores, key=lambda score: score.sequence), engine.ledger.take_alerts())
+
+    def finish(self) -> None:
+        self._engine.close_steps()
+        self.settle()

@@ -1,0 +1,179 @@
+import math
+import random
+
+import numpy as np
+import pytest
+
+from monitor.engine import fitting
+from monitor.engine.model import Model
+from monitor.replay import player
+from tests.support.plant import DAY, HOUR, MINUTE, QUICK, START, Plant, pump, sample, together
+
+DETECTORS = ["cblof", "lof", "dbscan", "iforest", "hst", "ensemble", "review", "auto"]
+
+
+def with_model(**model):
+    return QUICK | {"model": QUICK["model"] | model}
+
+
+@pytest.mark.parametrize("detector", ["lof", "cblof"])
+@pytest.mark.parametrize("channels", [1, 4])
+def test_about_one_fresh_step_in_a_hundred_is_over_the_99th_percentile(detector, channels):
+    over = []
+    for seed in range(3):
+        values = np.random.default_rng(seed).normal(size=(8000, channels))
+        plant = Plant(fit_first=3000, step="1s", model={"detector": detector})
+        plant.feed(
+            sample("s", t, **dict(zip("abcd", row, strict=False))) for t, row in enumerate(values)
+        )
+        over += [score.score > score.threshold for score in plant.scores]
+    assert 0.005 < np.mean(over) < 0.02
+
+
+@pytest.mark.parametrize(
+    "model",
+    [{"detector": name} for name in DETECTORS]
+    + [{"scaler": name} for name in ("zscore", "range")]
+    + [{"relations": False}, {"max_dimensions": 3}, {"features": ["value", "std", "slope"]}],
+    ids=str,
+)
+def test_every_method_finds_a_plain_fault_and_survives_being_stored(model):
+    plant = Plant(**with_model(**model)).feed(pump(0, 400), pump(400, 440, temp=8))
+    [alert] = plant.fired()
+    assert alert.causes[0].channel == "temp" and alert.time > START + 400 * MINUTE
+    station = plant.engine.stations["p"]
+    fitted = plant.engine.schedule.model_of(station)
+    steps, at = station.steps(0, 430), np.arange(300, 430)
+    scores = [
+        each.scorer.score(each.scaled(each.features("p", steps, at))).tolist()
+        for each in (fitted, Model.unpack(fitted.pack()))
+    ]
+    assert scores[0] == scores[1]
+
+
+def test_scores_and_alerts_do_not_depend_on_batching_or_on_idle_ticks(monkeypatch):
+    settings = QUICK | {"groups": {"g": {"stations": "*", "peers": True}}}
+    streams = [pump(0, 900, name) for name in "abc"]
+    samples = together(
+        *streams, pump(0, 500, "d"), pump(560, 700, "d", temp=4), pump(700, 900, "d")
+    )
+    whole = Plant(**settings).feed(samples)
+    monkeypatch.setattr(player, "_BATCH", 1)
+    single = Plant(**settings).feed(samples)
+    at_once = Plant(**settings)
+    at_once.player.play((START, each) for each in samples)  # no time passes, so nothing goes idle
+
+    def outcome(plant):
+        alerts = [alert for alert in plant.alerts if alert.kind != "silent"]
+        return sorted(score[1:] for score in plant.scores), alerts
+
+    assert whole.fired("anomaly", "d")
+    assert (whole.scores, whole.alerts) == (single.scores, single.alerts)
+    assert outcome(whole) == outcome(at_once)
+
+
+def test_scoring_waits_for_its_model_while_other_stations_go_on():
+    plant = Plant(**QUICK).feed(pump(0, 320))
+    engine = plant.engine
+    for each in together(pump(0, 330, "new"), pump(320, 330)):
+        engine.ingest(each)
+    engine.drain()
+    assert engine.waiting == 29
+    assert [score.station for score in engine.ledger.scores] == ["p"] * 10
+    plant.player.settle()
+    assert sum(score.station == "new" for score in plant.scores) == 29
+
+
+def test_a_candidate_that_fails_its_checks_is_not_promoted(monkeypatch):
+    plant = Plant(**QUICK).feed(pump(0, 305))
+    first = plant.engine.schedule.model_of(plant.engine.stations["p"])
+    monkeypatch.setattr(fitting, "_held_out", lambda _, rows, *__: np.linspace(1, 1e6, len(rows)))
+    plant.feed(pump(305, 600), pump(600, 640, temp=4))
+    assert plant.engine.schedule.model_of(plant.engine.stations["p"]) is first
+    assert "would miss" in plant.engine.stations["p"].state.learner.failure
+    assert plant.engine.ledger.counts["failed_fits"] and plant.fired("anomaly")
+
+
+def test_drift_brings_a_refit_forward():
+    def fits(offset):
+        plant = Plant(**with_model(refit="1000 steps", margin=1.5)).feed(pump(0, 305))
+        plant.engine.stations["p"].state.learner.steps = 400
+        counts = plant.feed(pump(305, 600, temp=offset)).engine.ledger.counts
+        assert not plant.alerts
+        return counts["drifts"], counts["fits"]
+
+    assert (fits(0), fits(0.45)) == ((0, 1), (1, 2))
+
+
+def test_a_slow_drift_is_caught_although_each_refit_sees_little_of_it():
+    drifting = (next(pump(m, m + 1, temp=(m - 1000) / 4000)) for m in range(1000, 6000))
+    plant = Plant(**with_model(history="600 steps", refit="60 steps")).feed(pump(0, 1000), drifting)
+    assert plant.fired("anomaly")[0].causes[0].channel == "temp" and plant.engine.firing()
+
+
+def test_fifty_correlated_channels():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(1500, 2)) @ rng.normal(size=(2, 50)) + rng.normal(0, 0.1, (1500, 50))
+    values[1400:, 17] += 0.6  # well inside its own range
+    names = [f"c{n}" for n in range(50)]
+    plant = Plant(step="1m").feed(
+        sample("s", m * MINUTE, **dict(zip(names, row, strict=True)))
+        for m, row in enumerate(values)
+    )
+    [alert] = plant.fired()
+    assert alert.causes[0].channel == "c17" and alert.time > START + 1400 * MINUTE
+
+
+@pytest.mark.parametrize("detector", ["lof", "cblof"])
+def test_constant_and_all_zero_readings_score_in_a_sensible_order(detector):
+    levels = [0] * 350 + [0.001] * 30 + [5] * 30
+    plant = Plant(**with_model(detector=detector)).feed(
+        sample("s", m * MINUTE, a=level, b=0) for m, level in enumerate(levels)
+    )
+    [alert] = plant.fired()
+    assert alert.time > START + 380 * MINUTE
+    assert all(math.isfinite(score.score) for score in plant.scores)
+
+
+def test_the_seasonal_feature_finds_a_usual_value_at_an_unusual_time():
+    def demand(hour, busy):
+        return sample("s", hour * HOUR, flow=(80 if busy else 20) + random.Random(hour).gauss(0, 1))
+
+    model = {"warmup": "7d", "window": 1, "features": "seasonal", "time_of_day": False}
+    plant = Plant(step="1h", model=model, alerts={"hold": "3h"})
+    plant.feed(demand(h, 8 <= h % 24 < 18 or h >= 10 * 24) for h in range(10 * 24 + 6))
+    [alert] = plant.fired()
+    assert alert.time == START + 10 * DAY + 2 * HOUR and alert.summary.endswith("at this time")
+    assert alert.causes[0][1:] == (pytest.approx(80, abs=4), pytest.approx(20, abs=2))
+
+
+def test_the_time_of_day_is_local_through_daylight_saving():
+    def morning(hour):
+        local = (hour + 1 + (hour >= 87 * 24 + 1)) % 24  # Oslo's clocks go forward on 29 March
+        level = 80 if 6 <= local < 22 else 20
+        return sample("s", hour * HOUR, flow=level + random.Random(hour).gauss(0, 1))
+
+    model = {"warmup": "14d", "window": 1, "features": "seasonal", "margin": 2}
+    settings = {"step": "1h", "model": model, "alerts": {"hold": 0}}
+    samples = [morning(hour) for hour in range(65 * 24, 92 * 24)]
+    assert not Plant(timezone="Europe/Oslo", **settings).feed(samples).alerts
+    assert Plant(timezone="UTC", **settings).feed(samples).alerts
+
+
+def test_a_new_station_is_scored_by_the_pooled_model_until_it_has_its_own():
+    plant = Plant(**with_model(scope="pooled-until-warm"), groups={"g": {"stations": "*"}})
+    old = [pump(0, 900, name) for name in "ab"]
+    plant.feed(
+        together(*old, pump(400, 420, "c"), pump(420, 460, "c", temp=5), pump(460, 900, "c"))
+    )
+    [alert] = plant.fired()
+    assert alert.station == "c" and alert.time < START + 440 * MINUTE
+    assert plant.engine.stations["c"].state.learner.model
+
+
+def test_fit_first_fits_once_on_exactly_those_rows():
+    plant = Plant(fit_first=100, **QUICK).feed(pump(0, 900)).finish()
+    assert plant.scores[0].time == START + 100 * MINUTE and len(plant.scores) == 800
+    assert plant.engine.ledger.counts["fits"] == 1
+    model = plant.engine.schedule.model_of(plant.engine.stations["p"])
+    assert model.last == START + 99 * MINUTE

@@ -1,0 +1,105 @@
+"""The engine on a timeline, with no sleeping: feed it readings, act on it, read its alerts."""
+
+import json
+import math
+import random
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+from monitor.config.load import parse_config
+from monitor.engine import actions
+from monitor.engine.engine import Engine
+from monitor.engine.state import Action
+from monitor.records import Sample
+from monitor.replay.player import Player
+from monitor.runtime import archive
+from monitor.store.database import open_scratch
+
+START = 1_767_225_600.0  # 2026-01-01T00:00:00Z
+MINUTE, HOUR, DAY = 60, 3600, 86400
+QUICK = {"step": "1m", "model": {"warmup": "300 steps", "refit": "200 steps"}}
+
+
+def configured(**settings):
+    return parse_config(json.dumps(settings))
+
+
+def sample(station, seconds, **readings):
+    values = tuple(map(float, readings.values()))
+    return Sample(station, START + seconds, tuple(readings), values)
+
+
+def pump(first, end, station="p", seed=0, **offsets):
+    """A reading a minute. Flow and pressure follow the load; the temperature is on its own."""
+    for minute in range(first, end):
+        noise = random.Random(f"{station} {seed} {minute}")
+        load = 50 + 10 * math.sin(minute / 7)
+        readings = {"flow": load, "pressure": load / 2, "temp": 60}
+        yield sample(
+            station,
+            minute * MINUTE,
+            **{n: v + noise.gauss(0, 0.3) + offsets.get(n, 0) for n, v in readings.items()},
+        )
+
+
+def together(*streams):
+    return sorted((each for stream in streams for each in stream), key=lambda each: each.time)
+
+
+class Plant:
+    def __init__(self, config=None, fit_first=None, **settings):
+        self.engine = Engine(config or configured(**settings), fit_first=fit_first)
+        self.scores, self.alerts = [], []
+        self._stack = ExitStack()
+        folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory()))
+        self.db = self._stack.enter_context(open_scratch(folder / "plant.db"))
+        self.player = Player(self.db, self.engine, self._sink)
+        self._actions = 0
+
+    def __del__(self):
+        self._stack.close()
+
+    def _sink(self, scores, alerts):
+        self.scores += scores
+        self.alerts += alerts
+
+    def feed(self, *streams):
+        for stream in streams:
+            self.player.play((each.time, each) for each in stream)
+        return self
+
+    def wait_until(self, seconds):
+        self.player.pass_time(START + seconds)
+        self.player.settle()
+        return self
+
+    def finish(self):
+        self.player.finish()
+        return self
+
+    def act(self, type, alert=None, **fields):
+        self._actions += 1
+        if alert:
+            fields |= {"alert": alert.id, "station": alert.station}
+        action = Action(type, "test", self.engine.fleet.now, self._actions, **fields)
+        action = actions.apply(self.engine, action, alert)
+        self.player.settle()
+        return action
+
+    def fired(self, kind=None, station=None):
+        return [
+            alert
+            for alert in self.alerts
+            if alert.status == "firing" and kind in (None, alert.kind)
+            if station in (None, alert.station)
+        ]
+
+    def resolutions(self):
+        return [alert.resolution for alert in self.alerts if alert.status == "resolved"]
+
+    def history(self, station, channel):
+        """Seconds from the start to the step's mean, for steps in which it had a reading."""
+        series = archive.between(self.db, self.engine, station).with_channels((channel,))
+        read = series[series.count[:, 0] > 0]
+        return dict(zip((read.start - START).tolist(), read.mean[:, 0].tolist(), strict=True))

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable
+from typing import Any
 
 import typer
 
@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they would print local variables, secrets among them
 )
 
-_PANELS: dict[str, list[Callable[..., None]]] = {
+_PANELS: dict[str, list[Any]] = {
     "Start": [demo.demo, setup.init, setup.check, daemon.run, reshard.reshard],
     "Data": [recorded.replay, recorded.backfill, recorded.export, decode.decode, simulate.simulate],
     "Operate the running daemon": operate.COMMANDS,

@@ -1,30 +1,32 @@
-"""The daemon with a wall clock that a test can set, and with a shorter journal.
+"""The daemon with a wall clock that a test can set, and with smaller bounds."""
 
-Arguments: a file that holds the clock's offset in seconds, the journal's bound, then the command.
-"""
-
+import json
 import sys
 import time
 from pathlib import Path
 
 
-def command(offset_file: Path, journal_samples: int = 300_000) -> list[str]:
-    return [sys.executable, __file__, str(offset_file), str(journal_samples)]
+def command(clock: Path, journal: int | None = None, waiting: int | None = None) -> list[str]:
+    """In place of `stationwatch`. The bounds are on samples, and on steps that wait for a model."""
+    set_clock(clock, time.time())
+    return [sys.executable, __file__, json.dumps([str(clock), journal, waiting])]
 
 
-def set_clock(offset_file: Path, now: float) -> None:
-    draft = offset_file.with_suffix(".new")
+def set_clock(clock: Path, now: float) -> None:
+    draft = clock.with_suffix(".new")
     draft.write_text(str(now - time.time()))
-    draft.replace(offset_file)
+    draft.replace(clock)
 
 
 if __name__ == "__main__":
     from monitor.cli.main import main
-    from monitor.daemon import keeper
+    from monitor.daemon import keeper, service
 
-    offset, real_time = Path(sys.argv.pop(1)), time.time
-    time.time = lambda: real_time() + float(offset.read_text())
-    keeper._CHECKPOINT_SAMPLES = int(sys.argv.pop(1))
-    if keeper._CHECKPOINT_SAMPLES < 300_000:
+    (offset, journal, waiting), real_time = json.loads(sys.argv.pop(1)), time.time
+    time.time = lambda: real_time() + float(Path(offset).read_text())
+    service.MAX_WAITING_STEPS = waiting or service.MAX_WAITING_STEPS
+    if journal:
         import river.drift  # noqa: F401  # now, or its 70 MB would look like growth later
+
+        keeper._CHECKPOINT_SAMPLES = journal
     main()

@@ -33,7 +33,8 @@ def measure(originals: Path, folder: Path, stations: int) -> dict[str, Any]:
         return 200, "ok"
 
     # One more station crosses a limit twice a second, which shows any stall of the engine.
-    settings = plant.settings(stations) | {"channels": {"probe": {"max": 0, "on_change": True}}}
+    settings, limit = plant.settings(stations), {"max": 0, "on_change": True}
+    settings["groups"]["probe"] = {"stations": ["probe"], "channels": {"probe": limit}}
     with (
         Mosquitto(folder / "broker") as broker,
         WebhookServer(respond) as hook,

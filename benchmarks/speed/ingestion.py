@@ -42,9 +42,10 @@ def measure(originals: Path, folder: Path) -> dict[str, dict[str, str]]:
         name: {
             "messages/s": f"{_MESSAGES / wall:,.0f}",
             "CPU µs per message": f"{cpu / _MESSAGES * 1e6:.0f}",
+            "and in refit workers": f"{workers / _MESSAGES * 1e6:.0f}",
             "Stationwatch's rate over this": f"{wall / figures['Stationwatch'][0]:.2f}",
         }
-        for name, (wall, cpu) in figures.items()
+        for name, (wall, cpu, workers) in figures.items()
     }
 
 
@@ -54,22 +55,25 @@ def cpu_seconds(process: psutil.Process) -> float:
 
 def _drain(
     broker: Mosquitto, messages: list[tuple[str, bytes]], pid: int, done: Callable[[], bool]
-) -> tuple[float, float]:
+) -> tuple[float, float, float]:
     """Asking a consumer would slow it, so the end is when it was last seen busy."""
     process = psutil.Process(pid)
     process.suspend()
     with closing(Publisher(broker.port)) as publisher:
         publisher.send(messages)
-    before, own, began = cpu_seconds(process), sum(process.cpu_times()[:2]), time.monotonic()
+    first = own = sum(process.cpu_times()[:2])
+    before, began = cpu_seconds(process), time.monotonic()
     process.resume()
-    busy = began
+    busy, used = began, 0.0
     while (now := time.monotonic()) < began + 600:
         time.sleep(0.1)
         last, own = own, sum(process.cpu_times()[:2])
-        if own - last > 0.025:
-            busy = time.monotonic()
-        elif now - busy > 0.7 and (used := cpu_seconds(process) - before) and done():
-            return busy - began, used
+        if own - last > 0.015:
+            busy, used = time.monotonic(), own - first
+        elif now - busy > 0.7:
+            measured = busy - began, used, max(cpu_seconds(process) - before - (own - first), 0)
+            if done():
+                return measured
     raise TimeoutError("a consumer did not get every message")
 
 

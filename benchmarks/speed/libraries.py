@@ -49,8 +49,8 @@ def scoring() -> dict[str, dict[str, str]]:
         theirs = partial(_row_by_row, [fit(table) for table in tables], fresh)
         own, other = _best_of(30, ours), _best_of(3, theirs)
         columns[title] = {
-            "Stationwatch, µs per step": f"{own / _STATIONS * 1e6:.2f}",
-            "library, µs per step": f"{other / _STATIONS * 1e6:.0f}",
+            "Stationwatch, CPU µs per step": f"{own / _STATIONS * 1e6:.2f}",
+            "library, CPU µs per step": f"{other / _STATIONS * 1e6:.0f}",
             "times as fast": f"{other / own:.0f}",
             "scores equal to 0.1%": f"{np.isclose(ours(), theirs(), rtol=1e-3).mean():.1%}",
         }
@@ -83,8 +83,8 @@ def _row_by_row(models: list[Callable[[Any], Any]], rows: Any) -> Any:
 
 def _best_of(times: int, job: Callable[[], object]) -> float:
     def timed() -> float:
-        began = time.perf_counter()
+        began = time.process_time()
         job()
-        return time.perf_counter() - began
+        return time.process_time() - began
 
     return min(timed() for _ in range(times))

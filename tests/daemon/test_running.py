@@ -100,7 +100,6 @@ def test_bounds_are_counted_and_odd_names_pass_promtool(tmp_path, mosquitto):
 def test_steps_of_the_clock_raise_nothing(tmp_path, mosquitto, webhook):
     daemon, clock = Daemon(tmp_path, mosquitto.url, webhook.url, step="1s"), tmp_path / "clock"
     daemon.command, sent = rigged.command(clock), 0
-    rigged.set_clock(clock, time.time())
     with daemon:
         for offset in (0, 1, 2, 3, 3600, -7200, 400 * 86400, 0):
             rigged.set_clock(clock, time.time() + offset)

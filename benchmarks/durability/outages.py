@@ -85,8 +85,9 @@ def full_disk(folder: Path, stations: int = 100, away: float = 70, mount: bool =
         for killed, part in enumerate([messages[half:-stations], messages[-stations:]]):
             with _no_room(daemon, mounted):
                 broker.publish_all(part)
-                # Room that the files already have may take a few more commits.
-                wait_until(lambda: broker.publish("plant/filler", {}) or _is_stuck(daemon), 120)
+                # The daemon goes on for as long as its files have free pages.
+                filler = "plant/filler", [{"x": 1}] * 500
+                wait_until(lambda: broker.publish(*filler) or _is_stuck(daemon), 120)  # noqa: B023
                 counted = daemon.metric("messages_total")
                 time.sleep(0 if killed else away)
                 assert "cannot write" in daemon.get("/healthz").text

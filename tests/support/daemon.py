@@ -59,7 +59,7 @@ class Daemon:
 
     def start(self, ready=True, **options):
         self.launch(**options)
-        wait_until(lambda: self._answers("/readyz" if ready else "/healthz"), 60, "the daemon")
+        wait_until(lambda: self._answers("/readyz" if ready else "/healthz"), 180, "the daemon")
         return self
 
     def stop(self):

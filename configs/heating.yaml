@@ -26,7 +26,7 @@ model:
   percentile: 88           # raise it for fewer alerts
   margin: 1.05
 alerts:
-  hold: 3h15m              # the score stays high this long before anyone is paged
+  hold: 3h                 # the score stays high this long before anyone is paged
   clear: 4h
   relearn_after: never     # a lasting change keeps firing until someone accepts it
 

@@ -1,10 +1,18 @@
 import os
 
 import pytest
+from threadpoolctl import threadpool_limits
 
 from simulators.embedded_broker import embedded_broker
 from tests.support.brokers import Mosquitto
 from tests.support.receivers import WebhookServer
+
+
+@pytest.fixture(autouse=True, scope="session")
+def one_numeric_thread():
+    """As in the product. More would fight the other test processes for the cores."""
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture

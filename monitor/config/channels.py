@@ -42,7 +42,7 @@ class Condition(Section):
 
 
 class Channel(Section):
-    role: Literal["signal", "context", "ignore"] = "signal"
+    role: Literal["signal", "context", "record", "ignore"] = "signal"
     source: str | None = Field(None, alias="from")  # the station that this context comes from
     missing: Annotated[tuple[float, ...], BeforeValidator(one_or_many)] = ()
     counter: bool = False

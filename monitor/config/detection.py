@@ -101,7 +101,7 @@ class Detection(Section):
         if name in self.borrowed:
             return "context"
         channel = self.channel(name)
-        return "ignore" if channel.source else channel.role
+        return "ignore" if channel.source or channel.role == "record" else channel.role
 
     def channel(self, name: str) -> Channel:
         """By its name, else by the first pattern that matches."""

@@ -41,7 +41,10 @@ def load_config(path: Path | None) -> Config:
         ) from None
     except UnicodeDecodeError:
         raise UserError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
-    return parse_config(text, str(path))
+    config = parse_config(text, str(path))
+    if config.station_table:  # it is kept beside the config, wherever the command is run from
+        return config.model_copy(update={"station_table": path.parent / config.station_table})
+    return config
 
 
 def parse_config(text: str, source: str = "config") -> Config:

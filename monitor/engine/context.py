@@ -64,4 +64,4 @@ class Feeds:
             if source[0] == lender and channel in (None, source[1])
             for group in groups
         }
-        return f"; {listing(sorted(groups))} are scored without this context" if groups else ""
+        return f"; scoring goes on without it for {listing(sorted(groups))}" if groups else ""

@@ -39,19 +39,35 @@ def with_creep(
     distances, deviations = np.median(observed - then, axis=0), np.median(surprise, axis=0)
 
     creep: dict[str, float] = {}
-    far: dict[str, float] = {}
+    far: dict[int, float] = {}
     for column, (place, feature) in enumerate(windows.signals):
         name, moved = windows.channels[place], float(deviations[column])
-        if feature in _LEVELS and name not in creep and moved:
-            own_share = max(1 - 1.5 * max(shared.get(name, 0.0) / moved, 0), 0)
-            least = 1.2 * settings.channel(name).min_deviation
+        if feature not in _LEVELS or name in creep:
+            continue
+        # The peers' figures are from their last refit, so they are set against our last too.
+        creep[name], before = moved, previous.creep.get(name, 0.0)
+        if before * moved > 0:
+            own_share = max(1 - 2 * max(shared.get(name, 0.0) / before, 0), 0)
+            least = 1.25 * settings.channel(name).min_deviation
             matters = abs(distances[column]) / least if least else np.inf
-            creep[name], far[name] = moved, own_share * min(abs(moved) / _TOO_FAR, matters)
+            far[column] = min(own_share * min(abs(moved), abs(before)) / _TOO_FAR, matters)
     # Related channels look off as well, so only those that are most off can be to blame.
     most = max(map(abs, creep.values()), default=0)
-    furthest = max((far[name] for name in far if abs(creep[name]) >= LEADING * most), default=0)
-    model = replace(model, creep=creep)
+    far = {column: far[column] for column in far if abs(deviations[column]) >= LEADING * most}
+    column = max(far, key=far.__getitem__, default=0)
+    model, furthest = replace(model, creep=creep), far.get(column, 0)
     if furthest < 0.5 and model.last - anchored > _ANCHOR_LIFE * (model.last - model.first):
         return model
-    expectation = anchor if furthest > 1 else model.expectation
-    return replace(model, expectation=expectation, anchor=anchor, anchored=anchored)
+    model = replace(model, anchor=anchor, anchored=anchored)
+    if furthest <= (0.5 if previous.crept else 1):
+        return model
+    return replace(model, expectation=anchor, crept=(column, float(distances[column])))
+
+
+def creep_ratio(model: Model, features: Array) -> float:
+    """Over 1 while the channel that crept is still at least half as far out as it was found."""
+    assert model.crept
+    column, distance = model.crept
+    expected = model.expectation.expected(features)[0]
+    ratio = 2 * (features[0, model.windows.given + column] - expected[0, column]) / distance
+    return float(np.float32(np.nan_to_num(ratio)))

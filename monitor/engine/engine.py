@@ -80,12 +80,15 @@ class Engine:
             return
         self.changed.add(station.name)
         live = self.gatherer.alerting
+        familiar = not sample.dead and sample.channels[0] in station.state.tracks
         news = None if sample.dead else self._intake.take(station, sample, live)
         # A retained message that comes again says nothing of the station's being alive.
         if live and (news or sample.dead or sample.time > station.state.newest):
-            self.silence.hear(station, sample)
+            self.silence.hear(station, sample, familiar)
         if news:
             self.gatherer.add(station, news)
+        elif sample.dead:
+            self.gatherer.let_go(station)
 
     def tick(self, now: float, listened: float) -> None:
         """`listened` is how many seconds since the last tick a message would have reached us."""

@@ -14,7 +14,7 @@ from monitor.engine.model import Model
 from monitor.engine.training import Source, Unfit, evenly, prepare
 from monitor.features.expectation import learn
 from monitor.features.scaling import fit_scaling
-from monitor.features.series import Array, Indices, Series
+from monitor.features.series import Array, Indices, Mask, Series
 
 _DETECTOR_ROWS = 800
 _DETECTOR_FOLDS = 3
@@ -49,22 +49,24 @@ def fit(request: FitRequest, histories: Sequence[Series]) -> Model:
     training = prepare(request.sources, histories, request.settings, request.zone, request.step)
     count = len(training.rows)
     folds = np.arange(count) * _BLOCKS // count % _FOLDS
-    expectation, residuals = learn(
+    new_normal = request.previous is not None and request.shared_creep is None
+    expectation, residuals, usual = learn(
         training.rows,
         folds,
         training.windows.given,
         training.slack,
         settings.modes,
         settings.relations,
+        choosy=settings.scaler != "range" and not new_normal,
     )
     if settings.scaler == "range":  # a spike that is held out would overstate the range
         residuals = expectation.residuals(training.rows)
-    scaling = fit_scaling(residuals, settings.scaler, settings.max_dimensions)
+    scaling = fit_scaling(residuals[usual], settings.scaler, settings.max_dimensions)
     rows = scaling.apply(residuals)
-    kept = evenly(count, _DETECTOR_ROWS)
+    kept = _thinned(usual)
     previous = request.previous.scorer if request.previous else None
     scorer = fit_detector(rows[kept], settings, _FLOOR_PER_DIMENSION * rows.shape[1], previous)
-    scores = _held_out(scorer, rows, folds % _DETECTOR_FOLDS)
+    scores = _held_out(scorer, rows, folds % _DETECTOR_FOLDS, usual)
     threshold = float(np.percentile(scores, settings.percentile))
     typical = float(np.median(scores))
     if threshold <= typical * 1.001:  # all rows alike: a flicker of one increment is not news
@@ -91,11 +93,15 @@ def fit(request: FitRequest, histories: Sequence[Series]) -> Model:
     )
 
 
-def _held_out(scorer: Scorer, rows: Array, folds: Indices) -> Array:
+def _thinned(chosen: Mask) -> Indices:
+    places = np.flatnonzero(chosen)
+    return places[evenly(len(places), _DETECTOR_ROWS)]
+
+
+def _held_out(scorer: Scorer, rows: Array, folds: Indices, usual: Mask) -> Array:
     scores = np.empty(len(rows))
     for fold in np.unique(folds):
-        others = rows[folds != fold]
-        others = others[evenly(len(others), _DETECTOR_ROWS)]
+        others = rows[_thinned(usual & (folds != fold))]
         scores[folds == fold] = scorer.refit(others).score(rows[folds == fold])
     return scores
 

@@ -28,22 +28,20 @@ class Intake:
         if sample.own_time and self._repeats(station, layout, sample):
             self._ledger.rejections["duplicate"] += len(values)
             return None
-        if layout.counters or None in layout.tracks or max(map(abs, values)) > _LARGEST:
+        tracks: Sequence[Track] | None = layout.plain
+        if tracks is None or not (min(values) > -_LARGEST and max(values) < _LARGEST):
             sample = self._converted(station, layout, sample)
-            if not sample.values:
+            if not (values := sample.values):
                 return None
+            tracks = [station.state.tracks[name] for name in sample.channels]
 
-        tracks = station.state.tracks
-        before = {name: tracks[name].time for name, _ in layout.limits}
-        for name, value in zip(sample.channels, sample.values, strict=True):
-            track = tracks[name]
+        for place, track in enumerate(tracks):
             if time >= track.time:
-                track.value, track.time = value, time
-        if alerting:
-            for name, channel in layout.limits:
-                if name in sample.channels and time >= before[name]:
-                    elapsed = time - before[name] if before[name] > 0 else 0.0
-                    check_limit(self._ledger, station, name, channel, tracks[name], elapsed)
+                track.value, track.time = values[place], time
+        for name, channel in layout.limits if alerting else ():
+            known = station.state.tracks.get(name)
+            if known and (known.time == time or (known.on_change and known.time < time)):
+                check_limit(self._ledger, station, name, channel, time)
         return sample
 
     def _repeats(self, station: Station, layout: Layout, sample: Sample) -> bool:
@@ -83,23 +81,32 @@ class Intake:
     def _layout(self, station: Station, sample: Sample) -> Layout:
         names, known = sample.channels, station.state.tracks
         tracks: list[Track | None] = []
-        counters, limits = [], []
+        counters = []
         for place, name in enumerate(names):
             if _is_ours(station, name) or (
                 name not in known and len(known) >= self._bounds.channels
             ):
                 tracks.append(None)
                 continue
+            if name not in known:
+                station.layouts.clear()  # its limit may depend on the other messages
             track, channel = known.setdefault(name, Track()), station.settings.channel(name)
             track.on_change = sample.on_change if channel.on_change is None else channel.on_change
             tracks.append(track)
             if channel.counter and name + RATE_MARK not in names:
                 counters.append((place, channel.per))
-            if channel.limited:
-                limits.append((name, channel))
+        # A value that is sent on change still stands, so every message is news of its limit.
+        limits = [
+            (name, channel)
+            for name in sorted(known)
+            if (channel := station.settings.channel(name)).limited
+            and (name in names or known[name].on_change)
+        ]
         if len(station.layouts) >= _MAX_LAYOUTS:
             station.layouts.clear()
-        layout = Layout(_seed(station, names), tuple(tracks), tuple(counters), tuple(limits))
+        kept = tuple(track for track in tracks if track)
+        plain = kept if len(kept) == len(tracks) and not counters else None
+        layout = Layout(_seed(station, names), tuple(tracks), plain, tuple(counters), tuple(limits))
         station.layouts[names] = layout
         return layout
 
@@ -111,4 +118,4 @@ def _is_ours(station: Station, name: str) -> bool:
 
 def _seed(station: Station, names: Sequence[str]) -> int:
     """Python's own hash of text differs from run to run."""
-    return hash((station.state.origin, zlib.crc32("\0".join(names).encode())))
+    return hash((station.seed, zlib.crc32("\0".join(names).encode())))

@@ -7,8 +7,15 @@ from monitor.config.values import Span
 from monitor.engine import drift, peers
 from monitor.engine.ledger import Ledger, Score, slot
 from monitor.engine.model import Model
-from monitor.engine.scoring import explain, reconsidered, score_ahead, usual_mode
-from monitor.engine.state import ActionType, Episode, Work
+from monitor.engine.scoring import (
+    apart_from_peers,
+    crept_score,
+    explain,
+    reconsidered,
+    score_ahead,
+    usual_mode,
+)
+from monitor.engine.state import ActionType, Episode, Standing, Work
 from monitor.engine.station import LOOK_BACK, Station
 from monitor.features.series import FIXED, PER_CHANNEL
 from monitor.records import Cause, format_duration
@@ -27,13 +34,25 @@ def judge(ledger: Ledger, station: Station, model: Model, work: Work, relearn: b
     score, threshold = station.scores[row], model.threshold * state.allowance
     if score > model.threshold:
         score = reconsidered(station, model, row, score, model.threshold)
+    if model.crept:
+        score = max(score, crept_score(station, model, row))
+    ratio = rest = score / model.threshold
+    leading = None
+    if station.peers and ratio > peers.CHANGED:
+        # What the peers excuse in one channel must not hide the station's own fault in another.
+        leading, remaining = apart_from_peers(station, model, row)
+        rest = min(remaining / model.threshold, ratio)
+        if state.blamed:
+            threshold = min(threshold, score * state.rest_allowance / rest)
     state.score, state.threshold = score, threshold
-    state.latest = work.start, score / model.threshold, work.elapsed
+    state.latest = Standing(work.start, work.elapsed, ratio, rest, leading)
     station.record(row, score, threshold)
     _judge_score(ledger, station, model, work, row, score / threshold)
-    if state.anomaly.firing and relearn:
-        _relearn(ledger, station, work)
-    elif not state.anomaly.firing:
+    if state.anomaly.firing:
+        state.latest = None  # a fault of its own excuses no peer
+        if relearn:
+            _relearn(ledger, station, work)
+    else:
         drift.remember(state.learner, score, model.typical, model.threshold)
 
     ledger.counts["scored"] += 1
@@ -52,8 +71,11 @@ def _judge_score(
     hold = settings.hold
     if station.peers:
         hold = Span(hold.seconds, max(hold.steps, peers.LAG.steps))
-    # A fault that shows only under load has not gone just because the station rests at night.
-    hidden = state.anomaly.firing and not bad and usual_mode(station, model, row, 1) != state.mode
+    # A fault that shows only under load has not gone just because the station rests at night,
+    # nor has one that the peers excuse for a while.
+    excused = ratio * state.allowance > 1
+    hidden = state.anomaly.firing and not bad
+    hidden = hidden and (excused or usual_mode(station, model, row, 1) != state.mode)
     weight = _ELSEWHERE if hidden else 1
     change = state.anomaly.advance(bad, work.start, work.elapsed, hold, settings.clear, weight)
     if change == "fire":
@@ -68,7 +90,9 @@ def _judge_score(
     if "anomaly" in state.alerts or station.silenced(work.newest):
         return
     if not _marked(station, model, work, row, "false_alarm"):
-        causes, text = explain(station, model, row, round((work.start - since) / step) + 1)
+        causes, text = explain(
+            station, model, row, round((work.start - since) / step) + 1, own=True
+        )
         ledger.fire(station, "anomaly", work.newest, text, causes)
 
 

@@ -7,18 +7,27 @@ from monitor.alerts.lifecycle import Lifecycle
 from monitor.config.channels import Channel
 from monitor.config.values import Span
 from monitor.engine.ledger import Ledger, slot
-from monitor.engine.state import Episode, Track
+from monitor.engine.state import Episode
 from monitor.engine.station import Station
 from monitor.records import Cause
 
 _CLEAR = Span(steps=3)  # readings, so that a value which hovers at its limit pages once
 
 
-def check_limit(
-    ledger: Ledger, station: Station, name: str, channel: Channel, track: Track, elapsed: float
-) -> None:
-    """Judges the track's newest reading, which came `elapsed` seconds after the one before."""
-    value, time = track.value, track.time
+def continue_limits(ledger: Ledger, station: Station, quiet: float) -> bool:
+    """A value that is sent on change stays outside its limit in silence. True while a hold runs."""
+    state, running = station.state, False
+    for name, track in state.tracks.items():
+        if track.on_change and track.limit and track.limit.since is not None:
+            check_limit(ledger, station, name, station.settings.channel(name), state.newest + quiet)
+            running |= slot("limit", name) not in state.alerts
+    return running
+
+
+def check_limit(ledger: Ledger, station: Station, name: str, channel: Channel, time: float) -> None:
+    """Judges the channel's newest value, as it stands at `time`."""
+    track = station.state.tracks[name]
+    value = track.value
     limit = None
     if channel.max is not None and value > channel.max:
         limit = channel.max
@@ -36,9 +45,9 @@ def check_limit(
     # The hold runs from the first reading outside, and starts again at any reading inside.
     if not lifecycle.firing and limit is None:
         lifecycle.reset()
-    step = station.state.step or elapsed
+    step = station.state.step or 0.0
     hold = Span(seconds=channel.hold.in_seconds(step)) if step else channel.hold
-    elapsed = 0.0 if lifecycle.since is None else elapsed
+    elapsed = 0.0 if lifecycle.since is None else time - lifecycle.since - lifecycle.seconds
     clear = Span() if track.on_change else _CLEAR
     change = lifecycle.advance(limit is not None, time, elapsed, hold, clear)
     if change == "resolve":

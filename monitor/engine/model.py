@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from monitor.features.series import Array, Indices, Series
 from monitor.features.windows import LEVELS, Windows
 
 LEADING = 0.8  # related channels share the blame about evenly, down to this share of the most
+_MOVED = 0.25
 _PARTS = {"windows": Windows, "expectation": Expectation, "scaling": Scaling, "anchor": Expectation}
 
 
@@ -46,6 +47,7 @@ class Model:
     creep: Mapping[str, float]
     anchor: Expectation | None = None
     anchored: float = 0.0
+    crept: Sequence[Any] = ()  # a signal that is too far from it, and how far
 
     def features(self, station: str, series: Series, at: Indices) -> Array:
         return self.windows.rows(series, at, self.profiles.get(station))
@@ -67,6 +69,9 @@ class Model:
         expected, surprise = self.expectation.expected(features)
         observed = features[-1, self.windows.given :]
         strengths = np.sqrt((self.scaling.per_feature(surprise) ** 2).mean(axis=0))
+        if len(features) > 1:
+            # When two channels fall, a third that stayed put is surprising too, but not to blame.
+            strengths *= (1 + (self.expectation.movement(features) ** 2).mean(axis=0)) ** _MOVED
         found: dict[str, Finding] = {}
         for column in np.argsort(-strengths, kind="stable").tolist():
             place, feature = self.windows.signals[column]

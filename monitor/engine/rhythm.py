@@ -11,8 +11,9 @@ class Rhythm:
     longest: float = 0.0  # among recent gaps
     gaps: int = 0
 
-    def observe(self, gap: float) -> None:
-        self.gaps += 1
+    def observe(self, gap: float, regular: bool = True) -> None:
+        """A gap inside a burst, such as that between a station's topics, is not `regular`."""
+        self.gaps += regular
         if gap <= self.longest:
             self.longest = max(self.longest - _FADING * gap, gap)
         elif self.gaps <= 3 or self.longest < 1:

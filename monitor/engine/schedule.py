@@ -12,6 +12,7 @@ from monitor.engine.drift import has_drifted
 from monitor.engine.fitting import FitRequest
 from monitor.engine.ledger import Ledger
 from monitor.engine.model import Model
+from monitor.engine.peers import RESTLESS_ALLOWANCE
 from monitor.engine.state import Learner, Order, Work
 from monitor.engine.station import Group, Station
 from monitor.engine.training import MAX_STEPS, Gap, Source
@@ -19,6 +20,7 @@ from monitor.engine.training import MAX_STEPS, Gap, Source
 log = logging.getLogger(__name__)
 
 _NOTICE_SECONDS = 10.0  # and at least two steps, so that scoring seldom waits for a refit
+_ROUND_SHARE = 0.02  # of the refit period, over which a round of peers is spread
 _MAX_SAMPLE = 30  # stations that stand for a larger group
 _RETRY_SHARE = 0.1  # of the warm-up or the refit period, after a fit that failed
 
@@ -39,7 +41,11 @@ class Schedule:
         """Orders and promotes what is due at this step. Returns a model that it must wait for."""
         for owner in _owners(station):
             learner = owner.state.learner
-            if learner.order is None and work.start > learner.time and self._is_due(owner):
+            if (
+                learner.order is None
+                and work.start > learner.time
+                and self._is_due(owner, work.start)
+            ):
                 self._order(owner, station, work)
             order = learner.order
             if order and work.start >= order.effective:
@@ -86,18 +92,24 @@ class Schedule:
         model = owner.settings.model
         return model.refit if owner.state.learner.model else model.warmup
 
-    def _is_due(self, owner: Station | Group) -> bool:
+    def _is_due(self, owner: Station | Group, time: float) -> bool:
         learner, progress = owner.state.learner, self._progress(owner)
         if learner.model is None:
             return progress >= 1
         if self.fit_first or learner.urgent:
             return learner.urgent
-        if isinstance(owner, Station) and owner.state.anomaly.since is not None:
-            return False  # there is nothing new to learn but the trouble itself
-        if progress < 1 and progress >= 0.5 and has_drifted(learner):
+        due, calm = progress >= 1, True
+        if isinstance(owner, Station):
+            state = owner.state
+            if state.anomaly.firing:
+                return False  # there is nothing new to learn but the trouble itself
+            calm = state.anomaly.since is None and state.allowance < RESTLESS_ALLOWANCE
+            if owner.peers:
+                due = _round(owner, owner.peers, time) > _round(owner, owner.peers, learner.ordered)
+        if not due and calm and progress >= 0.5 and has_drifted(learner):
             self._ledger.counts["drifts"] += 1
             return True
-        return progress >= 1
+        return due
 
     def _order(self, owner: Station | Group, station: Station, work: Work) -> None:
         learner, step = owner.state.learner, station.state.step or 1
@@ -111,6 +123,7 @@ class Schedule:
         at_once = learner.model is None or learner.urgent
         notice = 0 if at_once else max(2, ceil(_NOTICE_SECONDS / step))
         name = owner.state.origin if isinstance(owner, Station) else f"group {owner.name}"
+        learner.ordered = work.start
         learner.urgent, learner.recipe = False, self._recipe(owner.settings)
         key = f"{name}/{work.start!r}/{learner.recipe:x}"
         learner.order = Order(key, work.start + notice * step, sources, step)
@@ -123,6 +136,7 @@ class Schedule:
         state, model = station.state, self.model_of(station)
         changes = [a.start or 0 for a in state.actions if a.type == "accept"]
         changes += [e.end for e in state.episodes if e.cause in ("reset", "pause")]
+        changes += [station.peers.state.changed] if station.peers else []
         if (
             not model
             or station.settings.alerts.relearn_after
@@ -154,7 +168,7 @@ class Schedule:
         failure = self.failures.pop(order.key, None)
         if failure is None:
             # A share of the first period is skipped, which spreads a fleet's refits over all of it.
-            done = 0.0 if learner.model else zlib.crc32(owner.name.encode()) % 1000 / 1000
+            done = 0.0 if learner.model else _stagger(owner.name)
             self.models.pop(learner.model or "", None)
             learner.model, learner.since = order.key, work.start
         else:
@@ -173,6 +187,16 @@ class Schedule:
 
 def _sample(group: Group) -> list[Station]:
     return nsmallest(_MAX_SAMPLE, group.members.values(), key=lambda s: (s.seed, s.name))
+
+
+def _round(station: Station, group: Group, time: float) -> float:
+    """Peers refit in rounds, or the last to learn of a cold spell would stand out among them."""
+    period = station.settings.model.refit.in_seconds(station.state.step or 1)
+    return (time / period - _stagger(group.name) - _ROUND_SHARE * _stagger(station.name)) // 1
+
+
+def _stagger(name: str) -> float:
+    return zlib.crc32(name.encode()) % 1000 / 1000
 
 
 def _owners(station: Station) -> tuple[Station | Group, ...]:

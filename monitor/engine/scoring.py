@@ -1,12 +1,14 @@
 """Scores closed steps in batches, and says what is behind a score."""
 
 from collections.abc import Iterable
+from math import inf
 
 import numpy as np
 
 from monitor.alerts import wording
 from monitor.config.channels import Channel
 from monitor.detectors.choose import score_many
+from monitor.engine.creep import creep_ratio
 from monitor.engine.model import LEADING, Finding, Model
 from monitor.engine.station import LOOK_BACK, Station
 from monitor.features.series import Array
@@ -82,6 +84,20 @@ def reconsidered(station: Station, model: Model, row: int, score: float, bar: fl
     return score
 
 
+def crept_score(station: Station, model: Model, row: int) -> float:
+    return model.threshold * creep_ratio(model, _features(station, model, row, row + 1))
+
+
+def apart_from_peers(station: Station, model: Model, row: int) -> tuple[str | None, float]:
+    """The step's leading channel, and its score without the channel that the peers blame."""
+    features = _features(station, model, row, row + 1)
+    leading = next((finding.channel for finding in model.findings(features)), None)
+    if station.state.blamed is None:
+        return leading, inf
+    rest = model.scaled(model.without(features, station.state.blamed))
+    return leading, _settled(model.scorer.score(rest))[0]
+
+
 def _is_picky(channel: Channel) -> bool:
     return bool(channel.min_deviation) or channel.direction != "both"
 
@@ -112,21 +128,25 @@ def _level(station: Station, model: Model, row: int, channel: str) -> float:
     return float(np.nanmean(steps.with_channels((channel,)).mean))
 
 
-def explain(station: Station, model: Model, row: int, steps: int) -> tuple[tuple[Cause, ...], str]:
+def explain(
+    station: Station, model: Model, row: int, steps: int, own: bool = False
+) -> tuple[tuple[Cause, ...], str]:
     """The channels behind the score of the last `steps`, strongest first, and a sentence."""
     features = _features(station, model, max(row + 1 - min(steps, LOOK_BACK), 0), row + 1)
     for channel in set_aside(station, model):
         features = model.without(features, channel)
     found = model.findings(features)
     found = [finding for finding in found if _matters(station, finding)] or found
+    found = [f for f in found[:_MAX_CAUSES] if f.strength >= _LEAST_SHARE * found[0].strength]
+    if own:  # what its peers share comes last
+        found.sort(key=lambda finding: finding.channel == station.state.blamed)
     related = station.settings.model.relations and len(model.windows.channels) > 1
     causes, clauses = [], []
-    for finding in found[:_MAX_CAUSES]:
-        if finding.strength >= _LEAST_SHARE * found[0].strength:
-            usual = 0.0
-            if finding.feature == "seasonal":  # people want the level, not the residual
-                usual = _level(station, model, row, finding.channel) - finding.observed
-            values = wording.rounded(finding.observed + usual, finding.expected + usual)
-            causes.append(Cause(finding.channel, *values))
-            clauses.append(wording.deviation(finding.channel, finding.feature, *values, related))
+    for finding in found:
+        usual = 0.0
+        if finding.feature == "seasonal":  # people want the level, not the residual
+            usual = _level(station, model, row, finding.channel) - finding.observed
+        values = wording.rounded(finding.observed + usual, finding.expected + usual)
+        causes.append(Cause(finding.channel, *values))
+        clauses.append(wording.deviation(finding.channel, finding.feature, *values, related))
     return tuple(causes), "; ".join(clauses)

@@ -12,6 +12,7 @@ from monitor.alerts.wording import listing
 from monitor.engine.context import Feeds
 from monitor.engine.judge import stand_down
 from monitor.engine.ledger import Ledger
+from monitor.engine.limits import continue_limits
 from monitor.engine.peers import FEWEST
 from monitor.engine.rhythm import PATIENCE
 from monitor.engine.state import FleetState
@@ -19,6 +20,7 @@ from monitor.engine.station import Group, Station
 from monitor.engine.steps import SHORTEST_SILENCE, Gatherer, reports_on_change
 from monitor.records import Sample, format_duration
 
+_BURST = 0.02
 _SHORTEST_IDLE = 5.0  # also the grace after a death, in which the others of its fleet come in
 
 
@@ -38,12 +40,14 @@ class Silence:
         self.deferred: list[Station] = []  # to stand down or retire, once their steps are judged
         self._quiet: dict[str, list[str]] = {}  # per group, counted once a tick
 
-    def hear(self, station: Station, sample: Sample) -> None:
+    def hear(self, station: Station, sample: Sample, familiar: bool) -> None:
+        """`familiar` says that these channels have come before."""
         state, fleet = station.state, self._fleet
         if state.live:
             gap = max(fleet.clock - state.heard, sample.time - state.newest)
             if gap > 0 and state.newest > 0:
-                state.arrivals.observe(gap)
+                regular = familiar and gap >= max(state.arrivals.longest / 2, _BURST)
+                state.arrivals.observe(gap, regular)
         state.heard, state.seen, state.live, state.dead = fleet.clock, fleet.now, True, sample.dead
         if station.due > fleet.clock + _SHORTEST_IDLE and (sample.dead or not state.open):
             self.look_at(station, fleet.clock + _SHORTEST_IDLE)
@@ -66,8 +70,8 @@ class Silence:
                 self._review(group)
         changed: list[Station] = []
         deferred, self.deferred = self.deferred, []
-        for station in deferred:
-            self.look_at(station, self._fleet.clock)
+        for waiting in deferred:
+            self.look_at(waiting, self._fleet.clock)
         while self._due and self._due[0][0] <= self._fleet.clock:
             due, name = heapq.heappop(self._due)
             station = self._stations.get(name)
@@ -81,6 +85,8 @@ class Silence:
         idle = max(2 * (state.step or 0), 2 * state.arrivals.longest, _SHORTEST_IDLE)
         idle += settings.lateness
         ahead = [wait - quiet for wait in (idle, patience) if wait > quiet]
+        if quiet >= idle and not state.dead and continue_limits(self._ledger, station, quiet):
+            ahead.append(_SHORTEST_IDLE)
         self.look_at(station, clock + max(min(*ahead, patience, SHORTEST_SILENCE * 60), 0.5))
         if quiet >= idle:
             self._gatherer.close_all(station)

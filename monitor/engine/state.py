@@ -101,10 +101,31 @@ class Learner:
     model: str | None = None
     since: float | None = None  # when that model took effect
     order: Order | None = None
+    ordered: float = -inf  # the step at which a fit was last asked for
     urgent: bool = False
     failure: str | None = None
     recipe: int = 0  # a checksum of the settings that were last fitted
     levels: list[float] = field(default_factory=list)  # recent healthy scores, for drift detection
+
+
+class Standing(NamedTuple):
+    """A station's score over its model's threshold, as peers compare it."""
+
+    start: float
+    elapsed: float
+    ratio: float
+    rest: float  # without the channel that the peers blame
+    leading: str | None
+
+
+class Level(NamedTuple):
+    """A group's standings before a step: the middle two ratios, and the median rest."""
+
+    start: float
+    lower: float = 0.0
+    upper: float = 0.0
+    rest: float = 0.0
+    blamed: str | None = None
 
 
 @dataclass(slots=True)
@@ -132,10 +153,11 @@ class StationState:
     mode: int | None = None  # the operating mode in which that anomaly began to fire
     score: float | None = None
     threshold: float | None = None
-    # Step, score over threshold before any allowance, and the time that the step stands for.
-    latest: tuple[float, float, float] | None = None
-    published: tuple[float, float, float] | None = None  # the same, as its peers may see it
+    latest: Standing | None = None
+    published: Standing | None = None  # the same, as its peers may see it
     allowance: float = 1.0  # by which its peers raise its threshold
+    blamed: str | None = None  # the channel that has moved among its peers
+    rest_allowance: float = 1.0  # for its score without that channel
     alerts: dict[str, Alert] = field(default_factory=dict)
     episodes: list[Episode] = field(default_factory=list)
     actions: list[Action] = field(default_factory=list)
@@ -146,7 +168,8 @@ class GroupState:
     learner: Learner = field(default_factory=Learner)
     change: Lifecycle = field(default_factory=Lifecycle)
     time: float = -inf
-    levels: list[tuple[float, float, float]] = field(default_factory=list)
+    changed: float = -inf  # the newest step of a shared change that has lasted, and is to be learnt
+    levels: list[Level] = field(default_factory=list)
     alerts: dict[str, Alert] = field(default_factory=dict)
     actions: list[Action] = field(default_factory=list)
 

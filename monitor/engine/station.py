@@ -36,6 +36,7 @@ class Layout(NamedTuple):
 
     seed: int
     tracks: tuple[Track | None, ...]  # None for a channel that is not kept
+    plain: tuple[Track, ...] | None  # the same, where every value is kept as it comes
     counters: tuple[tuple[int, float], ...]  # a place, and the time that its rate is per
     limits: tuple[tuple[str, Channel], ...]
 

@@ -10,7 +10,7 @@ reading for a closed step is late: it is stored, but not scored.
 import statistics
 from collections.abc import Callable
 from itertools import pairwise
-from math import floor, inf, isfinite, nan, sqrt
+from math import floor, inf, isfinite, isnan, nan, sqrt
 
 import numpy as np
 
@@ -66,16 +66,17 @@ class Gatherer:
         if time > step.newest:
             step.newest = time
             step.instants += 1
-        for name, value in zip(sample.channels, sample.values, strict=True):
-            cell = step.cells.get(name)
+        cells, values = step.cells, sample.values
+        for place, name in enumerate(sample.channels):
+            cell, value = cells.get(name), values[place]
             if cell is None:
-                step.cells[name] = [1.0, value, 0.0, 0.0, value]
+                cells[name] = [1.0, value, 0.0, 0.0, value]
             else:
                 offset = value - cell[1]
                 cell[0] += 1
                 cell[2] += offset
                 cell[3] += offset * offset
-                if time >= state.tracks[name].time:
+                if time == step.newest or time >= state.tracks[name].time:
                     cell[4] = value
 
     def settle(self, station: Station) -> None:
@@ -89,6 +90,12 @@ class Gatherer:
     def close_all(self, station: Station) -> None:
         while station.state.open:
             self._close(station, station.state.open.pop(0))
+
+    def let_go(self, station: Station) -> None:
+        """A value is held only while its station is alive."""
+        self.close_all(station)
+        for track in station.state.tracks.values():
+            track.held = nan
 
     def _open(self, station: Station, start: float) -> OpenStep:
         state = station.state
@@ -105,6 +112,8 @@ class Gatherer:
 
     def _hold_until(self, station: Station, start: float) -> None:
         """No news from such a station meant that nothing changed, so those steps did happen."""
+        if all(isnan(track.held) for track in station.state.tracks.values()):
+            return
         size = station.state.step or 1
         skipped = round((start - station.state.closed) / size) - 1
         for back in range(min(skipped, _MAX_HELD_STEPS), 0, -1):
@@ -152,7 +161,7 @@ class Gatherer:
                     cells[name] = track.held, 0.0, 0.0
                 self._unheard(station, name, track, step.newest, elapsed)
         if settings.derived:
-            self._derive(station, cells, step.newest, elapsed)
+            self._derive(station, cells, step.newest)
 
         if not all(map(station.channels.__contains__, cells)):
             kept = (n for n in station.channels if n in state.tracks or n in settings.borrowed)
@@ -204,7 +213,6 @@ class Gatherer:
         station: Station,
         cells: dict[str, tuple[float, float, float]],
         time: float,
-        elapsed: float,
     ) -> None:
         values = {name: _number(text) for name, text in station.info.items()}
         values |= {name: cell[0] for name, cell in cells.items()}
@@ -221,7 +229,7 @@ class Gatherer:
                 track = station.state.tracks.setdefault(name, Track())
                 track.value, track.time = value, time
                 if self.alerting and (channel := station.settings.channel(name)).limited:
-                    check_limit(self._ledger, station, name, channel, track, elapsed)
+                    check_limit(self._ledger, station, name, channel, time)
 
 
 def reports_on_change(station: Station) -> bool:

@@ -16,7 +16,7 @@ MAX_ROWS = 3000  # feature rows, thinned evenly from those steps
 FEWEST_ROWS = 8
 _WANDER = 400.0
 _WANDER_STEPS = 400
-_SETTLED = 0.1
+_SETTLED = 0.05
 _FLUCTUATION_SLACK = 0.1
 
 

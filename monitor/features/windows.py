@@ -11,6 +11,7 @@ from monitor.features.series import Array, Indices, Series
 
 MAX_WINDOW = 120  # steps; the longest feature looks back four times as far
 DAY = 86400.0
+_SPARED = 3  # the sharpest bends are left out of roughness, since one odd reading makes three
 LEVELS = ("value", "mean", "long_mean", "seasonal")  # these are in the channel's own unit
 _CELLS_AT_ONCE = 1_000_000
 
@@ -23,7 +24,7 @@ def reach(feature: str, window: int) -> int:
         case "long_mean":
             return 4 * window
         case "roughness":
-            return max(window, 6) + 2
+            return max(window, 6) + 2 + _SPARED
         case "slope":
             return max(window, 2)
     return window
@@ -97,7 +98,8 @@ class Windows:
             result = _average(window)
             if feature == "roughness":
                 bends = np.abs(window[2:] - 2 * window[1:-1] + window[:-2])
-                result = np.log(_average(bends) + self.noise)
+                calm = _average(np.sort(bends, axis=0)[-_SPARED - 1 :: -1])  # NaN sorts last
+                result = np.log(np.where(np.isnan(result), np.nan, calm) + self.noise)
             elif feature == "std":
                 within = series.spread[steps[-len(window) :]]
                 result = np.log(np.sqrt(_average((window - result) ** 2 + within**2)) + self.noise)

@@ -1,9 +1,11 @@
 """Plays samples into an engine, with their arrival as the clock and fits done on the spot."""
 
 import sqlite3
+from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from itertools import islice
 from math import inf
+from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
@@ -18,15 +20,34 @@ _BATCH = 5000
 _SAMPLES_PER_WRITE = 50_000
 
 Sink = Callable[[list[Score], list[Alert]], None]
+Event = TypeVar("Event", Score, Alert)
 
 
 def play(
     db: sqlite3.Connection, engine: Engine, samples: Iterable[tuple[float, Sample]], sink: Sink
 ) -> None:
-    player = Player(db, engine, sink)
+    """Gives `sink` the scores and alerts in time order, so a prefix's are a prefix of the whole's."""
+    held_scores: list[Score] = []
+    held_alerts: list[Alert] = []
+
+    def in_time_order(scores: list[Score], alerts: list[Alert]) -> None:
+        held_scores.extend(scores)
+        held_alerts.extend(alerts)
+        starts = (step.start for station in engine.stations.values() for step in station.state.open)
+        settled = min(starts, default=inf)
+        sink(_take_before(held_scores, settled), _take_before(held_alerts, settled))
+
+    player = Player(db, engine, in_time_order)
     with threadpool_limits(1):  # the matrices are small, and threads only get in each other's way
         player.play(samples)
         player.finish()
+
+
+def _take_before(events: list[Event], time: float) -> list[Event]:
+    events.sort(key=lambda event: (event.time, event.station or ""))
+    count = bisect_left(events, time, key=lambda event: event.time)
+    taken, events[:count] = events[:count], []
+    return taken
 
 
 class Player:

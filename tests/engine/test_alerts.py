@@ -179,3 +179,18 @@ def test_a_jump_of_the_readings_clock_raises_nothing():
     plant = Plant(**QUICK).feed(pump(0, 400))
     plant.player.play((each.time - HOUR, each) for each in ahead)
     assert len(plant.scores) == 199 and not plant.alerts
+
+
+def test_a_first_burst_of_topics_does_not_set_the_stations_rhythm():
+    polled = [sample("s", n * 900 + i, **{c: n}) for n in range(12) for i, c in enumerate("abcdef")]
+    plant = Plant().feed(polled)
+    assert not plant.alerts
+    assert [alert.channel for alert in plant.wait_until(DAY).fired("silent")] == [None]
+
+
+@pytest.mark.parametrize("others_report", [False, True])
+def test_a_limits_hold_runs_on_while_a_value_sent_on_change_stands(others_report):
+    plant = Plant(step="1m", channels={"bar": {"max": 10, "hold": "5m", "on_change": True}})
+    others = pump(1, 10 * others_report)
+    plant.feed([sample("p", 0, bar=11), *others]).wait_until(10 * MINUTE)
+    assert [round(minute(alert)) for alert in plant.fired("limit")] == [5]

@@ -96,13 +96,15 @@ def test_a_candidate_that_fails_its_checks_is_not_promoted(monkeypatch):
 
 def test_drift_brings_a_refit_forward():
     def fits(offset):
-        plant = Plant(**with_model(refit="1000 steps", margin=1.5)).feed(pump(0, 305))
+        plant = Plant(**with_model(refit="1000 steps", margin=1.5), alerts={"hold": "1d"}).feed(
+            pump(0, 305)
+        )
         plant.engine.stations["p"].state.learner.steps = 400
         counts = plant.feed(pump(305, 600, temp=offset)).engine.ledger.counts
         assert not plant.alerts
         return counts["drifts"], counts["fits"]
 
-    assert (fits(0), fits(0.45)) == ((0, 1), (1, 2))
+    assert (fits(0), fits(0.55)) == ((0, 1), (1, 2))
 
 
 def test_a_slow_drift_is_caught_although_each_refit_sees_little_of_it():

@@ -1,0 +1,106 @@
+from pathlib import Path
+
+import pytest
+
+from monitor.config.channels import formula
+from monitor.config.load import load_config, parse_config
+from monitor.config.values import Span
+from monitor.records import UserError
+
+CONFIGS = Path(__file__).parents[2] / "configs"
+
+
+def test_an_empty_config_is_the_defaults():
+    assert parse_config("# nothing\n") == parse_config("model:\nchannels:\n") == load_config(None)
+
+
+def test_a_file_as_windows_saves_it(tmp_path):
+    text = (CONFIGS / "heating.yaml").read_text()
+    (tmp_path / "c.yaml").write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
+    assert load_config(tmp_path / "c.yaml") == parse_config(text)
+
+
+def test_names_stay_text():
+    config = parse_config(
+        "groups: {1.0: {stations: [007, no, 1e3, 10:30]}}\nchannels: {on: {max: 1}}"
+    )
+    assert config.groups["1.0"].stations == ("007", "no", "1e3", "10:30")
+    assert config.group_of("007") == "1.0" and config.group_of("7") is None
+    assert config.channel("on").max == 1
+
+
+def test_durations_and_steps():
+    model = parse_config(
+        "model: {warmup: 1h30m, window: 12 steps, refit: 20, history: 1.5 d}"
+    ).model
+    assert (model.warmup, model.window) == (Span(seconds=5400), Span(steps=12))
+    assert (model.refit, model.history) == (Span(steps=20), Span(seconds=129600))
+
+
+def test_the_environment_fills_values_and_cannot_add_keys(monkeypatch):
+    monkeypatch.setenv("FOLDER", "a: b\nc")
+    config = parse_config("state_dir: /${FOLDER}\nstep: ${UNSET_STEP:-5s}")
+    assert (str(config.state_dir), config.step) == ("/a: b\nc", 5)
+
+
+def test_a_group_overrides_its_preset_which_overrides_the_top_level():
+    config = parse_config("""
+        channels: {pressure: {min: 1, max: 9}}
+        model: {neighbours: 20, warmup: 1h, percentile: 70}
+        groups:
+          a: {stations: "L*", preset: heating, model: {percentile: 80}, channels: {pressure: {max: 5}}}
+          b: {stations: [L1, P1]}
+    """)
+    model = config.settings_for("L1").model
+    assert (model.neighbours, model.warmup.seconds, model.percentile) == (20, 14 * 86400, 80)
+    pressure = config.settings_for("L1").channel("pressure")
+    assert (pressure.min, pressure.max) == (1, 5)
+    assert config.settings_for("P1").model == config.settings_for("other").model == config.model
+
+
+def test_the_station_table_can_name_the_group():
+    config = parse_config("station_table: s.csv\ngroups: {a: {stations: '*'}, b: {peers: true}}")
+    assert config.with_table({"x": {"group": "b"}}).group_of("x") == "b"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("model: {warmpu: 1d}", "model.warmpu: unknown key. Did you mean `warmup`?"),
+        ("groups: {g: {stations: a, season: {form: 1-1, to: 2-2}}}", "Did you mean `from`?"),
+        ("channels: {x: {Max: 1}}", "channels.x.Max: unknown key. Did you mean `max`?"),
+        ("step: 15", "step: write a duration with its unit"),
+        ("model: {warmup: 0}", "model.warmup: must be more than zero"),
+        ("model: {detector: lfo}", "model.detector: Input should be 'cblof', 'lof'"),
+        ("channels: {x: {min: 5, max: 1}}", "channels.x: `min` is above `max`"),
+        ("channels:\n  x:\n    max: 2,5", "channels.x.max: write a plain number"),
+        ("channels: {x: {hold: 5m}}", "add `min` or `max`"),
+        ("timezone: CEST+", "timezone: write a time zone name"),
+        ("timezone: Europe", "timezone: write a time zone name"),
+        ("step: 1s\nstep: 2s", "line 2: `step` is given twice"),
+        ("model:\n\twarmup: 1d", "line 2: not valid YAML"),
+        ("state_dir: ${NOT_SET_ANYWHERE}", "NOT_SET_ANYWHERE is not set"),
+        ("groups: {a: {stations: '*'}, b: {stations: x}}", "groups.b: no station can join"),
+        ("groups: {g: {stations: a, season: {from: 15-10, to: 4-15}}}", "the month, then the day"),
+        ("derived: {d: \"__import__('os').getcwd()\"}", "derived.d: write arithmetic"),
+        ("http: {listen: 9464}", "http.listen: write an address and a port"),
+        ("- a list", "expected `key: value` pairs"),
+        ("a: &a [*a]", "nested too deeply"),
+    ],
+)
+def test_a_mistake_names_the_key_and_the_fix(text, message):
+    with pytest.raises(UserError) as error:
+        parse_config(text)
+    assert message in str(error.value)
+
+
+@pytest.mark.parametrize("text", ["mqtt: {password: [hunter2]}", 'mqtt: {password: "hunter2}'])
+def test_an_error_shows_no_secret(text):
+    with pytest.raises(UserError) as error:
+        parse_config(text)
+    assert "hunter2" not in str(error.value)
+
+
+def test_a_formula():
+    values = {"a.b": 10, "flow rate": 4, "温度": 1}
+    assert formula("-(a.b - 'flow rate') / 2 * 温度 + 0.5")(values) == -2.5

@@ -56,7 +56,7 @@ def _run(parts: list[str], sizes: list[int], heating: Path | None) -> None:
         if "scoring" in parts:
             _show("Scoring a step of 1,000 stations", libraries.scoring())
         if "city" in parts:
-            _show("A city, for 210 s", _city(originals, sizes))
+            _show("A city for 210 s, after one message from each station", _city(originals, sizes))
     if "replay" in parts and heating:
         with _scratch() as folder:
             _show("Replay of the heating winter", libraries.replay(heating, folder))

@@ -42,10 +42,13 @@ def measure(originals: Path, folder: Path, stations: int) -> dict[str, Any]:
         closing(Publisher(broker.port)) as publisher,
         ThreadPoolExecutor(1) as pool,
     ):
+        # Each station's first message after a start costs more, so one round is not measured.
+        publisher.send(plant.rounds(stations, -1, 0))
+        daemon.wait_for_messages(stations)
         process = psutil.Process(daemon.process.pid)
         cpu, began = cpu_seconds(process), time.monotonic()
         watching = pool.submit(_watch, daemon, began)
-        sent = _publish(publisher, stations, began)
+        sent = stations + _publish(publisher, stations, began)
         daemon.wait_for_messages(sent)
         behind = time.monotonic() - began - _ROUNDS * INTERVAL
         cpu, (memory, scrapes) = cpu_seconds(process) - cpu, watching.result()

@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from math import exp
 from typing import Any
 
 from monitor.config.root import Config
@@ -31,10 +32,10 @@ from monitor.store.database import set_meta, transaction
 log = logging.getLogger(__name__)
 
 # These bound the journal, and so the time that a restart takes. A large fleet's checkpoint delays
-# its alerts, so from half way there it is taken as soon as no steps are closing.
+# its alerts, so from half way there it is taken as soon as few steps are closing.
 _CHECKPOINT_SAMPLES = 300_000
 _CHECKPOINT_SECONDS = 900.0
-_LULL_SECONDS = 1.0
+_LULL_SHARE = 0.01  # of the stations, closing a step within about a second
 _IDLE_TURNS = 20  # that hold nothing but time may wait for the next commit
 
 
@@ -44,7 +45,8 @@ class Keeper:
         self.db = db
         self.acknowledged = tickets.acknowledged(db)
         self._samples = 0
-        self._checkpointed = self._stepped = time.monotonic()
+        self._checkpointed = self._turned = time.monotonic()
+        self._closing = 0.0
         self._recover(config)
 
     def _recover(self, config: Config) -> None:
@@ -65,8 +67,8 @@ class Keeper:
         steps = counts["steps"]
         checkpoint.apply(self.engine, entry)
         checkpoint.drain(self.engine)
-        if counts["steps"] > steps:
-            self._stepped = time.monotonic()
+        before, self._turned = self._turned, time.monotonic()
+        self._closing = self._closing * exp(before - self._turned) + counts["steps"] - steps
         self._entries.append(entry)
         self._samples += len(samples)
 
@@ -114,7 +116,7 @@ class Keeper:
 
     def _journal_is_long(self) -> bool:
         now = time.monotonic()
-        share = 0.5 if now - self._stepped > _LULL_SECONDS else 1
+        share = 0.5 if self._closing < 1 + _LULL_SHARE * len(self.engine.stations) else 1
         return (
             self._samples >= share * _CHECKPOINT_SAMPLES
             or now - self._checkpointed >= share * _CHECKPOINT_SECONDS

@@ -23,8 +23,8 @@ model:
   modes: 4                 # operating states, such as heating, starting up and off
   time_of_day: true
   scaler: zscore
-  percentile: 88           # raise it for fewer alerts
-  margin: 1.05
+  percentile: 85           # raise it for fewer alerts
+  margin: 1.02
 alerts:
   hold: 3h                 # the score stays high this long before anyone is paged
   clear: 4h

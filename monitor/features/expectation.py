@@ -158,7 +158,7 @@ def _shares(rows: Array, given: int, ridge: Array, count: int) -> Array:
 
 def _gates(covariances: Array, sizes: Array) -> tuple[Array, Array]:
     """Blurred, or a row that breaks one mode's tight relations would hide in a looser mode."""
-    gates = np.linalg.inv(covariances + _BLUR * np.eye(covariances.shape[1]))
+    gates = np.asarray(np.linalg.inv(covariances + _BLUR * np.eye(covariances.shape[1])))
     return gates, -np.linalg.slogdet(gates)[1] - 2 * np.log(sizes)
 
 

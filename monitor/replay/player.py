@@ -26,7 +26,7 @@ Event = TypeVar("Event", Score, Alert)
 def play(
     db: sqlite3.Connection, engine: Engine, samples: Iterable[tuple[float, Sample]], sink: Sink
 ) -> None:
-    """Gives `sink` the scores and alerts in time order, so a prefix's are a prefix of the whole's."""
+    """Scores and alerts come in time order, so a prefix gives a prefix of the whole's."""
     held_scores: list[Score] = []
     held_alerts: list[Alert] = []
 

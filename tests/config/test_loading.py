@@ -48,7 +48,8 @@ def test_a_group_overrides_its_preset_which_overrides_the_top_level():
         channels: {pressure: {min: 1, max: 9}}
         model: {neighbours: 20, warmup: 1h, percentile: 70}
         groups:
-          a: {stations: "L*", preset: heating, model: {percentile: 80}, channels: {pressure: {max: 5}}}
+          a: {stations: "L*", preset: heating, model: {percentile: 80},
+              channels: {pressure: {max: 5}}}
           b: {stations: [L1, P1]}
     """)
     model = config.settings_for("L1").model

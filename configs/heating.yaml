@@ -16,7 +16,7 @@ model:
   detector: lof
   warmup: 14d              # history needed before the first score
   history: 28d             # healthy history that each refit learns from
-  refit: 2d
+  refit: 3d
   window: 1h
   features: [mean, roughness]
   relations: true          # expect each channel from the others

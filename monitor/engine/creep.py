@@ -1,7 +1,7 @@
 """Keeps refits from learning a slow drift.
 
 A sensor that creeps by a tenth of a degree a day never surprises a model that is refitted every
-other day. So each refit also looks at its newest rows through an old expectation, the anchor. If a
+few days. So each refit also looks at its newest rows through an old expectation, the anchor. If a
 channel has moved too far from that, and the peers' have not, the anchor is put back in use.
 """
 

@@ -4,7 +4,7 @@ from monitor.engine.state import Learner
 
 KEPT = 64  # scores; the detector is rebuilt from them, as library objects are never stored
 _EVERY = 16
-_RISE = 0.3  # of the way from a typical score to the threshold
+_RISE = 0.6  # of the way from a typical score to the threshold
 
 
 def remember(learner: Learner, score: float, typical: float, threshold: float) -> None:
@@ -19,7 +19,7 @@ def has_drifted(learner: Learner) -> bool:
         return False
     from river.drift import PageHinkley  # takes seconds, and most replays never get here
 
-    detector = PageHinkley(min_instances=KEPT, delta=_RISE, threshold=8, mode="up")
+    detector = PageHinkley(min_instances=KEPT, delta=_RISE / 2, threshold=8, mode="up")
     for level in [0.0] * 4 * KEPT + levels:  # a typical score is 0, which is the baseline
         detector.update(level)
         if detector.drift_detected:

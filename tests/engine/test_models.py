@@ -104,7 +104,7 @@ def test_drift_brings_a_refit_forward():
         assert not plant.alerts
         return counts["drifts"], counts["fits"]
 
-    assert (fits(0), fits(0.55)) == ((0, 1), (1, 2))
+    assert (fits(0), fits(0.8)) == ((0, 1), (1, 2))
 
 
 def test_a_slow_drift_is_caught_although_each_refit_sees_little_of_it():

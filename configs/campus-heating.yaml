@@ -21,6 +21,7 @@ channels:
 groups:
   campus:
     stations: ["*"]
+    peers: true                              # or a cold front would page every station
 model:
   scope: pooled
   detector: lof

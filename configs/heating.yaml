@@ -38,5 +38,5 @@ groups:
 state_dir: ./state
 http:
   listen: 127.0.0.1:9464
-notify: []
+notify:
 #  - {type: webhook, url: "http://127.0.0.1:8080/hook"}

@@ -7,7 +7,7 @@ inputs:
 timezone: UTC
 
 step: auto                 # follows each station's reporting interval
-channels: {}
+channels:
 #  latency_ms: {direction: up, min_deviation: 50}
 
 model:
@@ -31,5 +31,5 @@ alerts:
 state_dir: ./state
 http:
   listen: 127.0.0.1:9464
-notify: []
+notify:
 #  - {type: webhook, url: "http://127.0.0.1:8080/hook"}

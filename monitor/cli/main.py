@@ -2,6 +2,8 @@
 
 import os
 import sys
+from importlib.metadata import version
+from typing import Annotated
 from typing import Any
 
 import typer
@@ -10,7 +12,6 @@ from monitor.cli import daemon, decode, demo, operate, recorded, reshard, setup,
 from monitor.records import UserError
 
 app = typer.Typer(
-    help="Watches sensor fleets over MQTT, and pages when a station misbehaves.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,  # they would print local variables, secrets among them
@@ -24,6 +25,21 @@ _PANELS: dict[str, list[Any]] = {
 for panel, commands in _PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print("stationwatch", version("stationwatch"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Watches sensor fleets over MQTT, and pages when a station misbehaves."""
 
 
 def main() -> None:

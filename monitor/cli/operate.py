@@ -70,7 +70,10 @@ class Client:
             return self.url.rstrip("/"), token
         from monitor.config.load import load_config
 
-        http = load_config(self.config).http
+        try:
+            http = load_config(self.config).http
+        except UserError as error:
+            raise UserError(f"{error}\nUntil that is mended, name the daemon with --url.") from None
         host, port = http.address
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         token = http.token.get_secret_value().strip() if http.token else token

@@ -62,7 +62,7 @@ class Channel(Section):
     @model_validator(mode="before")
     @classmethod
     def _borrowed_is_context(cls, data: Any) -> Any:
-        return {"role": "context", **data} if isinstance(data, dict) and "from" in data else data
+        return {"role": "context", **data} if isinstance(data, dict) and data.get("from") else data
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -104,7 +104,9 @@ class Detection(Section):
         return "ignore" if channel.source or channel.role == "record" else channel.role
 
     def channel(self, name: str) -> Channel:
-        """By its name, else by the first pattern that matches."""
+        """By its name, else by the first pattern that matches, in any letter case."""
         if name in self.channels:
             return self.channels[name]
-        return next((c for p, c in self.channels.items() if fnmatchcase(name, p)), _PLAIN)
+        folded, keys = name.casefold(), {key.casefold(): c for key, c in self.channels.items()}
+        matches = (channel for key, channel in keys.items() if fnmatchcase(folded, key))
+        return keys.get(folded) or next(matches, _PLAIN)

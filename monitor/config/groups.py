@@ -54,7 +54,8 @@ def preset_text(name: Preset) -> str:
 
 @cache
 def preset_settings(name: Preset) -> dict[str, Any]:
-    return detection_keys(yaml.load(preset_text(name), Loader=yaml.BaseLoader))
+    settings = detection_keys(yaml.load(preset_text(name), Loader=yaml.BaseLoader))
+    return {key: value for key, value in settings.items() if value}
 
 
 def detection_keys(data: dict[str, Any]) -> dict[str, Any]:
@@ -64,6 +65,6 @@ def detection_keys(data: dict[str, Any]) -> dict[str, Any]:
 def overlay(under: Any, over: Any) -> Any:
     """Key by key, at every depth. The upper keys come first, so that their patterns win."""
     if not isinstance(under, dict) or not isinstance(over, dict):
-        return over
+        return under if over is None else over
     merged = {key: overlay(under.get(key), value) for key, value in over.items()}
     return merged | {key: value for key, value in under.items() if key not in over}

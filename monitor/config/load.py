@@ -91,7 +91,7 @@ def _plain(node: yaml.Node | None, source: str, depth: int) -> Any:
             raise UserError(f"{where}: `{key.value}` is given twice; keep one")
         else:
             own[key.value] = content
-    return {key: value for key, value in (merged | own).items() if value is not None}
+    return merged | own
 
 
 def _variable(match: re.Match[str], where: str) -> str:
@@ -109,10 +109,18 @@ def _explain(detail: ErrorDetails) -> str:
     location = detail["loc"]
     path = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in location).lstrip(".")
     if detail["type"] == "extra_forbidden":
+        key = str(location[-1])
+        if ":" in key:
+            return f"{path}: put a plain space after the colon"
+        if key.isdecimal() and detail["input"] is None:
+            return f"{path}: unknown key. If this is part of a number, write a decimal point."
         known = _keys_at(location[:-1])
         close = difflib.get_close_matches(str(location[-1]).lower(), known, n=1)
         fix = f"Did you mean `{close[0]}`?" if close else f"The keys here are {', '.join(known)}."
         return f"{path}: unknown key. {fix}"
+    if detail["type"] == "model_type" and location:
+        keys = ", ".join(_keys_at(location)[:6])
+        return f"{path}: expected `key: value` pairs here, such as {keys}; check spaces and indentation"
     message = _FIXES.get(detail["type"], detail["msg"].removeprefix("Value error, "))
     return f"{path}: {message}" if path else message
 

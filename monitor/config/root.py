@@ -82,7 +82,7 @@ class Log(Section):
 
 class Config(Detection):
     mqtt: Broker = Broker()
-    inputs: tuple[Input, ...] = Field(DEFAULT_INPUTS, min_length=1)
+    inputs: tuple[Input, ...] = DEFAULT_INPUTS
     timezone: ZoneInfo = ZoneInfo("UTC")
     groups: dict[str, Group] = {}
     station_table: Path | None = None
@@ -115,6 +115,8 @@ class Config(Detection):
 
     @model_validator(mode="after")
     def _groups_can_work(self) -> Self:
+        if not self.inputs:
+            raise ValueError("inputs: list at least one topic, or leave the key out")
         takes_all = None
         for name, group in self.groups.items():
             if not group.stations and not self.station_table:

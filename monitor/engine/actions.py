@@ -135,7 +135,7 @@ def _pause_or_resume(engine: Engine, action: Action) -> Action:
     pauses = [a for a in group.state.actions if a.type == "pause" and (a.end or inf) > action.time]
     if action.type == "resume":
         if not pauses:
-            raise UserError(f"{group.name} is not paused by command; its `season` is in the config")
+            raise UserError(f"{group.name} is not paused by command")
         group.state.actions = [a for a in group.state.actions if a not in pauses]
         return action
     newest = max((member.state.newest for member in group.members.values()), default=inf)

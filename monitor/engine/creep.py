@@ -12,7 +12,7 @@ import numpy as np
 
 from monitor.config.detection import Detection
 from monitor.engine.model import LEADING, Model
-from monitor.engine.training import evenly
+from monitor.engine.training import SHOWN_RANGE, evenly
 from monitor.features.series import Array
 
 _TOO_FAR = 4.0  # standard deviations, and also a little more than the channel's min_deviation
@@ -26,6 +26,8 @@ def with_creep(
 ) -> Model:
     """`rows` are the new model's features, and `shared` is how far the peers have moved."""
     windows = model.windows
+    if previous.last - previous.first < SHOWN_RANGE:  # healthy channels wander further than that
+        return model
     if any(
         getattr(windows, part) != getattr(previous.windows, part)
         for part in ("channels", "signals", "given")

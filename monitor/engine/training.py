@@ -14,6 +14,7 @@ from monitor.features.windows import DAY, LEVELS, MAX_WINDOW, Windows
 MAX_STEPS = 50_000  # of history that one fit reads
 MAX_ROWS = 3000  # feature rows, thinned evenly from those steps
 FEWEST_ROWS = 8
+SHOWN_RANGE = 2 * DAY  # of history, in which a healthy channel has shown how far it wanders
 _WANDER = 400.0
 _WANDER_STEPS = 400
 _SETTLED = 0.05
@@ -210,7 +211,7 @@ def _rows(
 def _slack(windows: Windows, rows: Array, resolution: Array, history: Series) -> Array:
     slack = np.full(rows.shape[1], 0.01)
     slack[windows.given :] = _FLUCTUATION_SLACK
-    short = history.start[-1] - history.start[0] < 2 * DAY
+    short = history.start[-1] - history.start[0] < SHOWN_RANGE
     columns = [*enumerate((place, "mean") for place in windows.context)]
     for column, (place, feature) in [*columns, *enumerate(windows.signals, windows.given)]:
         if feature in (*LEVELS, "slope"):
@@ -223,7 +224,7 @@ def _slack(windows: Windows, rows: Array, resolution: Array, history: Series) ->
 def _wander(levels: Array, readings: Array) -> float:
     """Allows for a smooth channel that is still on the move, as a warming motor's temperature is.
 
-    Such a channel has not shown its range yet. Two days of history are taken to show it.
+    Such a channel has not shown its range yet.
     """
     readings = readings[~np.isnan(readings)][-_WANDER_STEPS:]
     if len(readings) < FEWEST_ROWS or not levels.var() or not readings.var():

@@ -70,6 +70,11 @@ def test_the_station_table_can_name_the_group():
         ("model: {warmpu: 1d}", "model.warmpu: unknown key. Did you mean `warmup`?"),
         ("groups: {g: {stations: a, season: {form: 1-1, to: 2-2}}}", "Did you mean `from`?"),
         ("channels: {x: {Max: 1}}", "channels.x.Max: unknown key. Did you mean `max`?"),
+        ("channels: {x: {max:10}}", "channels.x.max:10: put a plain space after the colon"),
+        ("channels: {x: {min: 2,5}}", "write a decimal point"),
+        ("bogus:", "bogus: unknown key"),
+        ("groups: {g: {stations: a, preset: ops, model: {bogus: }}}", "g.model.bogus: unknown"),
+        ("mqtt: mqtt://localhost", "such as url"),
         ("step: 15", "step: write a duration with its unit"),
         ("model: {warmup: 0}", "model.warmup: must be more than zero"),
         ("model: {detector: lfo}", "model.detector: Input should be 'cblof', 'lof'"),
@@ -105,3 +110,14 @@ def test_an_error_shows_no_secret(text):
 def test_a_formula():
     values = {"a.b": 10, "flow rate": 4, "温度": 1}
     assert formula("-(a.b - 'flow rate') / 2 * 温度 + 0.5")(values) == -2.5
+
+
+def test_a_channel_matches_in_any_letter_case():
+    config = parse_config("channels: {'*': {role: record}, pressure: {max: 10}}")
+    assert config.channel("Pressure").max == 10
+
+
+@pytest.mark.parametrize("name", ["heating", "machinery", "ops"])
+def test_the_examples_in_a_starting_config_work_once_uncommented(name):
+    config = parse_config((CONFIGS / f"{name}.yaml").read_text().replace("\n#  ", "\n  "))
+    assert config.notify and config.channels

@@ -12,9 +12,9 @@ channels:
 
 model:
   detector: lof
-  warmup: 400 steps        # history needed before the first score
+  warmup: 3600 steps       # before the first score; long enough for the machine to warm through
   history: 20000 steps     # healthy history that each refit learns from
-  refit: 1000 steps
+  refit: 300 steps
   window: 6 steps
   features: [mean]         # add roughness where fluctuation itself is the symptom
   relations: true          # expect each channel from the others

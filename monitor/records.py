@@ -98,5 +98,5 @@ def format_time(time: float) -> str:
 def format_duration(seconds: float) -> str:
     for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
         if seconds >= 2 * size or seconds == size:
-            return f"{round(seconds / size, 1):g}{unit}"
+            return f"{round(seconds / size, 1 if seconds < 10 * size else 0):g}{unit}"
     return f"{round(seconds, 1):g}s"

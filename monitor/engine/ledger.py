@@ -50,10 +50,10 @@ class Ledger:
         causes: tuple[Cause, ...] = (),
         channel: str | None = None,
         severity: Severity | None = None,
-    ) -> Alert | None:
+    ) -> None:
         """Callers ask again at every step, so what a silence holds back fires when it ends."""
         if slot(kind, channel) in station.state.alerts or station.silenced(time):
-            return None
+            return
         alert = self._open(
             station.name,
             kind,
@@ -69,7 +69,6 @@ class Ledger:
         station.state.alerts[slot(kind, channel)] = alert
         if episode := station.episode(kind, channel):
             episode.alert = alert.id
-        return alert
 
     def fire_fleet(
         self,

@@ -26,8 +26,9 @@ def score_ahead(pairs: Iterable[tuple[Station, Model]]) -> None:
     for station, model in pairs:
         first = station.state.judged
         end = min(station.state.rows, first + _AHEAD)
-        rows = model.scaled(_features(station, model, first, end))
-        station.scored_by = model
+        features = _features(station, model, first, end)
+        rows = model.scaled(features)
+        station.scored_by, station.features = model, (first, features)
         if len(rows) == 1:
             lone.append((station, model, rows[0]))
         else:
@@ -45,6 +46,10 @@ def _settled(scores: Array) -> list[float]:
 
 
 def _features(station: Station, model: Model, first: int, end: int) -> Array:
+    if station.scored_by is model and station.features:
+        known, rows = station.features
+        if known <= first and end <= known + len(rows):
+            return rows[first - known : end - known]
     steps = station.steps(first - model.windows.reach + 1, end)
     at = np.arange(max(len(steps) - (end - first), 0), len(steps))
     return model.features(station.name, steps, at)

@@ -114,7 +114,9 @@ class Silence:
         text = f"nothing received for {format_duration(quiet)}"
         if station.state.dead:
             text = "its connection is lost"
-        self._ledger.fire(station, "silent", now, text + self._feeds.dependants(station.name))
+        self._ledger.fire(
+            station, "silent", round(now, 3), text + self._feeds.dependants(station.name)
+        )
 
     def _quiet_majority(self, group: Group) -> list[str]:
         """Stations are not all due at the same moment, so a third of the way there counts."""

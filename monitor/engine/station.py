@@ -15,7 +15,7 @@ from monitor.config.detection import Detection
 from monitor.config.groups import Group as GroupSettings
 from monitor.engine.model import Model
 from monitor.engine.state import Episode, GroupState, StationState, Track
-from monitor.features.series import FIXED, PER_CHANNEL, SCORE, THRESHOLD, Series, blank
+from monitor.features.series import FIXED, PER_CHANNEL, SCORE, THRESHOLD, Array, Series, blank
 from monitor.features.windows import MAX_WINDOW, reach
 
 BLOCK_ROWS = 64
@@ -77,6 +77,7 @@ class Station:
         self.layouts: dict[tuple[str, ...], Layout] = {}
         self.late: list[Series] = []
         self.scores: dict[int, float] = {}  # worked out ahead, by row
+        self.features: tuple[int, Array] | None = None  # of those rows, and the first's number
         self.scored_by: Model | None = None
         self.due = inf  # when, on the listening clock, to look whether it has gone quiet
 

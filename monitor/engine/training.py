@@ -18,7 +18,7 @@ SHOWN_RANGE = 2 * DAY  # of history, in which a healthy channel has shown how fa
 _WANDER = 400.0
 _WANDER_STEPS = 400
 _SETTLED = 0.05
-_FLUCTUATION_SLACK = 0.1
+_FLUCTUATION_SLACK = 0.02  # variance of a logarithm: a change by a seventh means nothing
 
 
 class Unfit(Exception):

@@ -61,9 +61,11 @@ class Expectation:
 
     def wrong_context(self, row: Array) -> int | None:
         """The context column whose sensor, being off, would best explain this row."""
+        rare = (np.abs(row - self.centre) > _RARE * self.scale)[: self.given]
+        if not rare.any():
+            return None
         column = int(np.abs(self._predicted(row[None])[1][0]).argmax())
-        rare = abs(row[column] - self.centre[column]) > _RARE * self.scale[column]
-        return column if column < self.given and rare else None
+        return column if column < self.given and rare[column] else None
 
     def _predicted(self, rows: Array) -> tuple[Array, Array]:
         modes, offsets = self._place(rows)

@@ -33,7 +33,7 @@ class Summary:
         return sum(last - first for first, last in self.spans.values()) / _MONTH
 
     def lines(self, engine: Engine, rejections: Mapping[str, int]) -> list[str]:
-        counts, stations = engine.ledger.counts, list(engine.stations.values())
+        counts, stations = engine.ledger.counts, [s for _, s in sorted(engine.stations.items())]
         steps = sorted({station.state.step or 0 for station in stations})
         total = self.kinds.total()
         kinds = ", ".join(f"{count} {kind}" for kind, count in self.kinds.most_common())

@@ -137,6 +137,7 @@ def test_a_mixed_fleet_with_one_weather_station_that_goes_stale():
             "pumps": {
                 "stations": "pump*",
                 "preset": "machinery",
+                "model": {"warmup": "400s"},
                 "channels": {"current": {"max": 12, "severity": "error"}},
                 "alerts": {"severity": {"anomaly": "critical"}, "silent_after": "30d"},
             },

@@ -17,7 +17,7 @@ from monitor.records import UserError
 _PARTS = ("ingestion", "scoring", "city", "replay")
 _COPIES = """\
 Stations have the heating preset, four weeks of history and fitted models. Three were backfilled and
-fitted for real; the rest are copies of those, with refits staggered and 3% about to fire.
+fitted for real; the rest are copies of those, with 1% due a refit and 3% about to fire.
 """
 
 

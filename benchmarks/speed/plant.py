@@ -96,8 +96,8 @@ def build(originals: Path, folder: Path, stations: int) -> None:
         state = copies[name_of(number)] = copy.deepcopy(states[name_of(original_of(number))])
         learner, state.origin, key = state.learner, number, f"{number}/copy"
         copied_models[key], learner.model, learner.order = models[learner.model], key, None
-        # Refits are spread evenly over their period, beginning with the first step.
-        learner.seconds = group.model.refit.seconds * (1 - number * 7919 % stations / stations)
+        # One in a hundred refits at the first step, which is many times the usual rate.
+        learner.ordered = 0.0 if number % GROUP == 7 else state.newest
         if original_of(number) == _FAULTY:
             due = number % GROUP // 40 + 0.5
             state.anomaly.seconds = group.alerts.hold.seconds - due * STEP

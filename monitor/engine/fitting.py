@@ -17,8 +17,7 @@ from monitor.features.scaling import fit_scaling
 from monitor.features.series import Array, Indices, Mask, Series
 
 _DETECTOR_ROWS = 800
-_DETECTOR_FOLDS = 3
-_BLOCKS, _FOLDS = 6, 6  # rows are held out in blocks of time, since neighbouring windows overlap
+_BLOCKS = 6  # rows are held out in blocks of time, since neighbouring windows overlap
 _FLOOR_PER_DIMENSION = 0.15
 
 
@@ -48,7 +47,7 @@ def fit(request: FitRequest, histories: Sequence[Series]) -> Model:
     settings = request.settings.model
     training = prepare(request.sources, histories, request.settings, request.zone, request.step)
     count = len(training.rows)
-    folds = np.arange(count) * _BLOCKS // count % _FOLDS
+    folds = np.arange(count) * _BLOCKS // count
     new_normal = request.previous is not None and request.shared_creep is None
     expectation, residuals, usual = learn(
         training.rows,
@@ -66,7 +65,9 @@ def fit(request: FitRequest, histories: Sequence[Series]) -> Model:
     kept = _thinned(usual)
     previous = request.previous.scorer if request.previous else None
     scorer = fit_detector(rows[kept], settings, _FLOOR_PER_DIMENSION * rows.shape[1], previous)
-    scores = _held_out(scorer, rows, folds % _DETECTOR_FOLDS, usual)
+    # A detector that misses a third of the rows overstates a far percentile; others save the time.
+    fine = 95 <= settings.percentile < 100
+    scores = _held_out(scorer, rows, folds if fine else folds % 3, usual)
     threshold = float(np.percentile(scores, settings.percentile))
     typical = float(np.median(scores))
     if threshold <= typical * 1.001:  # all rows alike: a flicker of one increment is not news

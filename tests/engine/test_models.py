@@ -20,8 +20,8 @@ def with_model(**model):
 @pytest.mark.parametrize("channels", [1, 4])
 def test_about_one_fresh_step_in_a_hundred_is_over_the_99th_percentile(detector, channels):
     over = []
-    for seed in range(3):
-        values = np.random.default_rng(seed).normal(size=(8000, channels))
+    for seed in range(8):
+        values = np.random.default_rng(seed).normal(size=(5000, channels))
         plant = Plant(fit_first=3000, step="1s", model={"detector": detector})
         plant.feed(
             sample("s", t, **dict(zip("abcd", row, strict=False))) for t, row in enumerate(values)

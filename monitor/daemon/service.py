@@ -128,6 +128,12 @@ class Daemon:
             keeper.remember("decoder", self.decoder.state())
             self.decoder.state_changed = False
         if broker.subscribed and self._stored_filters != self._filters:
+            if gone := sorted(set(self._stored_filters) - set(self._filters)):
+                log.warning(
+                    "no longer reading %s. If another shard is to watch those stations,"
+                    " `stationwatch reshard` moves their history and models there",
+                    ", ".join(gone),
+                )
             self._stored_filters = self._filters
             keeper.remember("filters", self._filters)
         if self._commit() and messages:

@@ -154,6 +154,8 @@ def _reset(engine: Engine, station: Station, channel: str | None, now: float) ->
     state = station.state
     if channel is not None and channel not in state.tracks:
         raise UserError(f"{station.name} has no channel {channel}")
+    if [name for name in state.tracks if station.settings.role_of(name) == "signal"] == [channel]:
+        state.tracks[channel or ""].meter, channel = None, None  # there is no other to keep scoring
     station.begin(Episode(0.0, state.newest + 1e-3, channel, "reset"))
     if channel is None:
         stand_down(engine.ledger, station, now, "reset")

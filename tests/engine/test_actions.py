@@ -117,3 +117,11 @@ def test_a_paused_group_raises_only_limits_and_resumes_with_its_model():
     plant.feed(pump(first, first + 100), pump(first + 100, first + 130, temp=4))
     [alert] = plant.fired()[2:]
     assert alert.kind == "anomaly" and alert.time > START + (first + 100) * MINUTE
+
+
+def test_resetting_the_only_sensor_starts_the_warm_up_again():
+    settings = QUICK | {"channels": {"flow": {"role": "record"}, "pressure": {"role": "record"}}}
+    plant = Plant(**settings).feed(pump(0, 400))
+    plant.act("reset", station="p", channel="temp")
+    assert not plant.feed(pump(400, 800, temp=9)).alerts
+    assert plant.scores[-1].time == START + 798 * MINUTE

@@ -110,7 +110,9 @@ def test_drift_brings_a_refit_forward():
 def test_a_slow_drift_is_caught_although_each_refit_sees_little_of_it():
     drifting = (next(pump(m, m + 1, temp=(m - 1000) / 4000)) for m in range(1000, 6000))
     slowed = (s._replace(time=10 * s.time - 9 * START) for s in (*pump(0, 1000), *drifting))
-    plant = Plant(**with_model(history="600 steps", refit="60 steps") | {"step": "10m"}).feed(slowed)
+    plant = Plant(**with_model(history="600 steps", refit="60 steps") | {"step": "10m"}).feed(
+        slowed
+    )
     assert plant.fired("anomaly")[0].causes[0].channel == "temp" and plant.engine.firing()
 
 

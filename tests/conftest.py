@@ -5,6 +5,7 @@ from threadpoolctl import threadpool_limits
 
 from simulators.embedded_broker import embedded_broker
 from tests.support.brokers import Mosquitto
+from tests.support.plant import OPENED
 from tests.support.receivers import WebhookServer
 
 
@@ -12,6 +13,12 @@ from tests.support.receivers import WebhookServer
 def one_numeric_thread():
     """As in the product. More would fight the other test processes for the cores."""
     with threadpool_limits(1):
+        yield
+
+
+@pytest.fixture(autouse=True)
+def close_plants():
+    with OPENED:
         yield
 
 

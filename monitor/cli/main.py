@@ -3,8 +3,7 @@
 import os
 import sys
 from importlib.metadata import version
-from typing import Annotated
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 

@@ -120,7 +120,7 @@ def _explain(detail: ErrorDetails) -> str:
         return f"{path}: unknown key. {fix}"
     if detail["type"] == "model_type" and location:
         keys = ", ".join(_keys_at(location)[:6])
-        return f"{path}: expected `key: value` pairs here, such as {keys}; check spaces and indentation"
+        return f"{path}: expected `key: value` pairs here, such as {keys}; check the spaces"
     message = _FIXES.get(detail["type"], detail["msg"].removeprefix("Value error, "))
     return f"{path}: {message}" if path else message
 

@@ -37,10 +37,10 @@ class Tally:
     last_error: str | None = None
 
     def fail(self, error: str) -> None:
-        self.failed += 1
         if error != self.last_error:
             log.warning("cannot deliver to %s: %s", self.name, error)
         self.last_error = error
+        self.failed += 1  # last, so that whoever sees the count sees its error
 
     def succeed(self, count: int) -> None:
         self.delivered += count

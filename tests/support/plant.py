@@ -19,6 +19,7 @@ from monitor.store.database import open_scratch
 START = 1_767_225_600.0  # 2026-01-01T00:00:00Z
 MINUTE, HOUR, DAY = 60, 3600, 86400
 QUICK = {"step": "1m", "model": {"warmup": "300 steps", "refit": "200 steps"}}
+OPENED = ExitStack()  # closed after each test
 
 
 def configured(**settings):
@@ -51,14 +52,10 @@ class Plant:
     def __init__(self, config=None, fit_first=None, **settings):
         self.engine = Engine(config or configured(**settings), fit_first=fit_first)
         self.scores, self.alerts = [], []
-        self._stack = ExitStack()
-        folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory()))
-        self.db = self._stack.enter_context(open_scratch(folder / "plant.db"))
+        folder = Path(OPENED.enter_context(tempfile.TemporaryDirectory()))
+        self.db = OPENED.enter_context(open_scratch(folder / "plant.db"))
         self.player = Player(self.db, self.engine, self._sink)
         self._actions = 0
-
-    def __del__(self):
-        self._stack.close()
 
     def _sink(self, scores, alerts):
         self.scores += scores

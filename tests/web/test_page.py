@@ -81,22 +81,29 @@ def test_a_ticket_is_worked_with_its_buttons(plant, tab):
     tab.get_by_label("Your name").fill("夜班 <i>")
     tab.get_by_label("Note").fill("<b>valve</b> & strainer")
     tab.get_by_role("button", name="Acknowledge").click()
+    tab.wait_for_load_state()
     assert "acknowledged by 夜班 <i>" in tab.inner_text(".status")
     assert tab.inner_text("q") == "<b>valve</b> & strainer"
     tab.get_by_role("button", name="Silence station").click()  # the name is remembered
     assert "silenced" in tab.inner_text(".status")
     tab.get_by_role("button", name="Undo").first.click()
+    tab.wait_for_load_state()
     assert "silenced" not in tab.inner_text(".status")
     tab.get_by_role("button", name="Accept as").click()
+    tab.wait_for_load_state()
     assert "resolved" in tab.inner_text(".status")
 
     tab.get_by_role("link", name="clicked").click()
+    tab.wait_for_load_state()
     assert "LOF" in tab.inner_text("aside")
     tab.get_by_label("From").fill("2100-01-01T08:00")
     tab.get_by_role("button", name="Silence").click()
+    tab.wait_for_load_state()
     assert "from 1 Jan 2100, 08:00 UTC, until 1 Jan 2100, 12:00 UTC" in tab.inner_text(".activity")
     tab.get_by_role("link", name="Earlier").click()
+    tab.wait_for_load_state()
     tab.get_by_role("link", name="Later").click()
+    tab.wait_for_load_state()
     assert tab.locator(".chart").count() == 4 and not tab.errors
 
 
@@ -121,6 +128,7 @@ def test_another_site_can_neither_read_nor_act(plant, tab):
             assert tab.evaluate(attempts, plant.url) == 0
             assert "boiler" not in tab.frames[1].content()
             tab.click("button")
+            tab.wait_for_load_state()
             assert "Another site may not act here" in tab.inner_text("main")
     assert tab.goto(plant.url.replace("127.0.0.1", "rebound.test")).status == 403
     assert plant.api.get("actions?station=fine").json() == []
@@ -144,13 +152,16 @@ def test_a_phone_logs_in_once_behind_a_proxy_with_a_prefix(plant, stalled, tab):
             for token, heading in (("guess", "Log in"), ("open sesame", "Alerts")):
                 tab.get_by_label("Token").fill(token)
                 tab.get_by_role("button").click()
+                tab.wait_for_load_state()
                 assert tab.inner_text("h1") == heading
             assert tab.url == link and tab.evaluate("document.cookie") == ""
             assert [cookie["path"] for cookie in tab.context.cookies()] == ["/plant"]
             tab.goto(f"http://chat.test:{chat}/")
             tab.click("a")
+            tab.wait_for_load_state()
             assert tab.inner_text("h1") == "Alerts"
             tab.get_by_role("link", name="Fleet").click()
+            tab.wait_for_load_state()
             assert (tab.url, tab.inner_text("h1")) == (f"{external}/", "Fleet")
             assert tab.locator("header").bounding_box()["x"] == 0  # the stylesheet came too
 
@@ -160,9 +171,11 @@ def test_ten_thousand_stations_come_a_page_at_a_time(stalled, tab):
     tab.goto(stalled(samples, **SETTINGS).url)
     assert tab.locator(".fleet a").count() == 100 and tab.inner_text(".fleet b") == "S09876"
     tab.get_by_role("link", name="Next").click()
+    tab.wait_for_load_state()
     assert "101–200 of 10,000" in tab.inner_text("main")
     tab.get_by_label("Search").fill("s0123")
     tab.get_by_role("button", name="Search").click()
+    tab.wait_for_load_state()
     assert tab.locator(".fleet a").count() == 10
     assert "Nothing here is scored yet" in tab.inner_text("main")
 

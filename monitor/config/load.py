@@ -50,7 +50,7 @@ def load_config(path: Path | None) -> Config:
 def parse_config(text: str, source: str = "config") -> Config:
     try:
         data = _plain(yaml.compose(text, Loader=yaml.SafeLoader), source, 0)
-        return Config.model_validate({} if data is None else data)
+        return Config.model_validate(data)
     except yaml.MarkedYAMLError as error:
         # Only the position is shown: the line itself may hold a password.
         line = error.problem_mark.line + 1 if error.problem_mark else 1

@@ -1,6 +1,6 @@
 """Hard limits. They need no model, so they are checked at every reading from the first."""
 
-from math import isnan, nan
+from math import nan
 
 from monitor.alerts import wording
 from monitor.alerts.lifecycle import Lifecycle
@@ -33,9 +33,9 @@ def check_limit(ledger: Ledger, station: Station, name: str, channel: Channel, t
         limit = channel.max
     elif channel.min is not None and value < channel.min:
         limit = channel.min
-    if limit is not None and channel.when:
-        other = _current(station, channel.when.channel, time)
-        limit = limit if not isnan(other) and channel.when.holds(other) else None
+    when = channel.when
+    if limit is not None and when and not when.holds(_current(station, when.channel, time)):
+        limit = None
     lifecycle = track.limit
     if lifecycle is None:
         if limit is None:

@@ -32,12 +32,48 @@ class Sample(NamedTuple):
     own_time: bool = True  # False where `time` is the arrival
     on_change: bool = False  # sent only on change, so silence means "unchanged"
     dead: bool = False  # carries no readings: the station's connection is known to be gone
+    units: tuple[str | None, ...] = ()  # of the channels, where the input states any
+    invalid: tuple[str, ...] = ()  # other channels, which the device says have no valid value
+    retained: bool = False  # the broker's stored copy, which may be of any age
 
 
 class Cause(NamedTuple):
+    """A channel behind an alert, as people are told of it."""
+
     channel: str
     observed: float | None
     expected: float | None
+    feature: str = "value"  # what the two numbers measure: a level, a fluctuation...
+    unit: str | None = None
+
+
+class Deviation(NamedTuple):
+    """How far one feature of a channel is from what was expected, in the channel's unit."""
+
+    channel: str
+    feature: str
+    observed: float
+    expected: float
+    residual: float  # signed, in units of the feature's healthy scatter
+
+
+class Finding(NamedTuple):
+    """What a rule found. Sentences and likely faults are made from this."""
+
+    rule: str  # anomaly, drift, stuck, limit, silence, no_heat, not_running, short_cycling...
+    onset: float
+    causes: tuple[Cause, ...] = ()  # strongest first
+    size: float = 0.0  # of the strongest cause, in times what it takes to alert
+    running: bool | None = None  # the operating state; None if the station has no off state
+    evidence: tuple[Deviation, ...] = ()  # of every channel, the normal ones too
+
+
+class Fault(NamedTuple):
+    """A fault that would explain a finding."""
+
+    name: str
+    text: str  # "Likely a fouled exchanger: primary return 5.1 K high"
+    check: str  # what a technician should look at first
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +94,13 @@ class Alert:
     members: tuple[str, ...] = ()  # the stations behind a `fleet` alert
     resolution: str | None = None  # recovered, relearned, accepted, retired, ...
     info: Mapping[str, str] = field(default_factory=dict)  # the station table's row
+    finding: Finding | None = None
+    faults: tuple[Fault, ...] = ()  # likeliest first
+
+    @property
+    def onset(self) -> float:
+        """When the deviation began."""
+        return self.finding.onset if self.finding else self.started
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -68,6 +111,9 @@ class Alert:
             "station": self.station,
             "summary": self.summary,
             "causes": [cause._asdict() for cause in self.causes],
+            "onset": format_time(self.onset),
+            "faults": [fault.name for fault in self.faults],
+            "diagnosis": [fault._asdict() for fault in self.faults],
             "severity": self.severity,
             "started": format_time(self.started),
             "channel": self.channel,
@@ -75,17 +121,38 @@ class Alert:
             "members": list(self.members),
             "resolution": self.resolution,
             "info": dict(self.info),
+            "finding": self.finding and _finding_to_json(self.finding),
         }
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Alert":
-        converted = {
-            "time": datetime.fromisoformat(data["time"]).timestamp(),
-            "started": datetime.fromisoformat(data["started"]).timestamp(),
-            "causes": tuple(Cause(**cause) for cause in data["causes"]),
-            "members": tuple(data["members"]),
-        }
-        return cls(**{**data, **converted})
+        causes = tuple(Cause(**cause) for cause in data["causes"])
+        plain = ("id", "status", "kind", "severity", "summary", "station", "channel", "group")
+        finding = data.get("finding")
+        return cls(
+            **{name: data[name] for name in (*plain, "resolution", "info")},
+            time=_parse_time(data["time"]),
+            started=_parse_time(data["started"]),
+            causes=causes,
+            members=tuple(data["members"]),
+            finding=finding and _finding_from_json(finding, _parse_time(data["onset"]), causes),
+            faults=tuple(Fault(**fault) for fault in data.get("diagnosis", ())),
+        )
+
+
+def _finding_to_json(finding: Finding) -> dict[str, Any]:
+    evidence = [deviation._asdict() for deviation in finding.evidence]
+    facts = {"rule": finding.rule, "size": finding.size, "running": finding.running}
+    return facts | {"evidence": evidence}
+
+
+def _finding_from_json(data: Mapping[str, Any], onset: float, causes: tuple[Cause, ...]) -> Finding:
+    evidence = tuple(Deviation(**deviation) for deviation in data["evidence"])
+    return Finding(data["rule"], onset, causes, data["size"], data["running"], evidence)
+
+
+def _parse_time(text: str) -> float:
+    return datetime.fromisoformat(text).timestamp()
 
 
 def format_time(time: float) -> str:

@@ -44,6 +44,8 @@ class Condition(Section):
 class Channel(Section):
     role: Literal["signal", "context", "record", "ignore"] = "signal"
     source: str | None = Field(None, alias="from")  # the station that this context comes from
+    means: str | None = None  # what it measures, for diagnosis; by default its name
+    unit: str | None = None
     missing: Annotated[tuple[float, ...], BeforeValidator(one_or_many)] = ()
     counter: bool = False
     per: PositiveDuration = 3600.0  # a counter's rate is its increase in this time

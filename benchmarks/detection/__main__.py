@@ -1,4 +1,4 @@
-"""Runs one benchmark on Stationwatch and three baselines, and prints one table."""
+"""Runs one benchmark on Stationwatch, with no config and with a preset, and on three baselines."""
 
 import argparse
 import os
@@ -7,19 +7,23 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.detection import heating, nab, simulator, skab
+from benchmarks.detection import budget, heating, labelled, nab, simulator, skab
 from benchmarks.detection.baselines import BASELINES
 from benchmarks.detection.compare import Method, measure, table
-from benchmarks.detection.product import replay
+from benchmarks.detection.product import NAME_SUFFIXES, replay
+from monitor.config.load import parse_config
 from monitor.records import UserError
 
 _CONFIGS = Path(__file__).parents[2] / "configs"
 _BENCHMARKS = {
+    "labelled": (labelled.prepare, None, "tables with a label column, or a folder of them"),
     "heating": (heating.prepare, "heating", "a clone of github.com/xai4heat/xai4heat"),
     "skab": (skab.prepare, "machinery", "a clone of github.com/waico/SKAB"),
     "nab": (nab.prepare, "ops", "a clone of github.com/numenta/NAB"),
     "simulator": (simulator.prepare, "heating", "ten simulated stations for 90 days per seed"),
+    "budget": (budget.prepare, None, "healthy simulated plant, at steps from 1 s to 1 h"),
 }
+_METHODS = ("default", "config", "baselines")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -27,38 +31,56 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, dest="benchmark")
     for name, (prepare, preset, source) in _BENCHMARKS.items():
         command = commands.add_parser(name, help=f"on {source}")
-        command.set_defaults(prepare=prepare)
         add = command.add_argument
         if name == "simulator":
             add("--seeds", dest="source", metavar="SEED", type=int, nargs="+", default=[1, 2])
+        elif name == "budget":
+            add("--rows", dest="source", type=int, default=20_000, help="per station (20000)")
+        elif name == "labelled":
+            add("source", metavar="PATH", type=Path, nargs="+", help=source)
         else:
             add("source", metavar="FOLDER", type=Path, help=source)
-        add("--config", type=Path, default=_CONFIGS / f"{preset}.yaml", help=f"({preset}.yaml)")
-        add("--no-baselines", action="store_true", help="run only Stationwatch")
+        add("--config", type=Path, help=f"({preset}.yaml)" if preset else None)
+        add("--only", nargs="+", choices=_METHODS, default=_METHODS, help="the columns to run")
+        add("--names", type=int, choices=(1, 2, 3), default=3, help="station names to average (3)")
         add("--workers", type=int, default=2, help="files run at once (2)")
         add("--keep", type=Path, metavar="FOLDER", help="leave tables, scores and alerts here")
+        command.set_defaults(prepare=prepare, config=preset and _CONFIGS / f"{preset}.yaml")
     return parser
+
+
+def _columns(arguments: argparse.Namespace) -> dict[str, list[Method]]:
+    """Each column's runs. Its figures are their mean."""
+    path, suffixes = arguments.config, NAME_SUFFIXES[: arguments.names]
+    columns: dict[str, list[Method]] = {}
+    if "default" in arguments.only:
+        columns["no config"] = [partial(replay, None, suffix) for suffix in suffixes]
+    if "config" in arguments.only and path:
+        columns[path.name] = [partial(replay, path, suffix) for suffix in suffixes]
+    if "baselines" in arguments.only:
+        alerts = parse_config(path.read_text(encoding="utf-8") if path else "").alerts
+        columns |= {n: [partial(run, alerts.hold, alerts.clear)] for n, run in BASELINES.items()}
+    if not columns:
+        raise UserError("--only config needs a --config")
+    return columns
 
 
 def main() -> None:
     arguments = _parser().parse_args()
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(variable, "1")  # the workers already fill the cores
-    methods: dict[str, Method] = {"Stationwatch": partial(replay, arguments.config)}
-    if not arguments.no_baselines:
-        methods |= BASELINES
     try:
         with TemporaryDirectory() as temporary:
             scratch = arguments.keep or Path(temporary)
             scratch.mkdir(parents=True, exist_ok=True)
             benchmark = arguments.prepare(arguments.source, scratch)
-            columns = {}
-            for name, method in methods.items():
+            figures = {}
+            for name, runs in _columns(arguments).items():
                 print(f"running {name} on {len(benchmark.jobs)} files", file=sys.stderr)
-                columns[name] = measure(benchmark, method, arguments.workers)
+                figures[name] = measure(benchmark, runs, arguments.workers)
     except (UserError, OSError) as error:
         sys.exit(str(error))
-    print(table(columns))
+    print(table(figures))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
 """What a user would write from a textbook, with each of three library detectors.
 
 The features are every channel's rolling mean and standard deviation. The threshold is the 95th
-percentile of training scores, and each upward crossing is an alert that blames the feature with
-the largest z-score. Every day the training rows move on to the last 14 days.
+percentile of training scores. An alert waits for the same hold and clear as Stationwatch's, and
+blames the feature with the largest z-score.
+Every day the training rows move on to the last 14 days.
 """
 
 import warnings
@@ -14,6 +15,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from benchmarks.detection.data import DAY, Array, Firing, Flags, Job, Outcome, read_table
+from monitor.config.values import Span
 
 _TRAINING = 14 * DAY
 _LEAST_ROWS = 50  # after a long gap, training reaches further back
@@ -23,34 +25,36 @@ _Period = tuple[slice, slice]  # the rows to train on, and the rows that follow
 _Verdict = tuple[Flags, int]  # the rows over the threshold, and the number of fits refused
 
 
-def textbook(job: Job) -> Outcome:
+def textbook(hold: Span, clear: Span, job: Job) -> Outcome:
     from sklearn.neighbors import LocalOutlierFactor
 
     def fit(rows: Array) -> _Model:
         model = LocalOutlierFactor(15, novelty=True).fit(rows)
         return -model.negative_outlier_factor_, lambda fresh: -model.score_samples(fresh)
 
-    return _run(job, partial(_refitted, fit))
+    return _run(hold, clear, job, partial(_refitted, fit))
 
 
-def pyod_cblof(job: Job) -> Outcome:
+def pyod_cblof(hold: Span, clear: Span, job: Job) -> Outcome:
     from pyod.models.cblof import CBLOF  # type: ignore[import-untyped]
 
     def fit(rows: Array) -> _Model:
         model = CBLOF(random_state=0).fit(rows)
         return model.decision_scores_, model.decision_function
 
-    return _run(job, partial(_refitted, fit))
+    return _run(hold, clear, job, partial(_refitted, fit))
 
 
-def river_hst(job: Job) -> Outcome:
-    return _run(job, partial(_streamed, job.warmup if job.fit_once else np.inf))
+def river_hst(hold: Span, clear: Span, job: Job) -> Outcome:
+    return _run(hold, clear, job, partial(_streamed, job.warmup if job.fit_once else np.inf))
 
 
 BASELINES = {"textbook LOF": textbook, "PyOD CBLOF": pyod_cblof, "River HST": river_hst}
 
 
-def _run(job: Job, detect: Callable[[Array, list[_Period]], _Verdict]) -> Outcome:
+def _run(
+    hold: Span, clear: Span, job: Job, detect: Callable[[Array, list[_Period]], _Verdict]
+) -> Outcome:
     alerts, states, refused = [], {}, 0
     for station, (times, channels, values) in read_table(job.path).items():
         padded = np.pad(values, [(job.window - 1, 0), (0, 0)], mode="edge")
@@ -60,8 +64,10 @@ def _run(job: Job, detect: Callable[[Array, list[_Period]], _Verdict]) -> Outcom
         with warnings.catch_warnings(action="ignore"):  # about duplicate rows, on every fit
             over, failures = detect(features, periods)
         refused += failures
-        states[station] = times[job.warmup :], over[job.warmup :]
-        crossing = over & ~np.r_[False, over[:-1]]
+        step = float(np.median(np.diff(times)))
+        firing = held(over, hold.in_steps(step), clear.in_steps(step))
+        states[station] = times[job.warmup :], firing[job.warmup :]
+        crossing = firing & ~np.r_[False, firing[:-1]]
         for train, fresh in periods:
             z = _scaler(features[train])(features[fresh][crossing[fresh]])
             for time, feature in zip(
@@ -69,6 +75,20 @@ def _run(job: Job, detect: Callable[[Array, list[_Period]], _Verdict]) -> Outcom
             ):
                 alerts.append(Firing(float(time), station, cause=channels[feature % len(channels)]))
     return Outcome(alerts, states, refused)
+
+
+def held(over: Flags, hold: int, clear: int) -> Flags:
+    """Where an alert is firing. While it is pending, a row under the threshold takes back three."""
+    states, firing, count = [], False, 0
+    for bad in over.tolist():
+        if bad != firing:
+            count += 1
+        else:
+            count = 0 if firing else max(count - 3, 0)
+        if count >= max(clear if firing else hold, 1):
+            firing, count = not firing, 0
+        states.append(firing)
+    return np.array(states, dtype=bool)
 
 
 def _periods(times: Array, job: Job) -> Iterator[_Period]:

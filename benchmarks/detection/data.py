@@ -1,6 +1,7 @@
 """What goes into a method under test, and what comes out."""
 
 import csv
+import gzip
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.records import format_time
+from monitor.records import Sample, format_time
 
 Array = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -42,6 +43,7 @@ class Firing(NamedTuple):
     station: str | None
     kind: str = "anomaly"
     cause: str | None = None  # the channel named first
+    faults: tuple[str, ...] = ()  # the likely faults, likeliest first
 
 
 class Outcome(NamedTuple):
@@ -50,10 +52,26 @@ class Outcome(NamedTuple):
     refused_fits: int = 0
 
 
+class Figure(NamedTuple):
+    value: float
+    format: str = ".2f"
+
+
+Figures = dict[str, Figure]
+
+
 @dataclass(frozen=True)
 class Benchmark:
     jobs: list[Job]
-    judge: Callable[[Sequence[Outcome]], dict[str, str]]  # the jobs' outcomes to named figures
+    judge: Callable[[Sequence[Outcome]], Figures]  # of the jobs' outcomes
+
+
+def state_at(times: Array, outcome: Outcome) -> Flags:
+    """Whether the one station was firing at each time. Before its first score it is not."""
+    if not outcome.states:
+        return np.zeros(len(times), dtype=bool)
+    ((scored, firing),) = outcome.states.values()
+    return np.append(False, firing)[scored.searchsorted(times, side="right")]
 
 
 def parse_time(text: str) -> float:
@@ -62,8 +80,17 @@ def parse_time(text: str) -> float:
 
 
 def read_rows(path: Path, delimiter: str = ",") -> list[dict[str, str]]:
-    with path.open(newline="", encoding="utf-8-sig") as file:
+    opener = gzip.open if path.suffix == ".gz" else open
+    with opener(path, "rt", newline="", encoding="utf-8-sig") as file:
         return list(csv.DictReader(file, delimiter=delimiter))
+
+
+def write_rows(path: Path, rows: Sequence[Mapping[str, str]]) -> Path:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
 
 
 def to_series(rows: Iterable[Mapping[str, str]], time: str, channels: Sequence[str]) -> Series:
@@ -73,6 +100,18 @@ def to_series(rows: Iterable[Mapping[str, str]], time: str, channels: Sequence[s
     )
     table = table[np.isfinite(table).all(axis=1)]
     return Series(table[:, 0], tuple(channels), table[:, 1:])
+
+
+def to_fleet(samples: Iterable[Sample]) -> dict[str, Series]:
+    stations = defaultdict(list)
+    for sample in samples:
+        stations[sample.station].append(sample)
+    return {
+        name: Series(
+            np.array([s.time for s in own]), own[0].channels, np.array([s.values for s in own])
+        )
+        for name, own in stations.items()
+    }
 
 
 def by_station(path: Path) -> dict[str, list[dict[str, str]]]:

@@ -1,10 +1,11 @@
 """Matching alerts to known faults."""
 
 from collections.abc import Iterable, Sequence
+from math import nan
 from statistics import median
 from typing import NamedTuple
 
-from benchmarks.detection.data import HOUR, Firing
+from benchmarks.detection.data import HOUR, Figure, Figures, Firing
 
 
 class KnownFault(NamedTuple):
@@ -24,16 +25,16 @@ def first_alert(fault: KnownFault, alerts: Iterable[Firing]) -> Firing | None:
     return min(own, key=lambda alert: alert.time, default=None)
 
 
-def recall_figures(findings: Sequence[Finding]) -> dict[str, str]:
+def recall_figures(findings: Sequence[Finding]) -> Figures:
     found = [(fault, alert) for fault, alert in findings if alert]
     delays = [(alert.time - fault.start) / HOUR for fault, alert in found]
     named = [alert.cause in fault.channels for fault, alert in found if alert.kind != "silent"]
     figures = {
-        "recall": f"{len(found) / len(findings):.2f}" if findings else "-",
-        "median delay, hours": f"{median(delays):.2f}" if delays else "-",
-        "cause named": f"{sum(named) / len(named):.2f}" if named else "-",
+        "recall": Figure(len(found) / len(findings) if findings else nan),
+        "median delay, hours": Figure(median(delays) if delays else nan),
+        "cause named": Figure(sum(named) / len(named) if named else nan),
     }
     for kind in sorted({fault.kind for fault, _ in findings}):
         hits = [alert is not None for fault, alert in findings if fault.kind == kind]
-        figures[f"found: {kind}"] = f"{sum(hits)}/{len(hits)}"
+        figures[f"{kind}: found of {len(hits)}"] = Figure(sum(hits), ".3g")
     return figures

@@ -11,6 +11,8 @@ from benchmarks.detection.data import (
     HOUR,
     MONTH,
     Benchmark,
+    Figure,
+    Figures,
     Job,
     Outcome,
     Series,
@@ -102,7 +104,7 @@ def inject(fleet: Mapping[str, Series], faults: Sequence[KnownFault]) -> dict[st
 
 def judge(
     fleet: Mapping[str, Series], faults: Sequence[KnownFault], outcomes: Sequence[Outcome]
-) -> dict[str, str]:
+) -> Figures:
     midnight, end = _span(fleet)
     start = midnight + 14 * DAY
     false, raised = (
@@ -111,8 +113,8 @@ def judge(
     )
     firing = [f for times, flags in outcomes[0].states.values() for f in flags[times >= start]]
     return {
-        "alerts per station-month": f"{len(false) / len(fleet) / ((end - start) / MONTH):.2f}",
-        "firing share": f"{np.mean(firing):.1%}" if firing else "-",
+        "alerts per station-month": Figure(len(false) / len(fleet) / ((end - start) / MONTH)),
+        "firing share": Figure(np.mean(firing) if firing else np.nan, ".1%"),
         **recall_figures([(fault, first_alert(fault, raised)) for fault in faults]),
     }
 

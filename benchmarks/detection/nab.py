@@ -11,6 +11,8 @@ import numpy as np
 
 from benchmarks.detection.data import (
     Benchmark,
+    Figure,
+    Figures,
     Job,
     Outcome,
     Series,
@@ -86,16 +88,17 @@ def normalised(tallies: Sequence[Tally]) -> float:
     return 50 * (sum(each.points for each in tallies) + windows) / windows
 
 
-def judge(files: Sequence[Labelled], outcomes: Sequence[Outcome]) -> dict[str, str]:
+def judge(files: Sequence[Labelled], outcomes: Sequence[Outcome]) -> Figures:
     tallies = [
         tally(file, rows_at(file.series, [a.time for a in outcome.alerts if a.kind != "silent"]))
         for file, outcome in zip(files, outcomes, strict=True)
     ]
+    windows = sum(t.windows for t in tallies)
     return {
-        "files": str(len(files)),
-        "score": f"{normalised(tallies):.1f}",
-        "windows found": f"{sum(t.found for t in tallies)}/{sum(t.windows for t in tallies)}",
-        "false detections": str(sum(t.false for t in tallies)),
+        "files": Figure(len(files), ".0f"),
+        "score": Figure(normalised(tallies), ".1f"),
+        f"windows found of {windows}": Figure(sum(t.found for t in tallies), ".0f"),
+        "false detections": Figure(sum(t.false for t in tallies), ".0f"),
     }
 
 

@@ -6,22 +6,21 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from benchmarks.detection.data import (
     DAY,
     HOUR,
     MONTH,
     Benchmark,
+    Figure,
+    Figures,
     Firing,
     Job,
     Outcome,
-    Series,
+    to_fleet,
     write_table,
 )
 from benchmarks.detection.faults import Finding, KnownFault, first_alert, recall_figures
 from simulators.heating import (
-    CHANNELS,
     EVENT_KINDS,
     Event,
     Fault,
@@ -43,11 +42,7 @@ def prepare(seeds: Iterable[int], scratch: Path) -> Benchmark:
 
 
 def record(scenario: Scenario, path: Path) -> Job:
-    rows: dict[str, list[tuple[float, ...]]] = {name: [] for name in scenario.names}
-    for sample in simulate(scenario):
-        rows[sample.station].append((sample.time, *sample.values))
-    tables = {name: np.array(own) for name, own in rows.items()}
-    write_table(path, {name: Series(t[:, 0], CHANNELS, t[:, 1:]) for name, t in tables.items()})
+    write_table(path, to_fleet(simulate(scenario)))
     return Job(path, window=4, warmup=round(_WARMUP / scenario.interval))
 
 
@@ -71,7 +66,7 @@ def false_alerts(scenario: Scenario, alerts: Sequence[Firing]) -> list[Firing]:
     ]
 
 
-def judge(scenarios: Sequence[Scenario], outcomes: Sequence[Outcome]) -> dict[str, str]:
+def judge(scenarios: Sequence[Scenario], outcomes: Sequence[Outcome]) -> Figures:
     found: list[Finding] = []
     false: Counter[str | None] = Counter()  # by the kind of event at the time
     fleet: Counter[str | None] = Counter()
@@ -84,13 +79,13 @@ def judge(scenarios: Sequence[Scenario], outcomes: Sequence[Outcome]) -> dict[st
         most = max([most, *(sum(_during(e, a) for a in shared) for e in scenario.events)])
     months = sum(s.stations * (s.days * DAY - _WARMUP) / MONTH for s in scenarios)
     events = Counter(event.kind for scenario in scenarios for event in scenario.events)
-    figures = {"false alerts per station-month": f"{false.total() / months:.2f}"}
+    figures = {"false alerts per station-month": Figure(false.total() / months)}
     for kind in filter(events.get, EVENT_KINDS):
         name = kind.replace("_", " ")
-        figures[f"false station alerts in {events[kind]} {name}s"] = str(false[kind])
-        figures[f"fleet alerts per {name}"] = f"{fleet[kind] / events[kind]:.2f}"
-    figures["most fleet alerts in one event"] = str(most)
-    figures["fleet alerts outside events"] = str(fleet[None])
+        figures[f"false station alerts in {events[kind]} {name}s"] = Figure(false[kind], ".3g")
+        figures[f"fleet alerts per {name}"] = Figure(fleet[kind] / events[kind])
+    figures["most fleet alerts in one event"] = Figure(most, ".3g")
+    figures["fleet alerts outside events"] = Figure(fleet[None], ".3g")
     return figures | recall_figures(found)
 
 

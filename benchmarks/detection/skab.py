@@ -9,10 +9,13 @@ import numpy as np
 from benchmarks.detection.data import (
     Array,
     Benchmark,
+    Figure,
+    Figures,
     Flags,
     Job,
     Outcome,
     read_rows,
+    state_at,
     to_series,
     write_table,
 )
@@ -38,20 +41,12 @@ def prepare(folder: Path, scratch: Path) -> Benchmark:
     return Benchmark(jobs, partial(judge, truth))
 
 
-def state_at(times: Array, outcome: Outcome) -> Flags:
-    """Whether the one station was firing at each time. Before its first score it is not."""
-    if not outcome.states:
-        return np.zeros(len(times), dtype=bool)
-    ((scored, firing),) = outcome.states.values()
-    return np.append(False, firing)[scored.searchsorted(times, side="right")]
-
-
-def judge(truth: Sequence[tuple[Array, Flags]], outcomes: Sequence[Outcome]) -> dict[str, str]:
+def judge(truth: Sequence[tuple[Array, Flags]], outcomes: Sequence[Outcome]) -> Figures:
     faulty = np.concatenate([labels for _, labels in truth])
     firing = np.concatenate([state_at(t, o) for (t, _), o in zip(truth, outcomes, strict=True)])
     return {
-        "files": str(len(truth)),
-        "F1": f"{2 * (firing & faulty).sum() / (firing.sum() + faulty.sum()):.3f}",
-        "false alarms": f"{firing[~faulty].mean():.2%}",
-        "missed": f"{1 - firing[faulty].mean():.2%}",
+        "files": Figure(len(truth), ".0f"),
+        "F1": Figure(2 * (firing & faulty).sum() / (firing.sum() + faulty.sum()), ".3f"),
+        "false alarms": Figure(firing[~faulty].mean(), ".2%"),
+        "missed": Figure(1 - firing[faulty].mean(), ".2%"),
     }

@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
-from benchmarks.detection import baselines, heating, nab, simulator, skab
-from benchmarks.detection.compare import table
+from benchmarks.detection import baselines, budget, heating, labelled, nab, simulator, skab
+from benchmarks.detection.compare import mean, table
 from benchmarks.detection.data import (
     DAY,
     HOUR,
+    Figure,
     Firing,
     Job,
     Outcome,
@@ -18,6 +19,7 @@ from benchmarks.detection.data import (
     write_table,
 )
 from benchmarks.detection.product import read_outcome
+from monitor.config.values import Span
 from monitor.records import UserError, format_time
 from simulators.heating import Event, Fault, Scenario
 
@@ -75,9 +77,9 @@ def test_heating_counts_alerts_from_day_14_and_only_those_starting_in_a_fault(wi
         Firing(faults[2].start - 1, "L12"),
         Firing(faults[3].start, "L12"),
     )
-    figures = heating.judge(fleet, faults, [clean, faulty])
+    figures = mean([heating.judge(fleet, faults, [clean, faulty])])
     assert list(figures.values())[:5] == ["0.50", "50.0%", "0.33", "2.00", "0.50"]
-    assert (figures["found: offset"], figures["found: pump"]) == ("1/2", "0/2")
+    assert (figures["offset: found of 2"], figures["pump: found of 2"]) == ("1", "0")
 
 
 def test_skab_hides_the_labels_and_carries_each_state_forward(tmp_path):
@@ -88,8 +90,8 @@ def test_skab_hides_the_labels_and_carries_each_state_forward(tmp_path):
     benchmark = skab.prepare(tmp_path, tmp_path)
     assert read_table(benchmark.jobs[0].path)["pump"].channels == ("Current",)
     outcome = Outcome([], {"pump": (np.array([403.0, 409]), np.array([True, False]))})
-    assert list(benchmark.judge([outcome]).values()) == ["1", "0.600", "50.00%", "25.00%"]
-    assert benchmark.judge([fired()])["missed"] == "100.00%"
+    assert list(mean([benchmark.judge([outcome])]).values()) == ["1", "0.600", "50.00%", "25.00%"]
+    assert benchmark.judge([fired()])["missed"].value == 1
 
 
 @pytest.mark.parametrize(
@@ -127,9 +129,9 @@ def test_simulator_separates_found_false_and_fleet_alerts():
         Firing(26 * DAY, None, "fleet"),
         Firing(30.1 * DAY, "S02", "silent"),
     )
-    figures = simulator.judge([scenario], [outcome])
+    figures = mean([simulator.judge([scenario], [outcome])])
     assert list(figures.values())[:5] == ["1.00", "1", "1.00", "1", "0"]
-    assert (figures["found: leak"], figures["found: silent_station"]) == ("0/1", "1/1")
+    assert (figures["leak: found of 1"], figures["silent_station: found of 1"]) == ("0", "1")
 
 
 @pytest.mark.parametrize("baseline", [baselines.textbook, baselines.river_hst])
@@ -140,7 +142,11 @@ def test_baselines_flag_a_jump_and_never_look_ahead(tmp_path, baseline):
     def run(rows):
         series = Series(900.0 * np.arange(rows), ("a", "b"), values[:rows])
         with threadpool_limits(1):
-            return baseline(Job(write_table(tmp_path / "t.csv", {"s": series}), 4, 500))
+            return baseline(
+                Span(steps=2),
+                Span(steps=1),
+                Job(write_table(tmp_path / "t.csv", {"s": series}), 4, 500),
+            )
 
     whole, prefix = run(700), run(640)
     assert any(650 <= a.time / 900 < 655 and a.cause == "b" for a in whole.alerts)
@@ -149,11 +155,12 @@ def test_baselines_flag_a_jump_and_never_look_ahead(tmp_path, baseline):
 
 def test_reading_the_files_that_replay_writes(tmp_path):
     scores, alerts, time = tmp_path / "s.csv", tmp_path / "a.jsonl", format_time(60)
-    scores.write_text(f"time,station,score,threshold,firing\n{time},a,3,2,1\n")
-    alert = {"time": time, "station": "a", "kind": "stuck", "causes": [{"channel": "flow"}]}
+    scores.write_text(f"time,station,score,threshold,firing\n{time},a-b,3,2,1\n")
+    alert = {"time": time, "station": "a-b", "kind": "stuck", "causes": [{"channel": "flow"}]}
+    alert["faults"] = ["sensor_frozen"]
     alerts.write_text("\n".join(json.dumps(alert | {"status": s}) for s in ("firing", "resolved")))
-    outcome = read_outcome(scores, alerts)
-    assert outcome.alerts == [Firing(60, "a", "stuck", "flow")]
+    outcome = read_outcome(scores, alerts, "-b")
+    assert outcome.alerts == [Firing(60, "a", "stuck", "flow", ("sensor_frozen",))]
     assert [list(column) for column in outcome.states["a"]] == [[60], [True]]
 
 
@@ -164,3 +171,39 @@ def test_the_table_has_a_column_per_method():
         "| F1  |  0.8 |    0.7 |",
         "| odd |    - |      2 |",
     ]
+
+
+def test_figures_are_the_mean_over_runs():
+    runs = [{"F1": Figure(0.2), "delay": Figure(np.nan)}, {"F1": Figure(0.5), "delay": Figure(1)}]
+    assert mean(runs) == {"F1": "0.35", "delay": "-"}
+
+
+def test_baselines_wait_for_the_hold_and_the_clear():
+    over = np.array([c == "x" for c in "xx..xxx.x..xx"])
+    firing = baselines.held(over, hold=3, clear=2)
+    assert "".join(".x"[int(f)] for f in firing) == "......xxxx..."
+
+
+def test_labelled_events_are_widened_and_the_first_rows_are_not_counted(tmp_path):
+    labels = [-1] * 10 + [0] * 10 + [1, 1] + [0] * 8 + [1] + [0] * 10
+    rows = [f"{format_time(n * HOUR)},{'' if n == 3 else 5},{x}" for n, x in enumerate(labels)]
+    (tmp_path / "works.csv").write_text("\n".join(["time,flow,label", *rows]))
+    benchmark = labelled.prepare([tmp_path], tmp_path)
+    replayed = benchmark.jobs[0].path.read_text()
+    assert "label" not in replayed
+    assert len(replayed.splitlines()) == 1 + len(labels)
+    alerts = [Firing(hours * HOUR, "works") for hours in (5, 19.5, 21.5, 30.6)]
+    states = {"works": (np.array([5, 13]) * HOUR, np.array([True, False]))}
+    outcome = Outcome([*alerts, Firing(30 * HOUR, "works", "silent")], states)
+    assert mean([benchmark.judge([outcome])]) == {
+        "event F1": "0.50",
+        "false alerts per station-month": "24.00",
+        "healthy firing": "10.7%",  # 3 of 28 rows
+        "found of 2": "1",
+    }
+
+
+def test_the_budget_trial_counts_only_scored_time():
+    scored = {"a": (np.array([10, 25]) * DAY, np.zeros(2, dtype=bool))}
+    figures = budget.judge([60, 60], [Outcome([Firing(20 * DAY, "a")], scored), fired()])
+    assert figures["1m: per station-month"].value == 2

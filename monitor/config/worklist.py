@@ -1,0 +1,44 @@
+"""Settings of the work list, and the signatures by which faults are recognised."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from monitor.config.channels import FormulaText
+from monitor.config.values import Names, PositiveDuration, Section, one_or_many
+
+Sign = Literal["high", "low", "fluctuating", "steady"]
+Signs = dict[str, Annotated[tuple[Sign, ...], BeforeValidator(one_or_many)]]
+
+
+class Pattern(Section):
+    """One way in which a fault looks. Keys are meanings; any other channel should be normal."""
+
+    shows: Signs = {}  # the first is required, the others where the station has them
+    may_show: Signs = {}
+    rules: Names = ("anomaly", "drift")
+    running: bool | None = None
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not self.shows and "rules" not in self.model_fields_set:
+            raise ValueError("say what the fault `shows`, such as {pressure: low}")
+        return self
+
+
+class Signature(Section):
+    text: str | None = Field(None, max_length=200)  # follows "Likely"; by default the name
+    check: str = Field("", max_length=500)
+    needs: Names = ()  # the station has at least one of these meanings
+    urgent: bool = False  # first on the work list
+    harmless: bool = False  # a change that is no fault, and no job
+    patterns: Annotated[tuple[Pattern, ...], BeforeValidator(one_or_many)] = ()
+
+
+class WorklistSettings(Section):
+    impact: FormulaText | None = None
+    impact_unit: str = Field("", max_length=40)
+    sound_cooling: float | None = Field(None, gt=0)  # K; by default the peers'
+    cooling_margin: float = Field(8.0, gt=0)  # K
+    check_after: PositiveDuration = 86400.0
+    faults: dict[str, Signature] = {}

@@ -1,0 +1,1 @@
+"""Names the faults that would explain a finding."""

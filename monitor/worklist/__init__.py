@@ -1,0 +1,1 @@
+"""Where to send a technician: the work list, from alerts, actions and recent history."""

@@ -35,6 +35,7 @@ class Sample(NamedTuple):
     units: tuple[str | None, ...] = ()  # of the channels, where the input states any
     invalid: tuple[str, ...] = ()  # other channels, which the device says have no valid value
     retained: bool = False  # the broker's stored copy, which may be of any age
+    stamp: float | None = None  # the device's own time, where it gave way to the arrival
 
 
 class Cause(NamedTuple):

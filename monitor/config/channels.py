@@ -2,13 +2,16 @@
 
 import ast
 import operator
+from collections import defaultdict
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import lru_cache
+from math import nan
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from monitor.config.values import PositiveDuration, Section, Span, SpanField, one_or_many
+from monitor.config.values import Name, PositiveDuration, Section, Span, SpanField, one_or_many
 from monitor.records import Severity
 
 Feature = Literal["value", "mean", "long_mean", "std", "slope", "roughness", "seasonal"]
@@ -24,7 +27,7 @@ _OPERATORS: dict[type[ast.operator], Callable[[float, float], float]] = {
 
 
 class Condition(Section):
-    channel: str
+    channel: Name
     above: float | None = None
     below: float | None = None
 
@@ -43,7 +46,7 @@ class Condition(Section):
 
 class Channel(Section):
     role: Literal["signal", "context", "record", "ignore"] = "signal"
-    source: str | None = Field(None, alias="from")  # the station that this context comes from
+    source: Name | None = Field(None, alias="from")  # the station that this context comes from
     means: str | None = None  # what it measures, for diagnosis; by default its name
     unit: str | None = None
     missing: Annotated[tuple[float, ...], BeforeValidator(one_or_many)] = ()
@@ -93,6 +96,14 @@ def formula(text: str) -> Formula:
         ) from None
 
 
+def formula_names(text: str) -> list[str]:
+    """The channels and columns that a formula reads."""
+    values: defaultdict[str, float] = defaultdict(lambda: nan)  # NaN survives any division
+    with suppress(ZeroDivisionError):
+        formula(text)(values)
+    return list(values)
+
+
 def _compile(node: ast.expr) -> Formula:
     match node:
         case ast.Constant(value=int() | float() as constant):
@@ -116,4 +127,4 @@ def _checked(text: str) -> str:
     return text
 
 
-FormulaText = Annotated[str, Field(max_length=500), AfterValidator(_checked)]
+FormulaText = Annotated[Name, Field(max_length=500), AfterValidator(_checked)]

@@ -8,11 +8,7 @@ from pydantic import BeforeValidator, model_validator
 
 from monitor.config.channels import Channel, FormulaText
 from monitor.config.model import AlertSettings, ModelSettings
-from monitor.config.values import (
-    Duration,
-    Section,
-    parse_duration,
-)
+from monitor.config.values import Duration, Name, Section, parse_duration
 
 _PLAIN = Channel()
 
@@ -30,8 +26,8 @@ class Detection(Section):
 
     step: Annotated[float | None, BeforeValidator(_step)] = None
     lateness: Duration = 0.0
-    channels: dict[str, Channel] = {}
-    derived: dict[str, FormulaText] = {}
+    channels: dict[Name, Channel] = {}
+    derived: dict[Name, FormulaText] = {}
     model: ModelSettings = ModelSettings()
     alerts: AlertSettings = AlertSettings()
 

@@ -7,7 +7,7 @@ import jmespath
 from jmespath.functions import Functions, signature
 from pydantic import Field, field_validator, model_validator
 
-from monitor.config.values import Names, Section
+from monitor.config.values import Name, Names, Section
 
 # Each special level of a topic pattern, and the MQTT wildcard that subscribes to it.
 _WILDCARDS = {"+": "+", "#": "#", "{station}": "+", "{channel}": "+", "{channel...}": "#"}
@@ -29,9 +29,10 @@ class SelectFunctions(Functions):
 class Input(Section):
     topic: str
     format: Literal["json", "senml", "influx", "sparkplug"] = "json"
-    station: str | None = Field(None, min_length=1)  # for topics that name none
+    station: Name | None = Field(None, min_length=1)  # for topics that name none
     select: str | None = None
     tags: Names = ()  # Influx tags whose values go into the channel's name
+    decimal: Literal["point", "comma"] | None = None  # settles what 1,234 is
     on_change: bool | None = None
     rebirth: bool = False
 
@@ -95,7 +96,8 @@ class Input(Section):
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
-        for key, owner in (("select", "json"), ("tags", "influx"), ("rebirth", "sparkplug")):
+        owners = {"select": "json", "decimal": "json", "tags": "influx", "rebirth": "sparkplug"}
+        for key, owner in owners.items():
             if getattr(self, key) and self.format != owner:
                 raise ValueError(f"`{key}` needs `format: {owner}`; remove it or set the format")
         if self.station and "{station}" in self.topic:

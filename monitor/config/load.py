@@ -4,6 +4,7 @@ import difflib
 import os
 import re
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any, get_args
 
@@ -16,7 +17,10 @@ from monitor.records import UserError
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::?-([^}]*))?\}")
 _NULLS = {"", "~", "null", "Null", "NULL"}
-_MAX_DEPTH = 20  # also ends an anchor that refers to itself
+_MAX_BYTES = 4 << 20
+_MAX_DEPTH = 20
+_MAX_VALUES = 500_000  # with aliases expanded
+_MAX_PROBLEMS = 20
 _FIXES = {
     "model_type": "expected `key: value` pairs here; check the indentation",
     "dict_type": "expected `key: value` pairs here; check the indentation",
@@ -34,23 +38,28 @@ def load_config(path: Path | None) -> Config:
     if path is None:
         return Config()
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        with path.open("rb") as file:
+            text = file.read(_MAX_BYTES + 1)
     except OSError as error:
         raise UserError(
             f"{path}: {error.strerror}. `stationwatch init heating` prints a starting config."
         ) from None
-    except UnicodeDecodeError:
-        raise UserError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
+    if len(text) > _MAX_BYTES:
+        raise UserError(f"{path}: over {_MAX_BYTES >> 20} MB, which is too large for a config")
     config = parse_config(text, str(path))
     if config.station_table:  # it is kept beside the config, wherever the command is run from
         return config.model_copy(update={"station_table": path.parent / config.station_table})
     return config
 
 
-def parse_config(text: str, source: str = "config") -> Config:
+def parse_config(text: str | bytes, source: str = "config") -> Config:
     try:
-        data = _plain(yaml.compose(text, Loader=yaml.SafeLoader), source, 0)
-        return Config.model_validate(data)
+        root = yaml.compose(text, Loader=yaml.SafeLoader)
+        if root and _size(root, {}) > _MAX_VALUES:
+            raise UserError(f"{source}: its aliases expand to over {_MAX_VALUES:,} values")
+        return Config.model_validate(_plain(root, source, 0))
+    except RecursionError:
+        raise UserError(f"{source}: nested too deeply") from None
     except yaml.MarkedYAMLError as error:
         # Only the position is shown: the line itself may hold a password.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -59,10 +68,22 @@ def parse_config(text: str, source: str = "config") -> Config:
             " tabs, and quote values that hold any of : # { } * [ ]"
         ) from None
     except yaml.YAMLError:
-        raise UserError(f"{source}: holds control characters. Save it as UTF-8.") from None
+        raise UserError(
+            f"{source}: is not UTF-8 text, or holds control characters. Save it as UTF-8."
+        ) from None
     except ValidationError as error:
-        problems = dict.fromkeys(_explain(detail) for detail in error.errors())
+        problems = dict.fromkeys(_explain(detail) for detail in error.errors()[:_MAX_PROBLEMS])
         raise UserError("\n".join(f"{source}: {problem}" for problem in problems)) from None
+
+
+def _size(node: yaml.Node, sizes: dict[int, int]) -> int:
+    """How many values a node stands for, without expanding its aliases. Long text counts more."""
+    if isinstance(node, yaml.ScalarNode):
+        return 1 + len(node.value) // 100
+    if id(node) not in sizes:
+        children = node.value if isinstance(node, yaml.SequenceNode) else chain(*node.value)
+        sizes[id(node)] = 1 + sum(_size(child, sizes) for child in children)
+    return sizes[id(node)]
 
 
 def _plain(node: yaml.Node | None, source: str, depth: int) -> Any:

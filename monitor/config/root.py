@@ -15,7 +15,7 @@ from monitor.config.detection import Detection
 from monitor.config.groups import Group, Preset, detection_keys, overlay, preset_settings
 from monitor.config.inputs import DEFAULT_INPUTS, Input
 from monitor.config.receivers import Heartbeat, Receivers
-from monitor.config.values import Names, PositiveDuration, Section
+from monitor.config.values import Name, Names, PositiveDuration, Section
 
 StationTable = dict[str, dict[str, str]]
 
@@ -24,7 +24,7 @@ class Bounds(Section):
     payload_bytes: int = Field(262_144, gt=0)
     nesting: int = Field(16, gt=0, le=100)
     name_length: int = Field(200, gt=0)
-    stations: int = Field(20_000, gt=0)
+    stations: int = Field(100_000, gt=0)
     channels: int = Field(200, gt=0)
 
 
@@ -32,6 +32,13 @@ class Http(Section):
     listen: str = "127.0.0.1:9464"
     external_url: str | None = None
     token: SecretStr | None = None
+    metrics_need_token: bool = False
+
+    @model_validator(mode="after")
+    def _has_a_token(self) -> Self:
+        if self.metrics_need_token and not (self.token and self.token.get_secret_value().strip()):
+            raise ValueError("`metrics_need_token` needs a `token`")
+        return self
 
     @field_validator("listen")
     @classmethod
@@ -84,7 +91,7 @@ class Config(Detection):
     mqtt: Broker = Broker()
     inputs: tuple[Input, ...] = DEFAULT_INPUTS
     timezone: ZoneInfo = ZoneInfo("UTC")
-    groups: dict[str, Group] = {}
+    groups: dict[Name, Group] = {}
     station_table: Path | None = None
     state_dir: Path = Path("state")
     retention: PositiveDuration = 90 * 86400.0

@@ -1,10 +1,19 @@
 """The building blocks of the config: sections, durations and counts of steps."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    model_validator,
+)
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
 _PART = r"(\d+(?:\.\d+)?)\s*(ms|min|[smhdw])\s*"
@@ -63,7 +72,13 @@ def one_or_many(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def normal_name(name: str) -> str:
+    """The one Unicode form that names are kept in, so that equal-looking names are equal."""
+    return unicodedata.normalize("NFC", name)
+
+
 Duration = Annotated[float, BeforeValidator(parse_duration)]
 PositiveDuration = Annotated[Duration, Field(gt=0)]
 SpanField = Annotated[Span, PlainValidator(_parse_span)]
-Names = Annotated[tuple[str, ...], BeforeValidator(one_or_many)]
+Name = Annotated[str, AfterValidator(normal_name)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(one_or_many)]

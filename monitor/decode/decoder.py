@@ -2,12 +2,15 @@
 
 from collections import Counter, deque
 from collections.abc import Callable
+from itertools import compress
+from math import isnan
 from typing import Any
 
 from monitor.config.root import Config
+from monitor.config.values import normal_name
+from monitor.decode.filter import ReadingFilter, combine, to_readings
 from monitor.decode.influx import InfluxFormat
 from monitor.decode.json_format import JsonFormat
-from monitor.decode.screen import Screen, combine
 from monitor.decode.senml import SenmlFormat
 from monitor.decode.sparkplug import SparkplugFormat
 from monitor.decode.values import REASONS, Found, Reject, Rejected, Route, excerpt
@@ -31,15 +34,16 @@ class Decoder:
         self.recent_rejections: dict[str, deque[tuple[str, str]]] = {}
         self.on_reject: Reject | None = None
         self.wrong_clocks = 0  # times that were unreadable or implausible, and gave way to arrival
-        self.screen = Screen(config, self.reject)
+        self.filter = ReadingFilter(config, self.reject)
         self._inputs = config.inputs
         self._payload_bytes = config.bounds.payload_bytes
         self._routes: dict[str, Route] = {}
         self._rejected = False  # whether the current message has been counted
         self._sparkplug = SparkplugFormat(config, self.reject, (state or {}).get("sparkplug", {}))
+        self._senml = SenmlFormat(config, (state or {}).get("senml", {}))
         self._parsers: dict[str, Callable[[str, bytes, Route, float], list[Found]]] = {
-            "json": JsonFormat(config).parse,
-            "senml": SenmlFormat(config).parse,
+            "json": JsonFormat(config, self.reject).parse,
+            "senml": self._senml.parse,
             "influx": InfluxFormat(config, self.reject).parse,
             "sparkplug": self._sparkplug.parse,
         }
@@ -68,13 +72,26 @@ class Decoder:
                 hint = "name it by {station} in the topic, or by `station` in the input or payload"
                 self._reject_once("no_station", topic, hint)
             elif readings is None:
+                station = normal_name(station)
                 samples.append(Sample(station, time, (), (), own, route.on_change, dead=True))
             else:
-                channels, values = self.screen.apply(
-                    station, tuple(readings), tuple(readings.values()), topic
+                station, (channels, values, units) = self.filter.apply(
+                    station, to_readings(readings), topic
                 )
                 if channels:
-                    samples.append(Sample(station, time, channels, values, own, route.on_change))
+                    sample = Sample(
+                        station,
+                        time,
+                        channels,
+                        values,
+                        own,
+                        route.on_change,
+                        False,
+                        units,
+                        (),
+                        retain,
+                    )
+                    samples.append(_without_invalid(sample) if isnan(sum(values)) else sample)
         if not samples:
             self._reject_once("no_reading", topic, f"no usable number in {excerpt(payload)}")
         return samples
@@ -93,16 +110,16 @@ class Decoder:
 
     def state(self) -> dict[str, Any]:
         """What a decoder needs after a restart, as plain JSON data."""
-        return {"sparkplug": self._sparkplug.state()}
+        return {"sparkplug": self._sparkplug.state(), "senml": dict(self._senml.first_units)}
 
     @property
     def state_changed(self) -> bool:
         """Set when `state()` changes. Whoever stores the state resets it."""
-        return self._sparkplug.changed
+        return self._sparkplug.changed or self._senml.changed
 
     @state_changed.setter
     def state_changed(self, changed: bool) -> None:
-        self._sparkplug.changed = changed
+        self._sparkplug.changed = self._senml.changed = changed
 
     def take_publishes(self) -> list[tuple[str, bytes]]:
         """Rebirth requests, to be published at QoS 0 and not retained."""
@@ -126,6 +143,16 @@ class Decoder:
                 return route
         patterns = ", ".join(source.topic for source in self._inputs[:5])
         raise Rejected("unmatched_topic", f"matches none of the inputs ({patterns})")
+
+
+def _without_invalid(sample: Sample) -> Sample:
+    valid = [not isnan(value) for value in sample.values]
+    return sample._replace(
+        channels=tuple(compress(sample.channels, valid)),
+        values=tuple(compress(sample.values, valid)),
+        units=tuple(compress(sample.units, valid)),
+        invalid=tuple(name for name, ok in zip(sample.channels, valid, strict=True) if not ok),
+    )
 
 
 def _by_instant(found: list[Found]) -> list[Found]:

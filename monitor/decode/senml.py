@@ -5,22 +5,30 @@ from typing import Any
 from monitor.config.root import Config
 from monitor.decode.json_format import load_json
 from monitor.decode.times import from_epoch
-from monitor.decode.values import Found, Rejected, Route, excerpt, join_name, to_number
+from monitor.decode.units import Quantity, stated_unit
+from monitor.decode.values import UNSAFE, Found, Rejected, Route, excerpt, join_name, to_number
+
+MAX_NAMES = 200_000  # whose unit is remembered
 
 _RELATIVE_BELOW = 2**28
+_SYMBOLS = {"Cel": "°C"}
 
 
 class SenmlFormat:
-    def __init__(self, config: Config) -> None:
+    """One name may carry several quantities. A unit other than its first goes into the channel."""
+
+    def __init__(self, config: Config, first_units: dict[str, str]) -> None:
         self._bounds = config.bounds
+        self.first_units = dict(first_units)  # by station/name; empty if it began with several
+        self.changed = False
 
     def parse(self, topic: str, payload: bytes, route: Route, arrival: float) -> list[Found]:
         pack = load_json(payload, self._bounds.nesting)
         if not isinstance(pack, list) or not all(isinstance(record, dict) for record in pack):
             raise Rejected("malformed", f"not an array of SenML records: {excerpt(payload)}")
-        found: list[Found] = []
+        records: list[tuple[str, str | None, float, bool, float]] = []
         base = {"bt": 0.0, "bv": 0.0, "bs": 0.0, "bver": 10.0}
-        base_name, limit = "", self._bounds.name_length
+        base_name, base_unit, limit = "", None, self._bounds.name_length
         for record in pack:
             base.update({key: _number(record, key) for key in base if key in record})
             if base["bver"] > 10 or any(key.endswith("_") for key in record):
@@ -28,6 +36,7 @@ class SenmlFormat:
             base_name, name = record.get("bn", base_name), record.get("n", "")
             if not isinstance(base_name, str) or not isinstance(name, str):
                 raise Rejected("malformed", "a SenML name is not text")
+            base_unit = record.get("bu", base_unit)
             key = next((key for key in ("v", "vb", "vs", "s") if key in record), "")
             value = to_number(record.get(key))
             if value is None or (value := to_number(value + base.get(f"b{key}", 0))) is None:
@@ -36,8 +45,26 @@ class SenmlFormat:
             time = base["bt"] + _number(record, "t")
             own = time >= _RELATIVE_BELOW
             time = (from_epoch(time) or 0.0) if own else arrival + time
+            records.append((channel, stated_unit(record.get("u", base_unit)), time, own, value))
+        units: dict[str, set[str]] = {}
+        for channel, unit, *_ in records:
+            if unit:
+                units.setdefault(channel, set()).add(unit)
+        first = {name: self._first_unit(f"{route.station}/{name}", units[name]) for name in units}
+        found: list[Found] = []
+        for channel, unit, time, own, value in records:
+            if unit:
+                channel = channel if unit == first[channel] else join_name(channel, unit, limit)
+                value = Quantity(value, _SYMBOLS.get(unit, unit))
             found.append((route.station, time, own, {channel: value}))
         return found
+
+    def _first_unit(self, key: str, units: set[str]) -> str:
+        first = self.first_units.get(key, min(units) if len(units) == 1 else "")
+        usable = len(key) <= 2 * self._bounds.name_length + 1 and not UNSAFE.search(key)
+        if key not in self.first_units and usable and len(self.first_units) < MAX_NAMES:
+            self.first_units[key], self.changed = first, True
+        return first
 
 
 def _number(record: dict[str, Any], key: str) -> float:

@@ -6,6 +6,7 @@ from math import isfinite
 from typing import Any, NamedTuple
 
 from monitor.config.inputs import Input
+from monitor.decode.units import Quantity, split_unit
 
 REASONS = (
     "unmatched_topic",
@@ -13,6 +14,7 @@ REASONS = (
     "too_deep",
     "malformed",
     "no_reading",
+    "unclear_number",
     "no_station",
     "bad_name",
     "retained",
@@ -23,9 +25,12 @@ REASONS = (
 
 # Control characters and lone surrogates in a name would break logs, metrics or the database.
 UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _SWITCH = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}
 
 # Station, time, whether the time is the message's own, and the readings (None for a death).
+# A reading may be a Quantity, or NaN where the device says that it has no valid value.
 Found = tuple[str, float, bool, dict[str, float] | None]
 Reject = Callable[[str, str, str], None]  # reason, topic, detail
 
@@ -54,6 +59,27 @@ def to_number(value: Any) -> float | None:
     except (TypeError, ValueError, OverflowError):
         return None
     return number if isfinite(number) else None
+
+
+def to_reading(text: str, decimal: str | None = None) -> float | None:
+    """The number in a payload's text, which may have a decimal comma and a unit.
+
+    Raises ValueError for 1,234 unless `decimal` says whether that is about 1 or about 1000.
+    """
+    if (number := to_number(text)) is not None:
+        return number
+    digits, unit = split_unit(text.strip().replace("−", "-"))
+    if _GROUPED.fullmatch(digits) and decimal != "comma":
+        if decimal is None:
+            raise ValueError(digits)
+        digits = digits.replace(",", "")
+    elif _DECIMAL_COMMA.fullmatch(digits):
+        digits = digits.replace(",", ".")
+    return with_unit(to_number(digits), unit)
+
+
+def with_unit(number: float | None, unit: str | None) -> float | None:
+    return Quantity(number, unit) if unit and number is not None else number
 
 
 def to_text(payload: bytes) -> str:

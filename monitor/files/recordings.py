@@ -11,7 +11,7 @@ from pathlib import Path
 
 from monitor.config.root import Config
 from monitor.decode.decoder import Decoder
-from monitor.decode.screen import combine
+from monitor.decode.filter import combine
 from monitor.files.capture import is_capture, open_bytes, read_capture
 from monitor.files.grid import require_file
 from monitor.files.options import TableOptions

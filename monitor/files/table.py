@@ -10,7 +10,6 @@ from pathlib import Path
 
 from monitor.config.root import Config
 from monitor.decode.decoder import Decoder
-from monitor.decode.screen import Readings
 from monitor.decode.values import excerpt
 from monitor.files.grid import Grid, Row
 from monitor.files.headers import fold, unescape
@@ -76,7 +75,9 @@ class Table:
                 if layout.suspects:
                     self._watch_for_mixed_series((time, station, channels), line, row)
                 readings = self._read_cells(station, self._spelling(station, channels), row)
-                names, values = self._decoder.screen.apply(station, *readings, source)
+                station, (names, values, _) = self._decoder.filter.apply(
+                    station, (*readings, ()), source
+                )
                 if names:
                     yield time, station, names, values
                 continue
@@ -97,7 +98,9 @@ class Table:
             return row[time[0]]
         return f"{row[time[0]].strip().removesuffix(MIDNIGHT)} {row[time[1]].strip()}"
 
-    def _read_cells(self, station: str, channels: tuple[str, ...], row: list[str]) -> Readings:
+    def _read_cells(
+        self, station: str, channels: tuple[str, ...], row: list[str]
+    ) -> tuple[tuple[str, ...], tuple[float, ...]]:
         cells = [row[index] for index in self._values]
         quality = self._layout.quality
         if quality is not None and row[quality].strip().lower().startswith("bad"):
@@ -122,7 +125,7 @@ class Table:
     def _count_missing(self, station: str, channel: str) -> None:
         counts, key = self._missing_cells, (station, channel)
         if key not in counts:
-            screen = self._decoder.screen
+            screen = self._decoder.filter
             unusable = screen.fault("station", station) or screen.fault("channel", channel)
             if unusable or len(counts) >= MAX_MISSING_KEYS:
                 key = OTHERS

@@ -121,3 +121,27 @@ def test_a_channel_matches_in_any_letter_case():
 def test_the_examples_in_a_starting_config_work_once_uncommented(name):
     config = parse_config((CONFIGS / f"{name}.yaml").read_text().replace("\n#  ", "\n  "))
     assert config.notify and config.channels
+
+
+ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(10))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (ALIASES, "aliases expand to over"),
+        ("a: &a [*a]", "nested too deeply"),
+        ("- " * 5000, "nested too deeply"),
+        ("#" * (5 << 20), "too large"),
+    ],
+    ids=["aliases", "circle", "deep", "large"],
+)
+def test_a_config_is_bounded(text, message, tmp_path):
+    (tmp_path / "plant.yaml").write_text(text)
+    with pytest.raises(UserError, match=message):
+        load_config(tmp_path / "plant.yaml")
+
+
+def test_a_config_saved_as_utf_16(tmp_path):
+    (tmp_path / "plant.yaml").write_text("channels: {Rücklauf: {max: 60}}", "utf-16")
+    assert load_config(tmp_path / "plant.yaml").channel("Rücklauf").max == 60

@@ -70,11 +70,29 @@ def test_the_manual_explains_every_reason():
         ("+.5", {"c": 0.5}),
         ('"On"', {"c": 1}),
         ("False", {"c": 0}),
-        *((text, {}) for text in ("1_0", "71,5", "1e999", "-Infinity", "0x10", "[1, 2]")),
+        *(
+            (text, {})
+            for text in (
+                "1_0",
+                "1,2,3",
+                "118,118,118",
+                "3 errors",
+                "007A",
+                "1e999",
+                "-Infinity",
+                "0x10",
+                "[1, 2]",
+            )
+        ),
         ('{"a": nan, "b": -inf, "d": 1e999, "nan": 2, "f": "x nan"}', {"c.nan": 2}),
         ('{"a": 1' + "0" * 5000 + ', "b": 2}', {"c.b": 2}),
         ('{"value": null, "rssi": -80}', {}),
-        ('{"channel": 7, "value": "3"}', {"7": 3}),
+        ('{"channel": 7, "value": "3"}', {"c.7": 3}),
+        ('{"channel": "c", "value": "3"}', {"c": 3}),
+        ("-71,5", {"c": -71.5}),
+        ('{"a": "0,125", "b": "1e3 W"}', {"c.a": 0.125, "c.b": 1000}),
+        ('[{"name": "a", "value": 1}, {"name": "b", "value": 2}]', {"c.a": 1, "c.b": 2}),
+        ('[{"id": 1, "x": 5}, {"id": 2, "x": 6}]', {"c.1.x": 5, "c.2.x": 6}),
     ],
     ids=lambda value: str(value)[:30],
 )
@@ -169,12 +187,12 @@ def test_a_rejection_is_counted_and_briefly_explained(topic, payload, reason, ke
 
 def test_caches_stay_bounded(monkeypatch):
     monkeypatch.setattr("monitor.decode.decoder.MAX_CACHED_TOPICS", 10)
-    monkeypatch.setattr("monitor.decode.screen.MAX_CACHED_NAMES", 50)
+    monkeypatch.setattr("monitor.decode.filter.MAX_CACHED_NAMES", 50)
     decoder = make_decoder()
     for n in range(100):
         assert values(send(decoder, f"plant/s{n}/a", "1")) == {"a": 1}
         send(decoder, f"other/{n}", "1")
-    assert max(len(decoder._routes), len(decoder.screen._plans)) <= 10
+    assert max(len(decoder._routes), len(decoder.filter._plans)) <= 10
     assert len(decoder.recent_rejections["unmatched_topic"]) == 5
 
 
@@ -209,3 +227,73 @@ def test_influx_escapes_booleans_and_a_broken_line():
         ("other", "m.y", "2026-01-01T00:00:30Z", 1),
     ]
     assert decoder.rejections == {"malformed": 1}
+
+
+@pytest.mark.parametrize(
+    ("payload", "value", "unit"),
+    [
+        ("21.5 °C", 21.5, "°C"),
+        ("−3,2 ℃", -3.2, "°C"),
+        ('"44%"', 44, "%"),
+        ("2.4m³/h", 2.4, "m³/h"),
+        ("12 µg/m3", 12, "µg/m3"),
+        ("3 кВт", 3, "кВт"),
+        ('{"value": 7, "unit": "furlongs"}', 7, "furlongs"),
+        ('{"inner": {"value": 7, "unit": "bar"}}', 7, "bar"),
+    ],
+)
+def test_a_stated_unit_is_kept(payload, value, unit):
+    [sample] = send(make_decoder(), "plant/s/c", payload)
+    assert (sample.values, sample.units, type(sample.values[0])) == ((value,), (unit,), float)
+
+
+def test_units_stay_with_their_channels_when_others_are_dropped():
+    decoder = make_decoder(channels={"a": {"missing": [0]}})
+    [sample] = send(decoder, "plant/s", '{"a": "0 V", "b": 1, "c": "2 A"}')
+    assert (sample.channels, sample.units) == (("b", "c"), (None, "A"))
+
+
+@pytest.mark.parametrize(
+    ("decimal", "read"), [(None, {}), ("comma", {"a": 1.25}), ("point", {"a": 1250})]
+)
+def test_three_digits_after_a_comma_need_the_inputs_decimal(decimal, read):
+    decoder = make_decoder({"topic": "{station}", "decimal": decimal})
+    assert values(send(decoder, "s", '{"a": "1,250", "b": 2}')) == read | {"b": 2}
+    assert decoder.rejections["unclear_number"] == (decimal is None)
+
+
+def test_a_value_of_bad_quality_is_invalid():
+    [sample] = send(make_decoder(), "plant/s/c", '{"value": 0, "quality": "BAD_COMM"}')
+    assert (sample.channels, sample.values, sample.invalid) == ((), (), ("c",))
+
+
+def test_a_retained_message_is_marked():
+    for retain in (False, True):
+        [sample] = send(make_decoder(), "plant/s", json.dumps({"ts": T0, "a": 1}), retain=retain)
+        assert sample.retained is retain
+
+
+@pytest.mark.parametrize("configured", ["Rücklauf", "Ru\u0308cklauf"])
+def test_two_unicode_forms_are_one_name(configured):
+    decoder = make_decoder(channels={configured: {"missing": [0]}})
+    for u in ("ü", "u\u0308"):
+        [sample] = send(decoder, f"plant/M{u}hlweg/R{u}cklauf", "1")
+        assert (sample.station, sample.channels) == ("Mühlweg", ("Rücklauf",))
+        assert send(decoder, f"plant/s/R{u}cklauf", "0") == []
+
+
+def test_senml_records_that_differ_only_in_unit_stay_apart():
+    source = {"topic": "{station}", "format": "senml"}
+    decoder = make_decoder(source)
+    pack = [{"bn": "room", "bu": "Cel", "v": 21}, {"u": "%RH", "v": 40}]
+    [sample] = send(decoder, "both", json.dumps(pack))
+    assert (sample.channels, sample.units) == (("room.Cel", "room.%RH"), ("°C", "%RH"))
+    assert values(send(decoder, "s", json.dumps(pack[:1]))) == {"room": 21}
+    restarted = make_decoder(source, decoder.state())
+    assert values(send(restarted, "s", '[{"n": "room", "u": "%RH", "v": 40}]')) == {"room.%RH": 40}
+
+
+def test_influx_series_of_one_message_stay_apart():
+    decoder = make_decoder({"topic": "{station}", "format": "influx"})
+    lines = "cpu,core=0,host=h load=1\ncpu,core=1,host=h load=2\nmem,host=h used=3"
+    assert values(send(decoder, "s", lines)) == {"cpu.0.load": 1, "cpu.1.load": 2, "mem.used": 3}

@@ -7,42 +7,47 @@ from itertools import compress
 from typing import NamedTuple
 
 from monitor.config.root import Config
+from monitor.config.values import normal_name
+from monitor.decode.units import Quantity
 from monitor.decode.values import UNSAFE, Reject, excerpt
 
 MAX_CACHED_NAMES = 500_000
 
-Readings = tuple[tuple[str, ...], tuple[float, ...]]  # channels and their values
+Units = tuple[str | None, ...]  # empty if none is stated
+Readings = tuple[tuple[str, ...], tuple[float, ...], Units]  # channels, values, units
 
 
 class _Plan(NamedTuple):
+    station: str
     channels: tuple[str, ...]
     # For each channel, the values that mean "missing", or None to drop it. Empty if all pass.
     rules: tuple[frozenset[float] | None, ...]
     fault: str
 
 
-class Screen:
+class ReadingFilter:
     def __init__(self, config: Config, reject: Reject) -> None:
         self._config = config
         self._reject = reject
         self._plans: dict[tuple[str, tuple[str, ...]], _Plan] = {}
         self._cached_names = 0
 
-    def apply(
-        self, station: str, channels: tuple[str, ...], values: tuple[float, ...], source: str
-    ) -> Readings:
-        """The readings that pass. Equal channel tuples of a station come back as one object."""
-        channels, rules, fault = self._plans.get((station, channels)) or self._plan(
-            station, channels
-        )
-        if not rules:
-            return channels, values
-        if fault:
-            self._reject("bad_name", source, fault)
-        keep = [rule is not None and v not in rule for rule, v in zip(rules, values, strict=True)]
-        if all(keep):
-            return channels, values
-        return tuple(compress(channels, keep)), tuple(compress(values, keep))
+    def apply(self, station: str, readings: Readings, source: str) -> tuple[str, Readings]:
+        """The station and the readings that pass, with names in their normal form.
+
+        Equal channel tuples of a station come back as one object.
+        """
+        channels, values, units = readings
+        plan = self._plans.get((station, channels)) or self._plan(station, channels)
+        station, channels, rules, fault = plan
+        if rules:
+            if fault:
+                self._reject("bad_name", source, fault)
+            keep = [r is not None and v not in r for r, v in zip(rules, values, strict=True)]
+            if not all(keep):
+                channels, values = tuple(compress(channels, keep)), tuple(compress(values, keep))
+                units = tuple(compress(units, keep))
+        return station, (channels, values, units)
 
     def fault(self, kind: str, name: str) -> str:
         """Why a name cannot be used; empty if it can."""
@@ -54,26 +59,39 @@ class Screen:
         return ""
 
     def _plan(self, station: str, channels: tuple[str, ...]) -> _Plan:
+        key = station, channels
+        station, channels = normal_name(station), tuple(map(normal_name, channels))
         if fault := self.fault("station", station):
-            return _Plan(channels, (None,) * len(channels), fault)
+            return _Plan(station, channels, (None,) * len(channels), fault)
         settings = self._config.settings_for(station)
         rules: list[frozenset[float] | None] = []
-        for name in channels:
+        last = {name: place for place, name in enumerate(channels)}
+        for place, name in enumerate(channels):
             if problem := self.fault("channel", name):
                 fault = problem
                 rules.append(None)
-            elif (channel := settings.channel(name)).role == "ignore":
-                rules.append(None)
+            elif (channel := settings.channel(name)).role == "ignore" or last[name] != place:
+                rules.append(None)  # as in JSON, the last of two equal names counts
             else:  # a sentinel such as -999.9 may arrive rounded to 32 bits
                 rules.append(frozenset((*channel.missing, *array("f", channel.missing))))
-        plan = _Plan(channels, tuple(rules) if any(r is None or r for r in rules) else (), fault)
+        needed = any(rule is None or rule for rule in rules)
+        plan = _Plan(station, channels, tuple(rules) if needed else (), fault)
         if not fault:
             self._cached_names += len(channels) + 4  # an entry itself weighs about four names
             if self._cached_names > MAX_CACHED_NAMES:
                 self._plans.clear()
                 self._cached_names = len(channels)
-            self._plans[station, channels] = plan
+            self._plans[key] = plan
         return plan
+
+
+def to_readings(numbers: dict[str, float]) -> Readings:
+    """Takes quantities apart into plain values and units."""
+    values = tuple(numbers.values())
+    if Quantity not in map(type, values):
+        return tuple(numbers), values, ()
+    units = tuple(value.unit if isinstance(value, Quantity) else None for value in values)
+    return tuple(numbers), tuple(map(float, values)), units
 
 
 def combine(parts: Iterable[Iterable[tuple[str, float]]]) -> list[dict[str, float]]:

@@ -1,0 +1,105 @@
+"""Units of measurement, as they follow a number or stand in a header."""
+
+import re
+import unicodedata
+from functools import lru_cache
+from typing import Self
+
+MAX_LENGTH = 24
+
+_PREFIXES = {"n": 1e-9, "µ": 1e-6, "μ": 1e-6, "u": 1e-6, "m": 1e-3, "c": 1e-2, "d": 0.1, "": 1.0}
+_PREFIXES |= {"h": 1e2, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
+_PREFIXES |= {"Ki": 2.0**10, "Mi": 2.0**20, "Gi": 2.0**30, "Ti": 2.0**40}
+_SCALABLE = (
+    "Wh|W|VArh|varh|VAh|VAr|VAR|var|VA|V|Ah|A|Hz|Pa|bar|J|cal|Nm|N|Ω|Ohm|ohm|S|g|l|L|m|s|"
+    "bps|bit|B|b|mol|Sv|lx|lm|t"
+)
+_PLAIN = (
+    r"[°*] ?[CFK]?|deg(?:rees?)?[ _]?[CFK]?|Cel|celsius|fahrenheit|kelvin|%(?: ?(?:RH|rF|H))?|‰|RH|"
+    r"pp[mbt]|dB[Am]?|rpm|U|psi[ag]?|bar[ag]?|mbar|[hk]Pa|atm|torr|(?:mm|cm|in|m) ?(?:Hg|H2O|WC)|"
+    r"[km]?Wh?|k?VA(?:rh?|h)?|[km]?V(?:ac|dc)?|k?Hz|volts?|amps?|watts?|percent|pct|lux|pH|[NF]TU|"
+    r"FNU|[km]*BTUh?|therms?|[cm]cf|s?cf[msh]|[gl]p[mhs]|mgd|gal|lit(?:er|re)s?|kg|lbs?|ft|in|mi|"
+    r"mph|kph|kn|kts?|hp|rad|secs?|seconds?|mins?|minutes?|hrs?|hours?|days?|ops|req|iops"
+)
+_TERM = rf"(?:(?:{'|'.join(_PREFIXES)})(?:{_SCALABLE})|(?i:{_PLAIN})|[CFKhd])(?:\^?[-⁻]?[123¹²³])?"
+_UNIT = re.compile(rf"(?:1?/)?{_TERM}(?:[/·* ]{_TERM}){{0,2}}")
+# Short words of Cyrillic or Chinese script that stand for the same units.
+_OTHER_SCRIPT = re.compile(
+    r"(?:[кМГм]?(?:Вт|кал|Па|Дж|Гц|[ВАмлт])|бар|об|°С)[23²³]?(?:[/·*]?(?:ч|с|мин))?"
+    r"|摄氏度|度|千?瓦时?|[千兆]?帕|立方米|吨|伏|安"
+)
+_SCALED = re.compile(rf"({'|'.join(_PREFIXES)})((?:{_SCALABLE})(?:/.+)?)")
+# 007A is an id.
+_TRAILING = re.compile(r"(?!0\d+[A-F]$)([-+−(]?[\d.,'’\s]*?\d(?:[eE][-+]?\d+)?\)?)\s*([^\d\s.,].*)")
+_BRACKETED = re.compile(r"[(\[（]([^()\[\]（）]+)[)\]）]")
+_SYMBOLS = str.maketrans({"℃": "°C", "℉": "°F", "º": "°", "˚": "°"})
+
+
+class Quantity(float):
+    """A number whose input stated its unit."""
+
+    __slots__ = ("unit",)
+    unit: str
+
+    def __new__(cls, number: float, unit: str) -> Self:
+        quantity = super().__new__(cls, number)
+        quantity.unit = unit
+        return quantity
+
+
+@lru_cache(maxsize=4096)
+def _known_unit(text: str) -> str | None:
+    unit = unicodedata.normalize("NFC", text).translate(_SYMBOLS)
+    return (
+        re.sub(r"^\*", "°", unit)
+        if _UNIT.fullmatch(unit) or _OTHER_SCRIPT.fullmatch(unit)
+        else None
+    )
+
+
+def known_unit(text: str) -> str | None:
+    """The unit that a text is, or None if it is any other word."""
+    return _known_unit(text.strip()) if len(text) <= MAX_LENGTH else None
+
+
+def stated_unit(value: object) -> str | None:
+    """The content of a place that is meant for a unit, whether we know that unit or not."""
+    if not isinstance(value, str):
+        return None
+    text = value.strip()
+    text = bracketed[1].strip() if (bracketed := _BRACKETED.fullmatch(text)) else text
+    usable = text.strip("-[]") and len(text) <= MAX_LENGTH and text.isprintable()
+    return (known_unit(text) or text) if usable else None
+
+
+def split_unit(text: str) -> tuple[str, str | None]:
+    """`21.5 °C` as its number's text and its unit. Text without a known unit comes back whole."""
+    match = _TRAILING.fullmatch(text) if len(text) <= 64 else None
+    unit = match and known_unit(match[2])
+    return (match[1], unit) if match and unit else (text, None)
+
+
+def split_header(name: str) -> tuple[str, str | None]:
+    """`Flow (m³/h)`, `Flow [m³/h]`, `Flow, m³/h` or `Flow in m³/h`, as a name and a unit."""
+    for match in _BRACKETED.finditer(name):
+        if unit := known_unit(match[1]):
+            return name[: match.start()].rstrip(" ,_"), unit
+    bare = _BRACKETED.sub("", name).strip()
+    for match in re.finditer(r"(?:, ?| in | / | |(?=[°℃%]))", bare):
+        unit = known_unit(bare[match.end() :])
+        # After a mere space, `Phase A` and `Pump in` end in no unit.
+        if unit and match.start() and (match[0] != " " or re.search(r"[°%/³]|W|Pa|bar|Hz", unit)):
+            return bare[: match.start()], unit
+    return name, None
+
+
+def factor(unit: str, target: str) -> float | None:
+    """What turns a value in `unit` into one in `target`, if they differ only in a prefix."""
+    if unit.casefold().replace(" ", "") == target.casefold().replace(" ", "") and not (
+        _SCALED.fullmatch(unit) and _SCALED.fullmatch(target)  # mW is not MW
+    ):
+        return 1.0
+    source, wanted = _SCALED.fullmatch(unit), _SCALED.fullmatch(target)
+    if source and wanted and source[2] == wanted[2]:
+        return _PREFIXES[source[1]] / _PREFIXES[wanted[1]]
+    return None

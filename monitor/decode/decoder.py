@@ -63,9 +63,10 @@ class Decoder:
         for station, time, own, readings in found if len(found) == 1 else _by_instant(found):
             if readings is not None and not readings:
                 continue
+            stamp = None
             if not _YEAR_2000 <= time <= arrival + _AHEAD_SECONDS:
                 self.wrong_clocks += own
-                time, own = arrival, False
+                stamp, time, own = time if own else None, arrival, False
             if retain and not own:
                 self._reject_once("retained", topic, "retained, without a time of its own")
             elif not station:
@@ -86,10 +87,9 @@ class Decoder:
                         values,
                         own,
                         route.on_change,
-                        False,
-                        units,
-                        (),
-                        retain,
+                        units=units,
+                        retained=retain,
+                        stamp=stamp,
                     )
                     samples.append(_without_invalid(sample) if isnan(sum(values)) else sample)
         if not samples:

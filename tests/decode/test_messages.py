@@ -129,6 +129,7 @@ def test_a_wrong_clock_gives_way_to_arrival(time):
     decoder, payload = make_decoder(), json.dumps({"ts": time, "a": 1})
     [sample] = send(decoder, "plant/s", payload)
     assert (sample.time, sample.own_time, decoder.wrong_clocks) == (ARRIVAL, False, 1)
+    assert sample.stamp == (time if time in (4200, ARRIVAL + 3601) else 0)
     assert send(decoder, "plant/s", payload, retain=True) == []
 
 

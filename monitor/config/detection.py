@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, model_validator
 from monitor.config.channels import Channel, FormulaText
 from monitor.config.model import AlertSettings, ModelSettings
 from monitor.config.values import Duration, Name, Section, parse_duration
+from monitor.config.worklist import WorklistSettings
 
 _PLAIN = Channel()
 
@@ -30,6 +31,7 @@ class Detection(Section):
     derived: dict[Name, FormulaText] = {}
     model: ModelSettings = ModelSettings()
     alerts: AlertSettings = AlertSettings()
+    worklist: WorklistSettings = WorklistSettings()
 
     @model_validator(mode="after")
     def _borrows_by_name(self) -> Self:

@@ -7,6 +7,7 @@ from monitor.config.root import Config
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = (DOCS / "config.md").read_text()
 ELSEWHERE = {"mqtt": "broker", "inputs": "inputs", "notify": "receivers", "heartbeat": "receivers"}
+ELSEWHERE["worklist"] = "worklist"
 
 
 def keys(section, prefix=""):

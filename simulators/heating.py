@@ -1,6 +1,5 @@
 """A district-heating fleet, as its sensors report it."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,9 +9,9 @@ from monitor.records import Sample
 from simulators.noise import Array, Noise
 from simulators.scenario import (
     CHANNELS,
-    DAY,
     EVENT_KINDS,
     FAULT_KINDS,
+    PLANT_FAULTS,
     Event,
     Fault,
     Scenario,
@@ -48,8 +47,7 @@ def simulate(scenario: Scenario) -> Iterator[Sample]:
     rated = np.array(list(scenario.rated_loads.values()))
     faults = [(names.index(fault.station), fault) for fault in scenario.faults]
     onsets = {f: _at_onset(scenario, n, rated, f) for n, f in faults if f.kind in _HOLDING}
-    ticks = math.ceil(scenario.days * DAY / scenario.interval - 1e-9)
-    block = max(1, _BLOCK // scenario.stations)
+    ticks, block = scenario.ticks, max(1, _BLOCK // scenario.stations)
     for first in range(0, ticks, block):
         offsets = scenario.interval * np.arange(first, min(first + block, ticks), dtype=float)
         due = scenario.start + offsets[:, None]
@@ -76,7 +74,7 @@ def _read(
 ) -> tuple[Array, NDArray[np.bool_]]:
     """Readings by time, station and channel, and where a station sends none."""
     shape = len(times), scenario.stations
-    levels = {kind: np.zeros(shape) for kind in FAULT_KINDS}
+    levels = {kind: np.zeros(shape) for kind in PLANT_FAULTS["heating"]}
     stuck_flow = np.zeros(shape)
     for station, fault in faults:
         level = _level(fault, times)
@@ -100,14 +98,12 @@ def _read(
 
 
 def _level(fault: Fault, times: Array) -> Array:
-    age = times[:, 0] - fault.start
-    grown = np.minimum(age / fault.ramp, 1) if fault.ramp else 1.0
-    return np.where((age >= 0) & (times[:, 0] < fault.end), fault.strength * grown, 0.0)
+    return np.array([fault.level(time) for time in times[:, 0].tolist()])
 
 
 def _at_onset(scenario: Scenario, station: int, rated: Array, fault: Fault) -> _Onset:
     """The healthy station's values and valve flow at the moment that the fault starts."""
     noise, time = Noise(scenario.seed, np.array([station])), np.full((1, 1), float(fault.start))
     zero = np.zeros((1, 1))
-    healthy = dict.fromkeys(FAULT_KINDS, zero)
+    healthy = dict.fromkeys(PLANT_FAULTS["heating"], zero)
     return respond(demand(scenario, noise, time), noise, time, rated[[station]], healthy, zero)

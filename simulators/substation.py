@@ -96,11 +96,14 @@ def respond(
     valve *= np.exp(0.18 * faults["hunting_controller"] * np.sin(2 * np.pi * times / (43 * 60)))
     stuck = faults["stuck_valve"]
     valve = np.where(stuck > 0, stuck_flow * (1 + 0.35 * stuck), valve) * asked.heating
+    passed = 1 - np.minimum(faults["closed_valve"], 1)
+    valve, hot_water = valve * passed, asked.hot_water * passed
 
     warmth = valve * available / (emission + valve * slope)  # secondary supply over the room
     tap_return = noise.trait("tap return", 28, 34) + 8 * (1 - asked.heating)
-    flow = valve + asked.hot_water / np.maximum(asked.supply - tap_return, 10)
-    drop = (emission * warmth + asked.hot_water) / np.maximum(flow, 1e-9)
+    flow = valve + hot_water / np.maximum(asked.supply - tap_return, 10)
+    flow = flow + 0.003 * faults["open_bypass"]  # supply water that returns as hot as it came
+    drop = (emission * warmth + hot_water) / np.maximum(flow, 1e-9)
     flow = flow + 0.0025 * faults["leak"]  # a tenth of the design flow, metered and then lost
 
     ripple = np.sin(2 * np.pi * times / (37 * 60)) + 0.5 * noise.wander("ripple", times, 240)

@@ -20,7 +20,8 @@ _BENCHMARKS = {
     "heating": (heating.prepare, "heating", "a clone of github.com/xai4heat/xai4heat"),
     "skab": (skab.prepare, "machinery", "a clone of github.com/waico/SKAB"),
     "nab": (nab.prepare, "ops", "a clone of github.com/numenta/NAB"),
-    "simulator": (simulator.prepare, "heating", "ten simulated stations for 90 days per seed"),
+    "simulator": (partial(simulator.prepare, "heating"), "heating", "simulated substations"),
+    "pumps": (partial(simulator.prepare, "pumps"), "machinery", "simulated pumps"),
     "budget": (budget.prepare, None, "healthy simulated plant, at steps from 1 s to 1 h"),
 }
 _METHODS = ("default", "config", "baselines")
@@ -32,7 +33,7 @@ def _parser() -> argparse.ArgumentParser:
     for name, (prepare, preset, source) in _BENCHMARKS.items():
         command = commands.add_parser(name, help=f"on {source}")
         add = command.add_argument
-        if name == "simulator":
+        if name in ("simulator", "pumps"):
             add("--seeds", dest="source", metavar="SEED", type=int, nargs="+", default=[1, 2])
         elif name == "budget":
             add("--rows", dest="source", type=int, default=20_000, help="per station (20000)")

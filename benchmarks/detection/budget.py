@@ -19,7 +19,7 @@ from benchmarks.detection.data import (
     write_table,
 )
 from monitor.records import Sample, format_duration
-from simulators import heating
+from simulators import heating, pumps
 from simulators.scenario import Scenario
 
 _STEPS = (1.0, 10.0, 60.0, 900.0, HOUR)
@@ -35,7 +35,7 @@ def _noise(scenario: Scenario) -> Iterator[Sample]:
             yield Sample(name, time, tuple("abcd"), tuple(rng.normal(50, 1, 4).round(3)))
 
 
-_PLANTS = {"noise": _noise, "substations": heating.simulate}
+_PLANTS = {"noise": _noise, "substations": heating.simulate, "pumps": pumps.simulate}
 
 
 def prepare(rows: int, scratch: Path) -> Benchmark:

@@ -14,6 +14,7 @@ class KnownFault(NamedTuple):
     start: float
     end: float
     channels: tuple[str, ...]
+    diagnosis: str | None  # the likely fault that its alert should name
 
 
 Finding = tuple[KnownFault, Firing | None]
@@ -34,6 +35,10 @@ def recall_figures(findings: Sequence[Finding]) -> Figures:
         "median delay, hours": Figure(median(delays) if delays else nan),
         "cause named": Figure(sum(named) / len(named) if named else nan),
     }
+    diagnosed = [(fault.diagnosis, alert.faults) for fault, alert in found if fault.diagnosis]
+    for name, places in (("right fault first", 1), ("right fault in the first two", 2)):
+        right = [diagnosis in likely[:places] for diagnosis, likely in diagnosed]
+        figures[name] = Figure(sum(right) / len(right) if right else nan)
     for kind in sorted({fault.kind for fault, _ in findings}):
         hits = [alert is not None for fault, alert in findings if fault.kind == kind]
         figures[f"{kind}: found of {len(hits)}"] = Figure(sum(hits), ".3g")

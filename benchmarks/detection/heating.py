@@ -44,6 +44,12 @@ _FAULTS = {
     "hunting": {_SUPPLY: ("wave", 3.0)},
     "frozen": {_RETURN: ("hold", 0.0)},
 }
+_DIAGNOSES = {
+    "offset": "sensor_offset",
+    "pump": "pump_failure",
+    "valve": "valve_open",
+    "frozen": "sensor_frozen",
+}
 
 
 def prepare(folder: Path, scratch: Path) -> Benchmark:
@@ -79,7 +85,8 @@ def schedule(fleet: Mapping[str, Series]) -> list[KnownFault]:
         starts = np.arange(midnight + (22 + 2 * n) * DAY + 9 * HOUR, end - 2 * DAY, 8 * DAY)
         for k, start in enumerate(starts.tolist()):
             kind = list(_FAULTS)[(n + k) % len(_FAULTS)]
-            faults.append(KnownFault(station, kind, start, start + DAY, tuple(_FAULTS[kind])))
+            changed, diagnosis = tuple(_FAULTS[kind]), _DIAGNOSES.get(kind, kind)
+            faults.append(KnownFault(station, kind, start, start + DAY, changed, diagnosis))
     return faults
 
 

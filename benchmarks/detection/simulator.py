@@ -20,23 +20,30 @@ from benchmarks.detection.data import (
     write_table,
 )
 from benchmarks.detection.faults import Finding, KnownFault, first_alert, recall_figures
-from simulators.heating import (
+from simulators.fleet import simulate
+from simulators.scenario import (
     EVENT_KINDS,
+    PLANT_FAULTS,
     Event,
     Fault,
     Scenario,
     plan_events,
     plan_faults,
-    simulate,
 )
 
+_FLEETS = {
+    "heating": Scenario(stations=10, days=100),
+    "pumps": Scenario(stations=3, days=44, interval=120, plant="pumps"),
+}
 _WARMUP = 14 * DAY
 _AFTERMATH = 6 * HOUR  # rolling windows and holds still carry a fault or an event this long
 
 
-def prepare(seeds: Iterable[int], scratch: Path) -> Benchmark:
-    quiet = [Scenario(stations=10, days=90, seed=seed) for seed in dict.fromkeys(seeds)]
-    scenarios = [replace(s, faults=plan_faults(s), events=plan_events(s)) for s in quiet]
+def prepare(plant: str, seeds: Iterable[int], scratch: Path) -> Benchmark:
+    quiet = [replace(_FLEETS[plant], seed=seed) for seed in dict.fromkeys(seeds)]
+    scenarios = [
+        replace(s, faults=plan_faults(s, PLANT_FAULTS[plant]), events=plan_events(s)) for s in quiet
+    ]
     jobs = [record(scenario, scratch / f"seed-{scenario.seed}.csv") for scenario in scenarios]
     return Benchmark(jobs, partial(judge, scenarios))
 
@@ -50,7 +57,9 @@ def findings(scenario: Scenario, alerts: Sequence[Firing]) -> list[Finding]:
     """Each fault with the alert that found it. Only silence is found by a `silent` alert."""
     result = []
     for fault in scenario.faults:
-        known = KnownFault(fault.station, fault.kind, fault.start, fault.end, fault.channels)
+        known = KnownFault(
+            fault.station, fault.kind, fault.start, fault.end, fault.channels, fault.diagnosis
+        )
         fitting = (a for a in alerts if a.kind != "silent" or fault.kind == "silent_station")
         result.append((known, first_alert(known, fitting)))
     return result
@@ -84,7 +93,8 @@ def judge(scenarios: Sequence[Scenario], outcomes: Sequence[Outcome]) -> Figures
         name = kind.replace("_", " ")
         figures[f"false station alerts in {events[kind]} {name}s"] = Figure(false[kind], ".3g")
         figures[f"fleet alerts per {name}"] = Figure(fleet[kind] / events[kind])
-    figures["most fleet alerts in one event"] = Figure(most, ".3g")
+    if events:
+        figures["most fleet alerts in one event"] = Figure(most, ".3g")
     figures["fleet alerts outside events"] = Figure(fleet[None], ".3g")
     return figures | recall_figures(found)
 

@@ -1,4 +1,4 @@
-"""`stationwatch simulate`: the heating fleet to a file or a broker, or a table to a broker."""
+"""`stationwatch simulate`: a simulated fleet to a file or a broker, or a table to a broker."""
 
 import sys
 import time
@@ -39,9 +39,13 @@ def simulate(
     ] = None,
     out: Annotated[Path | None, _fleet("Write the CSV here, not to standard output.")] = None,
     truth: Annotated[Path | None, _fleet("Write the faults and shared events as CSV.")] = None,
+    plant: Annotated[str, _fleet("Which kind: heating or pumps.")] = "heating",
     stations: Annotated[int, _fleet("How many.", min=1, max=100_000)] = 10,
     days: Annotated[float, _fleet("How long. Faults begin after 16 days.", max=36_500)] = 30,
-    interval: Annotated[str, _fleet("Between a station's readings.", metavar="DURATION")] = "15m",
+    interval: Annotated[
+        str | None,
+        _fleet("Between a station's readings. Default: 15m, or 1m for pumps.", metavar="DURATION"),
+    ] = None,
     start: Annotated[
         datetime | None,
         _fleet("In UTC. Else a file starts on 2025-11-03, and a broker gets the days up to now."),
@@ -66,9 +70,10 @@ def simulate(
     *,
     table: TableOptions,
 ) -> None:
-    """Simulate a heating fleet, to a file or a broker. Or publish a recorded table."""
+    """Simulate substations or pumps, to a file or a broker. Or publish a recorded table."""
     from monitor.config.values import parse_duration
-    from simulators import heating
+    from simulators import fleet
+    from simulators.scenario import Scenario, plan_events, plan_faults
 
     publishing = bool(broker or config)
     if not publishing and (files or topic or speed or live):
@@ -84,10 +89,10 @@ def simulate(
         return _publish(_recorded(files, settings, table, end_now), settings, topic, speed)
 
     try:
-        seconds = parse_duration(interval)
+        seconds = parse_duration(interval or ("15m" if plant == "heating" else "1m"))
     except ValueError as error:
         raise UserError(f"--interval: {error}") from None
-    scenario = heating.Scenario(stations, days=days, interval=seconds, seed=seed)
+    scenario = Scenario(stations, days=days, interval=seconds, seed=seed, plant=plant)
     if start:
         scenario = replace(scenario, start=start.replace(tzinfo=UTC).timestamp())
     elif publishing:
@@ -95,33 +100,36 @@ def simulate(
     if live:
         scenario = replace(scenario, days=days + _LIVE_DAYS)
     if faults:
-        events = heating.plan_events(scenario, each=max(1, int(scenario.days // 45)))
-        scenario = replace(scenario, faults=heating.plan_faults(scenario), events=events)
+        events = plan_events(scenario, each=max(1, int(scenario.days // 45)))
+        scenario = replace(scenario, faults=plan_faults(scenario), events=events)
     if truth:
         _write_truth(scenario, truth)
     if publishing:
-        _publish(heating.simulate(scenario), _settings(config, broker), topic, speed)
+        _publish(fleet.simulate(scenario), _settings(config, broker), topic, speed)
     else:
         _write_table(scenario, out)
 
 
 def _write_table(scenario: "Scenario", path: Path | None) -> None:
     from monitor.files.csv_out import CsvWriter
-    from simulators import heating
+    from simulators import fleet
 
     with path.open("w", encoding="utf-8") if path else nullcontext(sys.stdout) as stream:
-        writer = CsvWriter(stream, ["time", "station"], heating.CHANNELS)
-        for sample in heating.simulate(scenario):
+        writer = CsvWriter(stream, ["time", "station"], scenario.channels)
+        for sample in fleet.simulate(scenario):
             writer.write([format_time(sample.time), sample.station, *sample.values])
 
 
 def _write_truth(scenario: "Scenario", path: Path) -> None:
     from monitor.files.csv_out import CsvWriter
 
-    rows = [(f.start, f.end, f.station, f.kind, " ".join(f.channels)) for f in scenario.faults]
-    rows += [(event.start, event.end, "", event.kind, "") for event in scenario.events]
+    rows = [
+        (f.start, f.end, f.station, f.kind, " ".join(f.channels), f.diagnosis or "")
+        for f in scenario.faults
+    ]
+    rows += [(event.start, event.end, "", event.kind, "", "") for event in scenario.events]
     with path.open("w", encoding="utf-8") as stream:
-        writer = CsvWriter(stream, ["start", "end", "station", "kind", "channels"])
+        writer = CsvWriter(stream, ["start", "end", "station", "kind", "channels", "diagnosis"])
         for first, end, *names in sorted(rows):
             writer.write([format_time(first), format_time(end), *(n or None for n in names)])
 

@@ -18,7 +18,7 @@ from simulators.heating import (
     plan_faults,
     simulate,
 )
-from simulators.scenario import DAY, HOUR
+from simulators.scenario import DAY, HOUR, PLANT_FAULTS
 
 EXACT = Scenario(stations=2, days=20, seed=3, jitter=0, drop=0)
 ONSET = EXACT.start + 17 * DAY
@@ -74,7 +74,7 @@ def test_values_are_those_of_real_substations_and_heat_balances():
     np.testing.assert_allclose(values["heat_power"], 1.15 * values["flow"] * drop, rtol=0.08)
 
 
-@pytest.mark.parametrize("kind", sorted(set(FAULT_KINDS) - {"silent_station"}))
+@pytest.mark.parametrize("kind", sorted(set(PLANT_FAULTS["heating"]) - {"silent_station"}))
 def test_a_fault_changes_its_channels_and_nothing_else(kind):
     fault = Fault("S01", kind, ONSET, ONSET + DAY)
     faulty = replace(EXACT, faults=(fault,))

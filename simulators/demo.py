@@ -1,5 +1,6 @@
 """The demo's fleet, its faults, and a receiver that prints alerts beside them."""
 
+import heapq
 import json
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -10,51 +11,83 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import cycle
 
 from monitor.records import Sample
-from simulators import heating
+from simulators.fleet import simulate
 from simulators.publisher import messages, paced
 from simulators.scenario import DAY, HOUR, Event, Fault, Scenario
 
-BURST_DAYS = 16  # sent at once: the warm-up, and two healthy days to look back on
+BURST_DAYS = 21  # sent at once: the warm-up, and a week in which the first faults appear
 PAST_DAYS = 60
 _PLACES = (
     "Gingerbread House", "Toad Hall", "Emerald City Baths", "Lilliput School", "Camelot Library",
     "Wonderland Tearooms", "Atlantis Aquarium", "Neverland Nursery", "El Dorado Market",
-    "Sleepy Hollow Hotel",
+    "Sleepy Hollow Hotel", "Treasure Island Bank", "Sherwood Sports Hall",
+    "Mill Pond Pump", "Wishing Well Pump", "Moat Pump",
 )  # fmt: skip
-_KINDS = (
-    "pump_failure", "leak", "frozen_sensor", "clogged_strainer", "hunting_controller",
-    "stuck_valve", "fouled_exchanger",
+_HEATING_FAULTS = (
+    "closed_valve", "leak", "pump_failure", "frozen_sensor", "clogged_strainer",
+    "hunting_controller", "stuck_valve",
 )  # fmt: skip
-_FAULT_DAYS = 3
+_PUMP_FAULTS = ("dry_running", "never_starts", "clogged_pipe", "left_on")
+_FAULT_DAYS = 2
 _BATCH = 200
 
 
+def _substations() -> Scenario:
+    """One that was always poor, the largest and the smallest fouled, then a new fault each day."""
+    plain = Scenario(stations=12, days=36_500)
+    smallest, *others, largest = sorted(plain.names, key=plain.rated_loads.__getitem__)
+    live = plain.start + BURST_DAYS * DAY
+    faults = [
+        Fault(others.pop(len(others) // 2), "open_bypass", plain.start, strength=2.5, ramp=0),
+        Fault(largest, "fouled_exchanger", live - 4 * DAY, strength=1.5),
+        Fault(smallest, "fouled_exchanger", live - 3 * DAY, strength=1.5),
+        *_in_turn(others, _HEATING_FAULTS, live + 8 * HOUR, every_days=1),
+    ]
+    front = Event("cold_front", live + 8.5 * DAY, live + 10.5 * DAY)
+    return replace(plain, faults=tuple(faults), events=(front,))
+
+
+def _pumps() -> Scenario:
+    """One that wears for weeks, and two that take turns to fail."""
+    plain = Scenario(stations=3, days=36_500, interval=300, plant="pumps")
+    worn, *others = plain.names
+    faults = [
+        Fault(worn, "wear", plain.start + 12 * DAY, strength=2, ramp=42 * DAY),
+        *_in_turn(others, _PUMP_FAULTS, plain.start + (BURST_DAYS + 1) * DAY, every_days=3),
+    ]
+    return replace(plain, faults=tuple(faults))
+
+
+def _in_turn(
+    stations: Iterable[str], kinds: Iterable[str], first: float, every_days: int
+) -> Iterator[Fault]:
+    days = range(0, PAST_DAYS - BURST_DAYS - _FAULT_DAYS, every_days)
+    for day, station, kind in zip(days, cycle(stations), cycle(kinds)):
+        yield Fault(station, kind, first + day * DAY, first + (day + _FAULT_DAYS) * DAY)
+
+
 class Story:
-    """Always the same winter, moved by whole days to start `PAST_DAYS` before `now`."""
+    """Always the same winter, moved by whole weeks to start at least `PAST_DAYS` before `now`."""
 
     def __init__(self, now: float) -> None:
-        plain = Scenario(days=36_500)
-        first = plain.start + BURST_DAYS * DAY
-        self.shift = (now // DAY - PAST_DAYS) * DAY - plain.start
-        self.burst_until = first + self.shift + 2 * HOUR
-        faults = []
-        for n, kind in zip(range(PAST_DAYS - BURST_DAYS - _FAULT_DAYS), cycle(_KINDS)):
-            station, start = plain.names[(2 + 3 * n) % plain.stations], first + n * DAY
-            faults.append(Fault(station, kind, start, start + _FAULT_DAYS * DAY))
-        front = Event("cold_front", first + 8.5 * DAY, first + 10.5 * DAY)
-        self.scenario = replace(plain, faults=tuple(faults), events=(front,))
+        self.scenarios = _substations(), _pumps()
+        start = self.scenarios[0].start
+        self.shift = (now - PAST_DAYS * DAY - start) // (7 * DAY) * 7 * DAY
+        self.burst_until = start + self.shift + BURST_DAYS * DAY + 7 * HOUR
 
     def station_table(self) -> str:
-        loads = self.scenario.rated_loads.items()
+        names = [name for scenario in self.scenarios for name in scenario.names]
+        loads = {name: f"{load:g}" for name, load in self.scenarios[0].rated_loads.items()}
         return "station,name,address,rated_load\n" + "".join(
-            f"{station},{place},{number} Example Street,{load:g}\n"
-            for number, (place, (station, load)) in enumerate(zip(_PLACES, loads, strict=True), 1)
+            f"{station},{place},{number} Example Street,{loads.get(station, '')}\n"
+            for number, (place, station) in enumerate(zip(_PLACES, names, strict=True), 1)
         )
 
     def messages(
         self, speed: float, sleep: Callable[[float], object]
     ) -> Iterator[tuple[str, bytes]]:
-        moved = (s._replace(time=s.time + self.shift) for s in heating.simulate(self.scenario))
+        samples = heapq.merge(*map(simulate, self.scenarios), key=lambda sample: sample.time)
+        moved = (sample._replace(time=sample.time + self.shift) for sample in samples)
         batch = []
         for sample in self._narrated(paced(moved, speed, self.burst_until, sleep=sleep)):
             topic, payload = next(messages(sample, "plant/{station}"))
@@ -66,11 +99,13 @@ class Story:
 
     def _narrated(self, samples: Iterable[Sample]) -> Iterator[Sample]:
         """Prints the ground truth as the samples pass it."""
-        spells = [(f, f"{f.station}: {f.kind}") for f in self.scenario.faults]
+        spells = [(f, f"{f.station}: {f.kind}") for s in self.scenarios for f in s.faults]
         news = [(f.start, "injected", text) for f, text in spells]
         news += [(f.end, "repaired", text) for f, text in spells]
         news += [
-            (e.start, "weather", f"{e.kind}, no station's fault") for e in self.scenario.events
+            (e.start, "weather", f"{e.kind}, no station's fault")
+            for s in self.scenarios
+            for e in s.events
         ]
         news.sort(reverse=True)
         for sample in samples:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -16,10 +17,18 @@ import typer
 from monitor.records import UserError
 
 _PORT = 9464
+_PUMP_CHANNELS = {
+    "vibration": {"unit": "mm/s", "direction": "up", "max": 7.1},
+    "current": {"unit": "A"},
+    "flow": {"unit": "m³/h"},
+    "pressure": {"unit": "bar"},
+}
 _WELCOME = """\
-Ten simulated heat substations report to a broker inside this process. Their first {days} days
-are sent at once, for the warm-up. Then a day takes {seconds:.0f} s, and each day brings a fault.
+Twelve simulated heat substations and three pumps report to a broker inside this process. Their
+first {days} days are sent at once, and leave some of them in need of a visit. Then a day takes
+{seconds:.0f} s, and each day brings a fault.
 
+    The work list: {page}/worklist
     The page: {page}/
 
 Ctrl-C stops the demo and deletes its data.
@@ -35,6 +44,12 @@ def demo(
 ) -> None:
     """Watch a simulated fleet and its faults, with nothing to set up."""
     from monitor.daemon.signals import Signals
+
+    if not find_spec("amqtt"):
+        raise UserError(
+            "the demo's broker is not installed. In the checkout, run `make demo`,"
+            " or: pip install '.[demo]'"
+        )
 
     signals = Signals()  # before the slow imports, so that an early Ctrl-C is a clean exit too
     signal.signal(signal.SIGHUP, signal.getsignal(signal.SIGTERM))  # the terminal was closed
@@ -70,10 +85,13 @@ def _free_port(chosen: int | None) -> int:
 def _write_config(folder: Path, broker: str, hook: str, listen: str, stations: str) -> Path:
     import yaml
 
-    from monitor.config.groups import preset_text
-
     (folder / "stations.csv").write_text(stations, encoding="utf-8")
-    settings = yaml.load(preset_text("heating"), Loader=yaml.BaseLoader) | {
+    settings = {
+        "inputs": [{"topic": "plant/{station}"}],
+        "groups": {
+            "substations": {"stations": ["S*"], "preset": "heating", "peers": True},
+            "pumps": {"stations": ["P*"], "channels": _PUMP_CHANNELS},
+        },
         "mqtt": {"url": broker, "version": "3.1.1"},
         "station_table": str(folder / "stations.csv"),
         "state_dir": str(folder / "state"),

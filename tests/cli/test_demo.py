@@ -1,6 +1,8 @@
 import os
 import signal
 import socket
+import subprocess
+import sys
 from contextlib import ExitStack, suppress
 
 import httpx
@@ -20,8 +22,8 @@ def test_an_announced_fault_fires_and_ctrl_c_leaves_nothing(tmp_path):
             stack.enter_context(socket.create_server(("127.0.0.1", 9464)))
         demo = stack.enter_context(running_demo(tmp_path, "--speed", 3000))
         assert not demo.url.endswith(":9464")
-        station = demo.wait_for(r"injected +(S\d+): pump failure")[1]
-        assert demo.wait_for(r"FIRING +(S\d+):.*\n +(\S+)")[1] == station
+        station = demo.wait_for(r"injected +(S\d+): closed valve")[1]
+        demo.wait_for(rf"FIRING +{station}\b.*\n +http")
         metrics = httpx.get(f"{demo.url}/metrics", trust_env=False).text
         assert f'stationwatch_alert_firing{{kind="anomaly",station="{station}"}} 1.0' in metrics
         assert "Toad Hall" in metrics
@@ -64,3 +66,10 @@ def test_the_story_is_the_same_in_any_season():
     winter, summer = opening(1_704_100_000), opening(1_720_000_000)
     assert [m["values"] for m in winter] == [m["values"] for m in summer]
     assert winter[-1]["time"] < format_time(1_704_100_000) < summer[0]["time"]
+
+
+def test_without_its_extra_the_demo_says_what_to_install():
+    program = "import sys; sys.modules['amqtt'] = None; from monitor.cli.main import main; main()"
+    done = subprocess.run([sys.executable, "-c", program, "demo"], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "pip install '.[demo]'" in done.stderr

@@ -1,83 +1,21 @@
-"""Commands that talk to the running daemon through its API."""
+"""Commands that act on the running daemon through its API."""
 
 import functools
 import getpass
 import inspect
-import os
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 
+from monitor.cli import listing
+from monitor.cli.client import Client, Url, plain
 from monitor.cli.common import ConfigOption
-from monitor.records import UserError
 
-Url = Annotated[
-    str | None,
-    typer.Option(
-        "--url",
-        metavar="URL",
-        help="The daemon's address, in place of the config's. Its token is STATIONWATCH_TOKEN.",
-    ),
-]
 By = Annotated[str | None, typer.Option(metavar="NAME", help="Who does it; else your login name.")]
 Note = Annotated[str, typer.Option(metavar="TEXT", help="Stored with the action.")]
 AlertId = Annotated[str, typer.Argument(metavar="ALERT", help="Its id, as `alerts` lists it.")]
-OfStation = Annotated[str | None, typer.Option("--station", metavar="NAME", help="Only its own.")]
-Limit = Annotated[int, typer.Option(min=1, max=1000, help="The most to list.")]
 Length = typer.Option("--for", metavar="DURATION", help="Such as 4h; at most 30d.")
-
-
-@dataclass(frozen=True)
-class Client:
-    config: Path | None
-    url: str | None
-
-    def ask(self, path: str, body: dict[str, Any] | None = None, **query: Any) -> Any:
-        import httpx
-
-        url, token = self._address()
-        try:
-            response = httpx.request(
-                "GET" if body is None else "POST",
-                f"{url}/api/v1/{path}",
-                params={name: value for name, value in query.items() if value is not None},
-                json=body,
-                headers={b"authorization": f"Bearer {token}".encode()} if token else None,
-                timeout=30,
-                trust_env=url.startswith("https:"),  # no proxy is shown a token in the clear
-            )
-            answer = response.json()
-        except httpx.LocalProtocolError:  # its text would quote the token
-            raise UserError("the token holds characters that cannot be sent") from None
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise UserError(
-                f"cannot reach the daemon at {url}: {error}. Is it running? See --config and --url."
-            ) from None
-        except ValueError:
-            raise UserError(f"{url} does not answer as Stationwatch does") from None
-        if response.status_code == 401:
-            raise UserError("the daemon wants its token: use its --config, or STATIONWATCH_TOKEN")
-        if not response.is_success:
-            raise UserError(_plain(answer.get("detail", response.reason_phrase)))
-        return answer
-
-    def _address(self) -> tuple[str, str]:
-        token = os.environ.get("STATIONWATCH_TOKEN", "").strip()
-        if self.url:
-            return self.url.rstrip("/"), token
-        from monitor.config.load import load_config
-
-        try:
-            http = load_config(self.config).http
-        except UserError as error:
-            raise UserError(f"{error}\nUntil that is mended, name the daemon with --url.") from None
-        host, port = http.address
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        token = http.token.get_secret_value().strip() if http.token else token
-        return f"http://{f'[{host}]' if ':' in host else host}:{port}", token
 
 
 def _action(describe: Callable[..., dict[str, Any]]) -> Callable[..., None]:
@@ -89,7 +27,7 @@ def _action(describe: Callable[..., dict[str, Any]]) -> Callable[..., None]:
         body = describe(**own) | {"note": note, "by": by or getpass.getuser()}
         done = Client(config, url).ask("actions", body)
         undo = f" `stationwatch undo {done['id']}` takes it back." if done["undoable"] else ""
-        print(f"Done: {_plain(_describe(done))}.{undo}")
+        print(f"Done: {plain(listing.describe(done))}.{undo}")
 
     own, shared = ([*inspect.signature(f).parameters.values()] for f in (describe, send))
     functools.update_wrapper(send, describe, ("__name__", "__doc__"))
@@ -98,61 +36,15 @@ def _action(describe: Callable[..., dict[str, Any]]) -> Callable[..., None]:
     return send
 
 
-def stations(
-    search: Annotated[str, typer.Argument(help="Words in its name, group or table row.")] = "",
-    limit: Limit = 50,
-    config: ConfigOption = None,
-    url: Url = None,
-) -> None:
-    """List the stations, worst first."""
-    fleet = Client(config, url).ask("stations", q=search, limit=limit)
-    _table(
-        ["STATE", "INDEX", "STATION"],
-        (
-            [
-                f"warming {row['warmup']:.0%}" if row["state"] == "warming" else row["state"],
-                "-" if row["index"] is None else f"{row['index']:.0f}",
-                row["station"] + " (silenced)" * row["silenced"],
-            ]
-            for row in fleet["stations"]
-        ),
-    )
-    if fleet["total"] > limit:
-        typer.echo(f"and {fleet['total'] - limit} more; see --limit", err=True)
-
-
-def alerts(
-    resolved: Annotated[bool, typer.Option("--all", help="Resolved ones too.")] = False,
-    station: OfStation = None,
-    limit: Limit = 50,
-    config: ConfigOption = None,
-    url: Url = None,
-) -> None:
-    """List the firing alerts, newest first."""
-    status = None if resolved else "firing"
-    found = Client(config, url).ask("alerts", station=station, status=status, limit=limit)
-    rows = ([a["id"], _second(a["started"]), a["status"], a["kind"], a["summary"]] for a in found)
-    _table(["ID", "STARTED", "STATUS", "KIND", "SUMMARY"], rows)
-
-
-def actions(
-    station: OfStation = None, limit: Limit = 50, config: ConfigOption = None, url: Url = None
-) -> None:
-    """List what operators did, newest first."""
-    found = Client(config, url).ask("actions", station=station, limit=limit)
-    rows = ([a["id"], _second(a["time"]), a["by"], _describe(a)] for a in found)
-    _table(["ID", "TIME", "BY", "ACTION"], rows)
-
-
 def undo(
     action: Annotated[int, typer.Argument(help="Its id, as `actions` lists it.")],
     by: By = None,
     config: ConfigOption = None,
     url: Url = None,
 ) -> None:
-    """Take back a verdict, a silence or a pause."""
+    """Take back a verdict, a silence, a pause, or what was done to a work-list entry."""
     undone = Client(config, url).ask(f"actions/{action}/undo", {"by": by or getpass.getuser()})
-    print(_plain(_describe(undone)))
+    print(plain(listing.describe(undone)))
 
 
 @_action
@@ -224,30 +116,27 @@ def retire(station: str) -> dict[str, Any]:
     return {"type": "retire", "station": station}
 
 
-COMMANDS: list[Callable[..., None]] = [stations, alerts, actions, undo, ack, confirm, false_alarm]
+@_action
+def take(station: str) -> dict[str, Any]:
+    """Take a station's entry on the work list."""
+    return {"type": "take", "station": station}
+
+
+@_action
+def put_off(
+    station: str,
+    duration: Annotated[str, typer.Option("--for", metavar="DURATION", help="Up to 365d.")] = "7d",
+) -> dict[str, Any]:
+    """Put a station's entry off. A new kind of alert brings it back."""
+    return {"type": "put_off", "station": station, "duration": duration}
+
+
+@_action
+def close(station: str) -> dict[str, Any]:
+    """Close a station's entry after a repair. It reopens if the repair did not work."""
+    return {"type": "close", "station": station}
+
+
+COMMANDS: list[Callable[..., None]] = [listing.worklist, take, put_off, close, listing.report]
+COMMANDS += [listing.stations, listing.alerts, listing.actions, undo, ack, confirm, false_alarm]
 COMMANDS += [accept, silence, pause, resume, reset, rename, retire]
-
-
-def _describe(action: dict[str, Any]) -> str:
-    words = [action["type"].replace("_", " "), action["station"] or action["group"] or ""]
-    action = action | {"end": action["end"] and _second(action["end"])}
-    details = {"channel": "({})", "new_name": "to {}", "end": "until {}", "note": '"{}"'}
-    details["undone_by"] = "- undone by {}"
-    words += [form.format(action[key]) for key, form in details.items() if action[key]]
-    return " ".join(filter(None, words))
-
-
-def _second(time: str) -> str:
-    return time[:19] + "Z"
-
-
-def _plain(value: object) -> str:
-    """A name or a note must not steer the terminal."""
-    return "".join(c if c.isprintable() else " " for c in str(value))
-
-
-def _table(header: list[str], rows: Iterable[list[Any]]) -> None:
-    table = [header, *([*map(_plain, row)] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for row in table:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -26,7 +26,7 @@ class Client:
     url: str | None
 
     def ask(self, path: str, body: dict[str, Any] | None = None, **query: Any) -> Any:
-        """The answer's JSON, or its text if it is a page."""
+        """The answer's JSON, or the report's HTML."""
         import httpx
 
         url, token = self._address()
@@ -40,8 +40,9 @@ class Client:
                 timeout=30,
                 trust_env=url.startswith("https:"),  # no proxy is shown a token in the clear
             )
-            is_page = response.headers.get("content-type", "").startswith("text/html")
-            answer = response.text if is_page and path == "report" else response.json()
+            if path == "report" and response.is_success:
+                return response.text
+            answer = response.json()
         except httpx.LocalProtocolError:  # its text would quote the token
             raise UserError("the token holds characters that cannot be sent") from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:

@@ -16,6 +16,7 @@ class Pattern(Section):
 
     shows: Signs = {}  # the first is required, the others where the station has them
     may_show: Signs = {}
+    needs: Names = ()  # the station has at least one of these meanings
     rules: Names = ("anomaly", "drift")
     running: bool | None = None
 
@@ -29,7 +30,6 @@ class Pattern(Section):
 class Signature(Section):
     text: str | None = Field(None, max_length=200)  # follows "Likely"; by default the name
     check: str = Field("", max_length=500)
-    needs: Names = ()  # the station has at least one of these meanings
     urgent: bool = False  # first on the work list
     harmless: bool = False  # a change that is no fault, and no job
     patterns: Annotated[tuple[Pattern, ...], BeforeValidator(one_or_many)] = ()

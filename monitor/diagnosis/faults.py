@@ -102,8 +102,8 @@ def _matches(
     fits = [
         (_fit(pattern, symptoms), name, pattern)
         for name, signature in known.items()
-        if not signature.needs or any(canonical(need) in symptoms for need in signature.needs)
         for pattern in signature.patterns
+        if not pattern.needs or any(canonical(need) in symptoms for need in pattern.needs)
         if finding.rule in pattern.rules and pattern.running in (None, finding.running is not False)
     ]
     best: dict[str, Pattern] = {}

@@ -27,6 +27,7 @@ MEANINGS = {
     "vibration": Meaning("vibration"),
     "bearing_temp": Meaning("bearing temperature", "°C"),
     "motor_temp": Meaning("motor temperature", "°C", ("winding_temp",)),
+    "leak": Meaning("leak sensor", also=("water_leak",)),
 }
 _BY_OTHER_NAME = {other: name for name, meaning in MEANINGS.items() for other in meaning.also}
 

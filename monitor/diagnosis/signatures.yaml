@@ -16,6 +16,10 @@ short_cycling:
   text: short cycling
   check: Check the non-return valve, the pressure vessel's charge and the switching points.
   patterns: {rules: short_cycling}
+left_running:
+  text: a machine that was left running
+  check: Check that it is not switched to manual, and the switch or timer that stops it.
+  patterns: {rules: left_running}
 sensor_frozen:
   text: a frozen sensor
   check: Check the sensor's wiring and its input on the logger.
@@ -52,15 +56,20 @@ valve_open:
               flow: high, power: high}
       may_show: {pressure: low}
 restriction:
-  # Less water than the building needs: everything after the valve is cooler.
-  text: a blocked strainer or a valve stuck shut
-  check: Measure the pressure drop over the strainer, and check that the valve opens fully.
-  needs: &substation [primary_return_temp, secondary_supply_temp, secondary_return_temp]
+  text: a blockage or a valve stuck shut
+  check: Measure the pressure drop over the strainer, and check that the valves open fully.
   patterns:
+    # Less water than the building needs: everything after the valve is cooler.
     - shows: {secondary_supply_temp: low, secondary_return_temp: low, flow: low, power: low}
       may_show: {primary_return_temp: low, pressure: low}
     - shows: {flow: low, power: low, secondary_supply_temp: low}
       may_show: {primary_return_temp: low, secondary_return_temp: low, pressure: low}
+      needs: &substation [primary_return_temp, secondary_supply_temp, secondary_return_temp]
+    # A centrifugal pump moves up its curve: less flow, more head, less load.
+    - shows: {flow: low, pressure: high}
+      may_show: {current: low, power: low, vibration: high, bearing_temp: high,
+                 motor_temp: [high, low]}
+      needs: &pump [vibration, bearing_temp, motor_temp, current, speed, suction_pressure]
 pump_failure:
   # Slow circulation: the supply is held, but the water comes back cold and carries little heat.
   text: a failing circulation pump
@@ -71,22 +80,22 @@ pump_failure:
 hunting:
   text: a hunting controller
   check: Watch the valve's travel; lower the controller's gain, or look for a sticking stem.
-  needs: *substation
   patterns:
     - shows: {secondary_supply_temp: fluctuating}
       may_show: &swinging
         {flow: fluctuating, power: fluctuating, primary_return_temp: fluctuating,
          secondary_supply_temp: fluctuating, secondary_return_temp: fluctuating}
-    - {shows: {flow: fluctuating}, may_show: *swinging}
-    - {shows: {power: fluctuating}, may_show: *swinging}
+    - {shows: {flow: fluctuating}, may_show: *swinging, needs: *substation}
+    - {shows: {power: fluctuating}, may_show: *swinging, needs: *substation}
 leak:
   # Water is metered and then lost, and no temperature accounts for it.
   text: a leak
   check: Look for water at the station and along its pipes, and read the make-up water meter.
   urgent: true
   patterns:
-    shows: {flow: high, pressure: low}
-    may_show: {power: high, current: high}
+    - shows: {flow: high, pressure: low}
+      may_show: {power: high, current: high}
+    - {shows: {leak: high}, rules: [changed, limit, anomaly]}
 high_return:
   # The building sends its water back warm, and the primary return can only follow.
   text: a building that cools its water poorly
@@ -103,7 +112,6 @@ better_cooling:
 wear:
   text: a worn bearing or impeller
   check: Listen to the bearings, check their grease and the alignment, then inspect the impeller.
-  needs: &pump [vibration, bearing_temp, motor_temp, current, speed, suction_pressure]
   patterns:
     - shows: {vibration: [high, fluctuating]}
       may_show: {bearing_temp: high, motor_temp: high, current: high, power: high}
@@ -111,32 +119,23 @@ wear:
       may_show: {motor_temp: high, current: high, power: high}
     - shows: {flow: low, pressure: low}
       may_show: {vibration: high, current: [high, low], power: [high, low]}
+      needs: *pump
       rules: drift
 dry_running:
   # No water: no flow, no head and little load, and nothing cools the pump.
   text: a pump that runs dry
   check: Stop the pump. Check the level and the valve on its suction side, and prime it.
-  needs: *pump
   urgent: true
   patterns:
     - shows: {flow: low, pressure: low, current: low, power: low}
       may_show: &dry {vibration: [high, fluctuating], bearing_temp: high, motor_temp: [high, low],
                       suction_pressure: low}
+      needs: *pump
     - shows: {current: low, flow: low, pressure: low, power: low}
       may_show: *dry
-blocked_outlet:
-  # A centrifugal pump moves up its curve: less flow, more head, less load.
-  text: a blocked or closed outlet
-  check: Check the valves and the filter after the pump.
-  needs: *pump
-  patterns:
-    shows: {flow: low, pressure: high}
-    may_show: {current: low, power: low, vibration: high, bearing_temp: high,
-               motor_temp: [high, low]}
 cavitation:
   text: cavitation
   check: Check the strainer, the valve and the level on the suction side.
-  needs: *pump
   patterns:
     shows: {vibration: [high, fluctuating], flow: [low, fluctuating],
             pressure: [low, fluctuating], suction_pressure: low}

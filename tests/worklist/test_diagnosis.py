@@ -52,10 +52,11 @@ COLD = {name: -shift for name, shift in WARM.items()}
         ("sensor_frozen", Finding("stuck", 0, (Cause("anything", 3, None),))),
         ("no_heat", finding(SUBSTATION, "no_heat", **COLD)),
         ("high_return", Finding("limit", 0, (Cause("primary_return_temp", 61, 60),))),
+        ("leak", Finding("changed", 0, (Cause("water_leak", 1, 0),))),
         ("wear", finding(PUMP, vibration=6, bearing_temp=2)),
         ("wear", finding(PUMP, "drift", flow=-6, pressure=-2)),
         ("dry_running", finding(PUMP, flow=-45, pressure=-9, current=-8, vibration=3)),
-        ("blocked_outlet", finding(PUMP, flow=-20, pressure=3, current=-2)),
+        ("restriction", finding(PUMP, flow=-20, pressure=3, current=-2)),
     ],
 )
 def test_the_fault_whose_physics_fits_is_named_first(fault, found):

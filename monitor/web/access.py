@@ -1,9 +1,7 @@
 """Who may see and do what. Every request passes `Guard`, so no route can forget a check."""
 
-import hmac
 import ipaddress
-import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from urllib.parse import urlsplit
 
 from starlette.datastructures import MutableHeaders
@@ -13,32 +11,35 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from monitor.config.root import Http
+from monitor.web.logins import Logins, token_of
 
 MAX_BODY_BYTES = 32_768
-LOGIN_SECONDS = 30 * 86400
 _HEADERS = {
     "content-security-policy": "default-src 'none'; style-src 'self'; img-src 'self';"
-    " form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+    " script-src 'self'; connect-src 'self'; form-action 'self';"
+    " frame-ancestors 'none'; base-uri 'none'",
     "x-frame-options": "DENY",
     "x-content-type-options": "nosniff",
     "cross-origin-resource-policy": "same-origin",
     "referrer-policy": "same-origin",  # under no-referrer, our own forms would have no Origin
     "cache-control": "no-store",
 }
-_BEFORE_LOGIN = ("/login", "/static/style.css", "/static/icon.svg")
 
 
 class Guard:
+    """Tells the routes, in `request.state`, whether the caller is `trusted` and `logged_in`."""
+
     def __init__(
         self,
         app: ASGIApp,
         settings: Callable[[], Http],
-        refuse: Callable[[Request, int, str], Response],
+        logins: Logins,
+        explain: Callable[[Request, Exception], Awaitable[Response]],
     ) -> None:
-        self._app, self._settings, self._refuse = app, settings, refuse
+        self._app, self._settings, self._logins, self._explain = app, settings, logins, explain
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request, size = Request(scope), 0
+        size = 0
 
         async def bounded() -> Message:
             nonlocal size
@@ -53,61 +54,51 @@ class Guard:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        refusal = _refusal(request, self._settings())
-        app = self._refuse(request, *refusal) if refusal else self._app
+        request, app = Request(scope, bounded), self._app
+        try:
+            self._check(request, self._settings())
+        except HTTPException as refusal:
+            app = await self._explain(request, refusal)
         await app(scope, bounded, with_headers)
 
+    def _check(self, request: Request, http: Http) -> None:
+        path, token, headers = request.scope["path"], token_of(http), request.headers
+        if path in ("/healthz", "/readyz"):
+            return
+        # Another site can point its own name at our address, and so become our origin. It still has
+        # no token, so this matters where none is asked for. Scrapers elsewhere may use any name.
+        public = path == "/metrics" and not http.metrics_need_token
+        browser = headers.get("user-agent", "").startswith("Mozilla/")
+        exposed = (public or not token) and (http.on_loopback or browser)
+        if exposed and not _is_our_name(headers.get("host", ""), http):
+            why = "this host name is not ours; set `http.external_url` to the page's address"
+            raise HTTPException(403, why)
+        if request.method not in ("GET", "HEAD") and _is_from_another_site(request, http):
+            raise HTTPException(403, "another site may not act here")
 
-def _refusal(request: Request, http: Http) -> tuple[int, str] | None:
-    path, token, headers = request.scope["path"], token_of(http), request.headers
-    if path in ("/healthz", "/readyz"):
-        return None
-    # Another site can point its own name at our address, and so become our origin. It still has
-    # no token, so this matters where none is asked for. Scrapers elsewhere may use any name.
-    browser = headers.get("user-agent", "").startswith("Mozilla/")
-    exposed = (path == "/metrics" or not token) and (http.on_loopback or browser)
-    if exposed and not _is_our_name(headers.get("host", ""), http):
-        return 403, "this host name is not ours; set `http.external_url` to the page's address"
-    if path == "/metrics":
-        return None
-    if request.method not in ("GET", "HEAD") and _is_from_another_site(request, http):
-        return 403, "another site may not act here"
-    if path in _BEFORE_LOGIN:
-        return None
-    if not token:
-        why = "set `http.token` in the config: off loopback, the page and the API need it"
-        return None if http.on_loopback else (403, why)
-    scheme, _, given = headers.get("authorization", "").partition(" ")
-    # Headers arrive as Latin-1, whatever their sender meant.
-    if scheme.lower() == "bearer" and is_token(given.encode("latin-1"), http):
-        return None
-    cookie = request.cookies.get(cookie_name(http), "")
-    expiry = cookie.partition(".")[0]
-    if hmac.compare_digest(cookie.encode(), _signed(expiry, token)) and int(expiry) > time.time():
-        return None
-    return 401, "send the config's `http.token` as `Authorization: Bearer ...`"
-
-
-def token_of(http: Http) -> bytes:
-    return http.token.get_secret_value().strip().encode() if http.token else b""
-
-
-def is_token(given: bytes, http: Http) -> bool:
-    return bool(token_of(http)) and hmac.compare_digest(given.strip(), token_of(http))
+        state, cookie = request.state, request.cookies.get(self._logins.cookie_name)
+        state.logged_in = bool(cookie and self._logins.is_open(cookie))
+        state.trusted = state.logged_in if token else http.on_loopback
+        if state.trusted or path in ("/login", "/logout") or path.startswith("/static/"):
+            return
+        scheme, _, given = headers.get("authorization", "").partition(" ")
+        if token and scheme.lower() == "bearer":
+            # Headers arrive as Latin-1, whatever their sender meant.
+            state.trusted = self._logins.is_token(given.encode("latin-1"), address_of(request))
+            if not state.trusted:
+                raise HTTPException(401, "that is not the config's `http.token`")
+        elif token and not public:
+            raise HTTPException(
+                401, "send the config's `http.token` as `Authorization: Bearer ...`"
+            )
+        elif not public:
+            why = "set `http.token` in the config: off loopback, the page and the API need it"
+            raise HTTPException(403, why)
 
 
-def cookie_name(http: Http) -> str:
-    """Cookies ignore ports, and shards may share a host."""
-    return f"stationwatch_{http.address[1]}"
-
-
-def new_login(http: Http) -> str:
-    """Proof of having known the token. It ends when it expires, or when the token changes."""
-    return _signed(str(int(time.time()) + LOGIN_SECONDS), token_of(http)).decode()
-
-
-def _signed(expiry: str, token: bytes) -> bytes:
-    return f"{expiry}.{hmac.new(token, expiry.encode(), 'sha256').hexdigest()}".encode()
+def address_of(request: Request) -> str:
+    """From a proxy on loopback, the server has put its X-Forwarded-For here."""
+    return request.client.host if request.client else ""
 
 
 def _is_our_name(host: str, http: Http) -> bool:

@@ -10,9 +10,14 @@ from starlette.exceptions import HTTPException
 from monitor.records import UserError
 from monitor.web.access import Guard
 from monitor.web.api import api
+from monitor.web.forms import forms, refusal_page
+from monitor.web.logins import GUESS_SECONDS, Logins
 from monitor.web.models import Backend, NotFound
-from monitor.web.pages import page, pages
+from monitor.web.pages import pages
 from monitor.web.render import STATIC
+
+_STATUSES = {TimeoutError: 503, NotFound: 404, UserError: 400}
+_REFUSAL_HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": str(GUESS_SECONDS)}}
 
 
 def create_app(backend: Backend) -> FastAPI:
@@ -25,8 +30,9 @@ def create_app(backend: Backend) -> FastAPI:
         redoc_url=None,
         redirect_slashes=False,  # it would leave a proxy's prefix out
     )
-    app.add_middleware(Guard, settings=lambda: backend.config.http, refuse=_refuse)
-    for kind in (HTTPException, RequestValidationError, ValidationError, UserError, TimeoutError):
+    logins = Logins(lambda: backend.config)
+    app.add_middleware(Guard, lambda: backend.config.http, logins, _explain)
+    for kind in (HTTPException, RequestValidationError, ValidationError, *_STATUSES):
         app.add_exception_handler(kind, _explain)
 
     # These two run on the event loop, as requests that wait for the engine can take every thread.
@@ -44,6 +50,7 @@ def create_app(backend: Backend) -> FastAPI:
 
     app.include_router(api(backend))
     app.include_router(pages(backend))
+    app.include_router(forms(backend, logins))
     app.mount("/static", StaticFiles(directory=STATIC))
     return app
 
@@ -53,22 +60,21 @@ def _check(good: bool, text: str) -> Response:
 
 
 async def _explain(request: Request, error: Exception) -> Response:
+    status, text = _status_and_text(error)
+    if request.scope["path"].startswith(("/api/", "/metrics")):
+        response: Response = JSONResponse({"detail": text}, status)
+    else:
+        response = await refusal_page(request, status, text)
+    response.headers.update(_REFUSAL_HEADERS.get(status, {}))
+    return response
+
+
+def _status_and_text(error: Exception) -> tuple[int, str]:
     if isinstance(error, HTTPException):
-        return _refuse(request, error.status_code, error.detail)
+        return error.status_code, error.detail
     if isinstance(error, RequestValidationError | ValidationError):
         first = error.errors()[0]
         field = [part for part in first["loc"] if isinstance(part, str) and part != "body"][-1:]
         text = ": ".join([*field, first["msg"].removeprefix("Value error, ")])
-        return _refuse(request, 422, text.encode(errors="replace").decode())
-    status = 503 if isinstance(error, TimeoutError) else 404 if isinstance(error, NotFound) else 400
-    return _refuse(request, status, str(error))
-
-
-def _refuse(request: Request, status: int, text: str) -> Response:
-    if request.scope["path"].startswith(("/api/", "/metrics")):
-        challenge = {"www-authenticate": "Bearer"} if status == 401 else None
-        return JSONResponse({"detail": text}, status, challenge)
-    if status == 401:
-        after_form = {"here": ""} if request.method == "POST" else {}
-        return page(request, "login.html", status, wrong=False, **after_form)
-    return page(request, "error.html", status, text=text)
+        return 422, text.encode(errors="replace").decode()
+    return next(code for kind, code in _STATUSES.items() if isinstance(error, kind)), str(error)

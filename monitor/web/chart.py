@@ -12,15 +12,23 @@ from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import orjson
 from markupsafe import Markup, escape
 from numpy.typing import ArrayLike
 
 from monitor.features.series import Array
+from monitor.web.text import number, when
 
 _SIDE = 1000
 _COLUMNS = 400  # a longer line keeps each column's lowest and highest point
 _MOST_TICKS = 8  # a phone shows every other one
 _DAY = 86400
+_SHADES = {
+    "alert": "alert",
+    "onset": "before it fired",
+    "maintenance": "silenced",
+    "labelled": "labelled",
+}
 _PERIODS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200)
 
 
@@ -30,6 +38,15 @@ class Trace(NamedTuple):
     style: str  # its CSS classes
     label: str = ""
     form: Literal["line", "dots", "bars"] = "line"
+    readable: bool = False  # its value is given in figures; all such traces share their times
+
+
+class Readout(NamedTuple):
+    """Asks for a chart's values in figures: those nearest to `at`, or else the last."""
+
+    zone: ZoneInfo
+    at: float | None = None
+    unit: str | None = None
 
 
 class Band(NamedTuple):
@@ -105,35 +122,65 @@ def chart(
     y: Axis | None = None,
     bands: Iterable[Band] = (),
     note: str = "",
+    readout: Readout | None = None,
 ) -> Markup:
     y = y or number_axis([], *(trace.y for trace in traces))
     bands = [band for band in bands if band.start <= x.high and band.end >= x.low]
     marks = [_band(band, x) for band in bands]
-    keys = [key(trace.style, trace.label, trace.form) for trace in traces if trace.label]
-    shades = {"maintenance" if band.style == "maintenance" else "alert" for band in bands}
-    keys += [key(shade, shade, "shade") for shade in sorted(shades)]
     for at, label in y.ticks:
         top = f"{1 - y.share(at):.2%}"
         marks.append(f'<line class="grid" x2="100%" y1="{top}" y2="{top}"/>')
         marks.append(f'<text class="y" x="-7" y="{top}">{escape(label)}</text>')
     paths = "".join(f'<path class="{t.form} {t.style}" d="{_path(t, x, y)}"/>' for t in traces)
+    read = [trace for trace in traces if trace.readable and readout]
+    keys = [key(t.style, t.label, t.form) for t in traces if t.label and not (t.readable and read)]
+    shades = {band.style if band.style in _SHADES else "alert" for band in bands}
+    keys += [key(shade, _SHADES[shade], "shade") for shade in sorted(shades)]
+    values, cursor = _values(read, x, readout) if readout and read else ("", "")
     return Markup(
-        '<figure><figcaption><b>{title}</b><span class="keys">{keys}</span></figcaption>'
+        '<figure><figcaption><b>{title}</b><span class="keys">{keys}</span></figcaption>{values}'
+        '<div class="plot"><span aria-hidden="true">{widest}</span>'
         '<svg class="chart" role="img" aria-label="{title}">{marks}'
-        '<svg viewBox="0 0 {side} {side}" preserveAspectRatio="none">{paths}</svg></svg>'
-        "{note}</figure>"
+        '<svg viewBox="0 0 {side} {side}" preserveAspectRatio="none">{paths}</svg>{cursor}</svg>'
+        "</div>{note}</figure>"
     ).format(
         title=title,
         keys=Markup().join(keys),
+        values=values,
+        # Unseen, it makes the margin as wide as the labels need.
+        widest=max((label for _, label in y.ticks), key=len, default=""),
         marks=Markup("".join(marks) + _x_labels(x)),
         side=_SIDE,
         paths=Markup(paths),
+        cursor=cursor,
         note=Markup('<p class="note">{}</p>').format(note) if note else "",
     )
 
 
 def key(style: str, label: str, form: str = "bars") -> Markup:
     return Markup('<span><i class="key {} {}"></i>{}</span>').format(form, style, label)
+
+
+def _values(traces: Sequence[Trace], x: Axis, readout: Readout) -> tuple[Markup, Markup]:
+    """The values at one time, with all the others for the script; and the line that marks it."""
+    times = np.asarray(traces[0].x, float)
+    columns = [[float(f"{value:.7g}") for value in np.asarray(t.y, float)] for t in traces]
+    place = int(np.argmin(np.abs(times - (readout.at or x.high))))
+    unit = f" {readout.unit}" if readout.unit else ""
+    keys = [
+        key(
+            trace.style,
+            Markup("{} <b>{}</b>{}").format(trace.label, number(column[place]), unit),
+            "",
+        )
+        for trace, column in zip(traces, columns, strict=True)
+    ]
+    data = {"from": x.low, "to": x.high, "times": times.tolist(), "columns": columns}
+    values = Markup('<p class="keys values" data-values="{}"><time>{}</time>{}</p>').format(
+        orjson.dumps(data).decode(), when(times[place], readout.zone, True), Markup().join(keys)
+    )
+    cursor = Markup('<line class="cursor{0}" x1="{1:.2%}" x2="{1:.2%}" y2="100%"/>')
+    return values, cursor.format(" on" if readout.at else "", float(x.share(times[place])))
 
 
 def timeline(lanes: Iterable[tuple[str, list[Band]]], x: Axis) -> Markup:

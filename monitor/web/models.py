@@ -2,8 +2,9 @@
 
 from datetime import datetime
 from typing import Annotated, Literal, Protocol, Self
+from zoneinfo import ZoneInfo
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 
 from monitor.config.root import Config
 from monitor.config.values import PositiveDuration
@@ -13,10 +14,35 @@ from monitor.records import Kind, Severity, UserError
 State = Literal["firing", "silent", "pending", "healthy", "warming", "paused"]
 Status = Literal["firing", "resolved"]
 Name = Annotated[str, Field(min_length=1, max_length=1000)]
-Person = Annotated[str, Field(min_length=1, max_length=100, description="Who does it.")]
+
+
+def _not_blank(name: str) -> str:
+    if not any(letter.isalnum() for letter in name):
+        raise ValueError("give your name")
+    return name.strip()
+
+
+def _in_this_age(moment: datetime) -> datetime:
+    if not 1970 <= moment.year < 2200:
+        raise ValueError("this is not in our age; check its year")
+    return moment
+
+
+def epoch_of(moment: datetime | None, zone: ZoneInfo) -> float | None:
+    return moment.replace(tzinfo=moment.tzinfo or zone).timestamp() if moment else None
+
+
+Moment = Annotated[
+    datetime,
+    AfterValidator(_in_this_age),
+    Field(description="Without a zone, in the config's `timezone`."),
+]
+Person = Annotated[
+    str, Field(max_length=100, description="Who does it."), AfterValidator(_not_blank)
+]
 
 # Per action: the fields that it needs, and those that it may have.
-_FIELDS: dict[str, tuple[set[str], set[str]]] = {
+FIELDS: dict[str, tuple[set[str], set[str]]] = {
     "acknowledge": ({"alert"}, set()),
     "confirm": ({"alert"}, set()),
     "false_alarm": ({"alert"}, {"duration"}),
@@ -47,21 +73,19 @@ class Command(BaseModel):
     group: Name | None = None
     channel: Name | None = Field(None, description="Of a reset: only this sensor is relearnt.")
     new_name: Name | None = None
-    start: datetime | None = Field(None, description="Without a zone, in the config's `timezone`.")
+    start: Moment | None = None
     duration: PositiveDuration | None = Field(
         None, json_schema_extra={"anyOf": [{"type": "string"}], "examples": ["4h"]}
     )
 
     @model_validator(mode="after")
     def _fits_its_type(self) -> Self:
-        needed, optional = _FIELDS[self.type]
+        needed, optional = FIELDS[self.type]
         given = {name for name, value in self if value is not None} - {"type", "by", "note"}
         if missing := needed - given:
             raise ValueError(f"{self.type} needs `{min(missing)}`")
         if extra := given - needed - optional:
             raise ValueError(f"{self.type} takes no `{min(extra)}`")
-        if self.start and not 2000 <= self.start.year < 2200:
-            raise ValueError("`start` is not in this age; check its year")
         return self
 
 
@@ -91,6 +115,14 @@ class CauseView(BaseModel):
     channel: str
     observed: float | None
     expected: float | None
+    feature: str = Field(description="What the two numbers measure.")
+    unit: str | None
+
+
+class FaultView(BaseModel):
+    name: str
+    text: str
+    check: str = Field(description="What a technician should look at first.")
 
 
 class AlertView(BaseModel):
@@ -99,12 +131,15 @@ class AlertView(BaseModel):
     kind: Kind
     severity: Severity
     time: AwareDatetime = Field(description="Of its latest change.")
-    started: AwareDatetime
+    started: AwareDatetime = Field(description="When it fired.")
+    onset: AwareDatetime = Field(description="When the deviation began.")
     summary: str
     station: str | None
     channel: str | None
     group: str | None
     causes: list[CauseView]
+    faults: list[str] = Field(description="Likeliest first.")
+    diagnosis: list[FaultView] = Field(description="The same, with their evidence.")
     members: list[str]
     resolution: str | None
     info: dict[str, str] = Field(description="The station's row in the station table.")
@@ -150,6 +185,7 @@ class StationView(StationRow):
 
 class ChannelHistory(BaseModel):
     role: str
+    unit: str | None = None
     min: float | None
     max: float | None
     observed: list[float | None]

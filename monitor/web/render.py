@@ -1,42 +1,26 @@
-"""Templates, and how they word times, numbers and causes. Everything put in them is escaped."""
+"""The templates of the page and the reports. Everything put in them is escaped."""
 
-import time
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
+from markupsafe import Markup
 
 from monitor.records import format_duration
-from monitor.web import chart, figures
-from monitor.web.models import AlertView, CauseView
+from monitor.web import chart, station_charts, text
 
 STATIC = Path(__file__).with_name("static")
 
 
 @pass_context
-def _when(context: Context, moment: datetime | float) -> str:
-    seconds = moment.timestamp() if isinstance(moment, datetime) else moment
-    local = datetime.fromtimestamp(seconds, context["zone"])
-    return f"{local.day} {local:%b %Y, %H:%M %Z}"
+def _when(context: Context, moment: datetime | float, seconds: bool = False) -> str:
+    return text.when(moment, context["zone"], seconds)
 
 
-def _ago(moment: datetime) -> str:
-    seconds = time.time() - moment.timestamp()
-    return "just now" if seconds < 5 else f"{format_duration(round(seconds))} ago"
-
-
-def _number(value: float | None, figures: int = 9) -> str:
-    return "–" if value is None or value != value else f"{float(f'{value:.{figures}g}'):,.12g}"
-
-
-def _measure(cause: CauseView, alert: AlertView) -> str:
-    """What a cause's figures are, where they are not the channel's level."""
-    for phrase, measure in (("fluctuates by", "fluctuation"), ("changes by", "change per step")):
-        if f" {cause.channel} {phrase} " in alert.summary:
-            return measure
-    return ""
+def _inline(name: str) -> Markup:
+    return Markup((STATIC / name).read_text(encoding="utf-8"))
 
 
 _templates = Environment(
@@ -47,10 +31,13 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.filters.update(
-    when=_when, ago=_ago, number=_number, duration=format_duration, measure=_measure
+    when=_when, ago=text.ago, number=text.number, quantity=text.quantity, duration=format_duration
 )
 _templates.globals.update(
-    channel_chart=figures.channel_chart, score_chart=figures.score_chart, key=chart.key
+    channel_chart=station_charts.channel_chart,
+    score_chart=station_charts.score_chart,
+    key=chart.key,
+    inline=_inline,
 )
 
 

@@ -15,6 +15,7 @@ from simulators.embedded_broker import embedded_broker
 from tests.support.brokers import publish
 from tests.support.daemon import Daemon
 from tests.support.programs import require
+from tests.web.browser import open_tab
 from tests.web.plant import HOSTILE, SETTINGS, START, readings
 
 
@@ -29,7 +30,7 @@ def plant(tmp_path_factory):
     faulty = ["boiler", "verdicts", "clicked", "commanded", *HOSTILE]
     messages = [
         ("plant", [row | {"station": name} for row in readings(seed, name in faulty)])
-        for seed, name in enumerate([*faulty, "fine", "old", "summer"])
+        for seed, name in enumerate([*faulty, "fine", "old", "summer", "spare"])
     ]
     messages += [("plant", [row | {"station": "new"} for row in readings(0, False, 51)])]
     messages += [("plant", {"station": "tank", "time": START, "level": 12}), ("plant", "<b>{")]
@@ -84,20 +85,5 @@ def chromium():
 
 @pytest.fixture
 def tab(chromium):
-    """`requested` lists every address that it asked for, and `errors` the console's."""
-    with chromium.new_context(viewport={"width": 390, "height": 800}) as context:
-        page = context.new_page()
-        page.requested, page.errors = [], []
-        page.on("request", lambda request: page.requested.append(request.url))
-        page.on("console", lambda line: line.type == "error" and page.errors.append(line.text))
-
-        def fits():
-            """Whether it needs no sideways scrolling, on a desktop and on a small phone."""
-            for width in (1280, 360):
-                page.set_viewport_size({"width": width, "height": 800})
-                if page.evaluate("document.documentElement.scrollWidth") > width:
-                    return False
-            return True
-
-        page.fits = fits
+    with open_tab(chromium) as page:
         yield page

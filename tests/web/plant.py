@@ -2,10 +2,13 @@
 
 import numpy as np
 
+from monitor.records import Sample
+
 START, STEP, STEPS, FAULT = 1_700_000_400, 60, 330, 280
 MARKUP = '<script>document.title="owned"</script><img src=//localhost:1/x>'
 HOSTILE = [MARKUP, "..", "edge/node 1/dev?a=b&c#d%2F", "泵站 \"7\" 'א'", "W" * 190]
 CHANNEL = '</text><b id="owned">return'
+FULL_TANK = [Sample("tank", START, ("level",), (12.0,))]
 SETTINGS = {
     "step": "1m",
     "channels": {"level": {"max": 10}},

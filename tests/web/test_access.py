@@ -1,6 +1,5 @@
 """Tokens, host names and origins; and what still answers while the engine does not."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,15 +8,14 @@ from typer.testing import CliRunner
 from monitor.cli.main import app
 from monitor.config.root import Http
 from monitor.daemon import service
-from monitor.records import Sample, UserError
-from monitor.web import access
+from monitor.records import UserError
+from monitor.web import logins
 from tests.support.programs import wait_until
-from tests.web.plant import SETTINGS, START
+from tests.web.plant import FULL_TANK, SETTINGS
 
 TOKEN = "correct-horse-büttery"
 BEARER = {b"authorization": f"Bearer {TOKEN}".encode()}
 PRIVATE = ["/", "/alerts", "/api/v1/stations", "/api/v1/alerts", "/api/v1/openapi.json"]
-FULL_TANK = [Sample("tank", START, ("level",), (12.0,))]
 
 
 def test_off_loopback_without_a_token_only_metrics_and_checks_answer(stalled):
@@ -56,10 +54,47 @@ def test_a_login_ends_with_time_or_a_new_token(stalled, monkeypatch):
     client.daemon.config = config.model_copy(update={"http": Http(token="another")})
     assert client.get("/").status_code == client.get("/", headers=BEARER).status_code == 401
 
-    monkeypatch.setattr(access, "LOGIN_SECONDS", -1)
-    login = access.new_login(client.daemon.config.http)
-    for value in (login, f"{int(time.time()) + 99}.{login.partition('.')[2]}", "x.y"):
-        assert client.get("/", headers={"cookie": f"stationwatch_9464={value}"}).status_code == 401
+    client.post("/login", data={"token": "another"})
+    assert client.get("/").status_code == 200
+    monkeypatch.setattr(logins, "LOGIN_SECONDS", -1)
+    assert client.get("/").status_code == 401
+
+
+def test_a_logout_ends_that_login_alone_and_for_a_copy_of_its_cookie_too(stalled, monkeypatch):
+    monkeypatch.setattr(logins, "MAX_LOGINS", 2)
+    client = stalled(http={"token": TOKEN})
+    assert client.get("/login").status_code == 200
+
+    def log_in():
+        cookie = client.post("/login", data={"token": TOKEN}).headers["set-cookie"]
+        return {"cookie": cookie.partition(";")[0]}
+
+    desk, phone = log_in(), log_in()
+    assert client.get("/login", headers=phone).next_request.url.path == "/"
+    client.post("/logout", headers=phone)
+    assert [client.get("/", headers=each).status_code for each in (desk, phone)] == [200, 401]
+    many = [desk, log_in(), log_in()]
+    assert sorted(client.get("/", headers=each).status_code for each in many) == [200, 200, 401]
+
+
+def test_guesses_are_throttled_by_address_and_spare_those_logged_in(stalled, monkeypatch):
+    client = stalled(http={"token": TOKEN})
+    cookie = client.post("/login", data={"token": TOKEN}).headers["set-cookie"].partition(";")[0]
+    client.cookies.clear()
+
+    def status(token, address="127.0.0.2"):
+        headers = {b"authorization": f"Bearer {token}".encode(), "x-forwarded-for": address}
+        return client.get("/api/v1/alerts", headers=headers).status_code
+
+    assert {status("outdated") for _ in range(20)} == {401} and status(TOKEN) == 200
+    assert [status(n) for n in range(10)] == [401] * 9 + [429]
+    assert (status(TOKEN), status(TOKEN, "127.0.0.3")) == (429, 200)
+    same = {"x-forwarded-for": "127.0.0.2"}
+    form = client.post("/login", data={"token": TOKEN}, headers=same)
+    assert (form.status_code, form.headers["retry-after"]) == (429, "60")
+    assert client.get("/", headers=same | {"cookie": cookie}).status_code == 200
+    monkeypatch.setattr(logins, "GUESS_SECONDS", 0)
+    assert status(TOKEN) == 200
 
 
 def test_commands_send_the_token(stalled):

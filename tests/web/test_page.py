@@ -2,32 +2,32 @@
 
 import threading
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
 
-import httpx
 import pytest
+from playwright.sync_api import expect
 
 from monitor.daemon import service
 from monitor.engine.state import Action
 from monitor.records import Sample
-from tests.support.programs import wait_until
-from tests.web.plant import CHANNEL, HOSTILE, SETTINGS, START
+from tests.support.programs import free_port, require, start_server, wait_until
+from tests.web.browser import open_tab
+from tests.web.plant import CHANNEL, HOSTILE, SETTINGS, START, STEP, readings
 
 
 @contextmanager
-def site(answer):
-    """Yields the port of a server. `answer(request)` gives a status, headers and a body."""
+def showing(html):
+    """Yields the port of another site."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            status, headers, body = answer(self)
-            self.send_response_only(status)
-            for header in headers:
-                self.send_header(*header)
+            self.send_response_only(200)
+            self.send_header("content-type", "text/html")
             self.end_headers()
-            self.wfile.write(body)
-
-        do_POST = do_GET
+            self.wfile.write(html.encode())
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
@@ -35,8 +35,24 @@ def site(answer):
         server.shutdown()
 
 
-def showing(html):
-    return site(lambda _: (200, [("content-type", "text/html")], html.encode()))
+@contextmanager
+def nginx(folder, port, upstream):
+    """With the `location` that docs/page.md gives."""
+    docs = (Path(__file__).parents[2] / "docs/page.md").read_text(encoding="utf-8")
+    location = docs.partition("```nginx")[2].partition("```")[0]
+    location = location.replace("http://127.0.0.1:9464", upstream)
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    (folder / "nginx.conf").write_text(
+        f"daemon off; master_process off; pid {folder}/nginx.pid; events {{}}"
+        f"http {{ access_log off; {''.join(f'{kind}_temp_path {folder};' for kind in kinds)}"
+        f"server {{ listen 127.0.0.1:{port}; {location} }} }}"
+    )
+    command = [require("nginx"), "-e", "stderr", "-c", folder / "nginx.conf"]
+    with start_server(command, port, folder / "nginx.log") as process:
+        try:
+            yield
+        finally:
+            process.kill()
 
 
 @pytest.mark.parametrize("width", [360, 1280])
@@ -64,7 +80,7 @@ def test_names_stay_text_and_nothing_is_fetched_from_elsewhere(plant, tab):
         """Returns the links of its lists, by the name in each."""
         tab.goto(url)
         assert tab.inner_text("h1") == heading and tab.fits()
-        assert tab.locator("script, #owned, main img").count() == 0
+        assert tab.locator("body script, #owned, main img").count() == 0
         read = "links => links.map(link => [link.querySelector('b')?.textContent, link.href])"
         return dict(tab.locator(".list a").evaluate_all(read))
 
@@ -80,31 +96,94 @@ def test_a_ticket_is_worked_with_its_buttons(plant, tab):
     tab.goto(f"{plant.url}/alerts/{plant.alert_of('clicked')['id']}")
     tab.get_by_label("Your name").fill("夜班 <i>")
     tab.get_by_label("Note").fill("<b>valve</b> & strainer")
-    tab.get_by_role("button", name="Acknowledge").click()
-    tab.wait_for_load_state()
-    assert "acknowledged by 夜班 <i>" in tab.inner_text(".status")
-    assert tab.inner_text("q") == "<b>valve</b> & strainer"
-    tab.get_by_role("button", name="Silence station").click()  # the name is remembered
+    tab.get_by_label("Note").press("Enter")  # does nothing
+    tab.press_button("Confirm")
+    assert tab.inner_text(".done") == "Done: clicked confirmed as a fault by 夜班 <i>."
+    assert tab.locator("q").all_inner_texts() == ["<b>valve</b> & strainer"]
+    tab.press_button("Acknowledge")  # the name is remembered
+    marks = ["confirmed as a fault by 夜班 <i>", "acknowledged by 夜班 <i>"]
+    assert tab.locator(".taken").all_inner_texts() == marks
+    tab.press_button("Silence station")
     assert "silenced" in tab.inner_text(".status")
-    tab.get_by_role("button", name="Undo").first.click()
-    tab.wait_for_load_state()
+    tab.get_by_label("Your name").fill("day shift")
+    tab.press_button("Undo")
     assert "silenced" not in tab.inner_text(".status")
-    tab.get_by_role("button", name="Accept as").click()
-    tab.wait_for_load_state()
+    assert "undone by day shift" in tab.inner_text(".activity")
+    tab.press_button("Accept as")
     assert "resolved" in tab.inner_text(".status")
 
-    tab.get_by_role("link", name="clicked").click()
-    tab.wait_for_load_state()
-    assert "LOF" in tab.inner_text("aside")
+    tab.follow("clicked")
     tab.get_by_label("From").fill("2100-01-01T08:00")
-    tab.get_by_role("button", name="Silence").click()
-    tab.wait_for_load_state()
-    assert "from 1 Jan 2100, 08:00 UTC, until 1 Jan 2100, 12:00 UTC" in tab.inner_text(".activity")
-    tab.get_by_role("link", name="Earlier").click()
-    tab.wait_for_load_state()
-    tab.get_by_role("link", name="Later").click()
-    tab.wait_for_load_state()
-    assert tab.locator(".chart").count() == 4 and not tab.errors
+    tab.press_button("Silence")
+    assert "from 1 Jan 2100, 08:00 UTC, until 1 Jan 2100, 12:00 UTC" in tab.inner_text(".done")
+    assert not tab.errors
+
+
+def test_what_cannot_be_undone_is_confirmed_first_and_needs_no_script(plant, chromium):
+    with open_tab(chromium, java_script_enabled=False) as tab:
+        tab.goto(f"{plant.url}/station?name=spare")
+        for button, confirm in (("Retire", False), ("Rename", True), ("Retire", True)):
+            tab.get_by_label("Your name").fill("crew")
+            tab.click("summary")
+            tab.get_by_label("New name").fill("spare 2")
+            tab.press_button(button)
+            assert "This cannot be undone" in tab.inner_text("main")
+            tab.press_button(button) if confirm else tab.follow("Cancel")
+        assert tab.inner_text(".done") == "Done: spare 2 retired by crew."
+    done = plant.api.get("actions?station=spare 2").json()
+    assert [action["type"] for action in done] == ["retire", "rename"]
+
+
+def test_any_value_can_be_read_and_zooming_keeps_the_place(plant, tab):
+    rows = list(readings(0, True))
+
+    def shown():
+        """The step whose values the chart of `supply` gives, which must be the true ones."""
+        values = tab.locator("figure", has_text="supply").locator(".values")
+        time = datetime.strptime(values.locator("time").inner_text(), "%d %b %Y, %H:%M UTC")
+        step = round(time.replace(tzinfo=UTC).timestamp() - START) // STEP
+        assert float(values.locator("b").last.inner_text()) == rows[step]["supply"]
+        return step
+
+    tab.goto(f"{plant.url}/station?name=boiler&span=3600")
+    tab.get_by_label("Go to").fill(f"{datetime.fromtimestamp(START + 100 * STEP, UTC):%FT%R}")
+    tab.press_button("Go")
+    assert shown() == 100
+    chart = tab.locator(".chart").first
+    width = chart.bounding_box()["width"]
+    chart.tap(position={"x": width * 3 / 4, "y": 50})
+    assert shown() == 115
+    tab.follow("10m")
+    assert shown() == 115
+    tab.follow("1h")
+    tab.follow("Earlier")
+    assert shown() == 85
+    with tab.expect_navigation():
+        start, end = ({"x": width * share, "y": 50} for share in (1 / 4, 5 / 12))
+        chart.drag_to(chart, source_position=start, target_position=end)
+    assert shown() == 75 and not tab.errors
+    assert float(parse_qs(urlsplit(tab.url).query)["span"][0]) == pytest.approx(600, abs=30)
+
+
+def test_an_open_view_updates_keeps_what_is_typed_and_says_when_it_cannot(plant, tab):
+    tab.clock.install()
+    tab.goto(plant.url)
+    tab.get_by_label("Search").fill("half a na")
+    plant.api.post("actions", json={"type": "silence", "station": "new", "duration": "1h"})
+    tab.clock.fast_forward(15_000)
+    tab.locator(".fleet a", has_text="new").get_by_text("silenced").wait_for()
+    expect(tab.get_by_label("Search")).to_be_focused()
+    assert tab.get_by_label("Search").input_value() == "half a na" and tab.is_hidden("#stale")
+    tab.context.set_offline(True)
+    tab.clock.fast_forward(15_000)
+    expect(tab.locator("#stale:visible")).to_contain_text("does not answer")
+
+
+def test_text_has_contrast_and_a_finger_hits_every_target(plant, tab):
+    alert = plant.alert_of("boiler")["id"]
+    for place in ("", "alerts", f"alerts/{alert}", "station?name=boiler"):
+        tab.goto(f"{plant.url}/{place}")
+        assert tab.flaws() == []
 
 
 def test_another_site_can_neither_read_nor_act(plant, tab):
@@ -134,48 +213,57 @@ def test_another_site_can_neither_read_nor_act(plant, tab):
     assert plant.api.get("actions?station=fine").json() == []
 
 
-def test_a_phone_logs_in_once_behind_a_proxy_with_a_prefix(plant, stalled, tab):
-    def proxy(request):
-        assert request.path.startswith("/plant/")
-        body = request.rfile.read(int(request.headers.get("content-length", 0)))
-        headers = {k: v for k, v in request.headers.items() if k.lower() != "host"}
-        url = client.url + request.path.removeprefix("/plant")
-        reply = httpx.request(request.command, url, headers=headers, content=body, trust_env=False)
-        return reply.status_code, reply.headers.multi_items(), reply.content
+@pytest.fixture
+def proxied(plant, tmp_path):
+    """The plant, with a token and behind nginx. Yields its address there."""
+    port = free_port()
+    external = f"http://watch.test:{port}/plant"
+    plant.reload(http={"token": "open sesame", "external_url": external})
+    with nginx(tmp_path, port, plant.url):
+        yield external
+    plant.reload(http={"token": None, "external_url": None})
 
-    with site(proxy) as port:
-        external = f"http://watch.test:{port}/plant"
-        client = stalled(http={"token": "open sesame", "external_url": external})
-        link = f"{external}/alerts?from=chat"
-        with showing(f'<a href="{link}">alert</a>') as chat:
-            tab.goto(link)
-            for token, heading in (("guess", "Log in"), ("open sesame", "Alerts")):
-                tab.get_by_label("Token").fill(token)
-                tab.get_by_role("button").click()
-                tab.wait_for_load_state()
-                assert tab.inner_text("h1") == heading
-            assert tab.url == link and tab.evaluate("document.cookie") == ""
-            assert [cookie["path"] for cookie in tab.context.cookies()] == ["/plant"]
-            tab.goto(f"http://chat.test:{chat}/")
-            tab.click("a")
-            tab.wait_for_load_state()
-            assert tab.inner_text("h1") == "Alerts"
-            tab.get_by_role("link", name="Fleet").click()
-            tab.wait_for_load_state()
-            assert (tab.url, tab.inner_text("h1")) == (f"{external}/", "Fleet")
-            assert tab.locator("header").bounding_box()["x"] == 0  # the stylesheet came too
+
+def test_a_phone_logs_in_and_out_behind_nginx_with_a_prefix(proxied, tab):
+    link = f"{proxied}/alerts?from=chat"
+
+    def log_in(token):
+        tab.get_by_label("Token").fill(token)
+        tab.press_button("Log in")
+        return tab.inner_text("h1")
+
+    with showing(f'<a href="{link}">alert</a>') as chat:
+        tab.goto(link)
+        assert (log_in("guess"), log_in("open sesame")) == ("Log in", "Alerts")
+        assert tab.url == link and tab.evaluate("document.cookie") == ""
+        assert [cookie["path"] for cookie in tab.context.cookies()] == ["/plant"]
+        tab.goto(f"http://chat.test:{chat}/")
+        tab.follow("alert")
+        tab.follow("tank")
+
+        tab.context.clear_cookies()  # the login ends while the page is open
+        tab.get_by_label("Your name").fill("night shift")
+        tab.get_by_label("Note").fill("on my way")
+        tab.press_button("Acknowledge")
+        assert "nothing was done" in tab.inner_text(".banner")
+        assert (log_in("guess"), log_in("open sesame")) == ("Log in", "Acknowledge tank?")
+        tab.press_button("Acknowledge")
+        assert "acknowledged by night shift" in tab.inner_text(".status")
+        assert tab.inner_text("q") == "on my way" and tab.fits()
+
+        tab.press_button("Log out")
+        assert tab.url == f"{proxied}/login" and tab.goto(link).status == 401
+    assert all(url.startswith(proxied) or "chat.test" in url for url in tab.requested)
 
 
 def test_ten_thousand_stations_come_a_page_at_a_time(stalled, tab):
     samples = [Sample(f"S{n:05}", START, ("level",), (12.0 * (n == 9876),)) for n in range(10_000)]
     tab.goto(stalled(samples, **SETTINGS).url)
     assert tab.locator(".fleet a").count() == 100 and tab.inner_text(".fleet b") == "S09876"
-    tab.get_by_role("link", name="Next").click()
-    tab.wait_for_load_state()
+    tab.follow("Next")
     assert "101–200 of 10,000" in tab.inner_text("main")
     tab.get_by_label("Search").fill("s0123")
-    tab.get_by_role("button", name="Search").click()
-    tab.wait_for_load_state()
+    tab.press_button("Search")
     assert tab.locator(".fleet a").count() == 10
     assert "Nothing here is scored yet" in tab.inner_text("main")
 
@@ -206,10 +294,10 @@ def test_alerts_with_no_chart_still_have_a_page(stalled, monkeypatch):
     links = {a["kind"]: f"/alerts/{a['id']}" for a in client.get("/api/v1/alerts").json()}
     assert "fell silent together" in client.get("/").text
     together = client.get(links["fleet"]).text
-    assert "station?name=A2" in together and together.count("<button") == 1
+    assert "station?name=A2" in together and together.count('name="type"') == 1
     assert "nothing received" in client.get(links["silent"]).text
 
     keeper.act(Action("retire", "test", START, station="lone"))
     keeper.commit(lambda _: [])
     retired = client.get(links["silent"]).text
-    assert "the station is retired" in retired and "<button" not in retired
+    assert "the station is retired" in retired and 'name="type"' not in retired

@@ -136,17 +136,18 @@ def chart(
     keys = [key(t.style, t.label, t.form) for t in traces if t.label and not (t.readable and read)]
     shades = {band.style if band.style in _SHADES else "alert" for band in bands}
     keys += [key(shade, _SHADES[shade], "shade") for shade in sorted(shades)]
-    values, cursor = _values(read, x, readout) if readout and read else ("", "")
+    caption, cursor = Markup('<span class="keys">{}</span>').format(Markup().join(keys)), Markup()
+    if readout and read:
+        caption, cursor = _values(read, keys, x, readout)
     return Markup(
-        '<figure><figcaption><b>{title}</b><span class="keys">{keys}</span></figcaption>{values}'
+        "<figure><figcaption><b>{title}</b>{caption}</figcaption>"
         '<div class="plot"><span aria-hidden="true">{widest}</span>'
         '<svg class="chart" role="img" aria-label="{title}">{marks}'
         '<svg viewBox="0 0 {side} {side}" preserveAspectRatio="none">{paths}</svg>{cursor}</svg>'
         "</div>{note}</figure>"
     ).format(
         title=title,
-        keys=Markup().join(keys),
-        values=values,
+        caption=caption,
         # Unseen, it makes the margin as wide as the labels need.
         widest=max((label for _, label in y.ticks), key=len, default=""),
         marks=Markup("".join(marks) + _x_labels(x)),
@@ -161,26 +162,26 @@ def key(style: str, label: str, form: str = "bars") -> Markup:
     return Markup('<span><i class="key {} {}"></i>{}</span>').format(form, style, label)
 
 
-def _values(traces: Sequence[Trace], x: Axis, readout: Readout) -> tuple[Markup, Markup]:
+def _values(
+    traces: Sequence[Trace], other_keys: list[Markup], x: Axis, readout: Readout
+) -> tuple[Markup, Markup]:
     """The values at one time, with all the others for the script; and the line that marks it."""
     times = np.asarray(traces[0].x, float)
     columns = [[float(f"{value:.7g}") for value in np.asarray(t.y, float)] for t in traces]
     place = int(np.argmin(np.abs(times - (readout.at or x.high))))
-    unit = f" {readout.unit}" if readout.unit else ""
+    form = Markup("{} <b>{}</b> {}")
     keys = [
-        key(
-            trace.style,
-            Markup("{} <b>{}</b>{}").format(trace.label, number(column[place]), unit),
-            "",
-        )
+        key(trace.style, form.format(trace.label, number(column[place]), readout.unit or ""), "")
         for trace, column in zip(traces, columns, strict=True)
     ]
     data = {"from": x.low, "to": x.high, "times": times.tolist(), "columns": columns}
-    values = Markup('<p class="keys values" data-values="{}"><time>{}</time>{}</p>').format(
-        orjson.dumps(data).decode(), when(times[place], readout.zone, True), Markup().join(keys)
+    caption = Markup('<time>{}</time><span class="keys values" data-values="{}">{}</span>').format(
+        when(times[place], readout.zone, seconds=True),
+        orjson.dumps(data).decode(),
+        Markup().join(keys + other_keys),
     )
     cursor = Markup('<line class="cursor{0}" x1="{1:.2%}" x2="{1:.2%}" y2="100%"/>')
-    return values, cursor.format(" on" if readout.at else "", float(x.share(times[place])))
+    return caption, cursor.format(" on" if readout.at else "", float(x.share(times[place])))
 
 
 def timeline(lanes: Iterable[tuple[str, list[Band]]], x: Axis) -> Markup:

@@ -139,7 +139,7 @@ def test_any_value_can_be_read_and_zooming_keeps_the_place(plant, tab):
 
     def shown():
         """The step whose values the chart of `supply` gives, which must be the true ones."""
-        values = tab.locator("figure", has_text="supply").locator(".values")
+        values = tab.locator("figure", has_text="supply").locator("figcaption")
         time = datetime.strptime(values.locator("time").inner_text(), "%d %b %Y, %H:%M UTC")
         step = round(time.replace(tzinfo=UTC).timestamp() - START) // STEP
         assert float(values.locator("b").last.inner_text()) == rows[step]["supply"]

@@ -70,8 +70,8 @@ function when(time) {
 function show(time) {
   pointed = time;
   for (const values of all(".values")) {
-    const figure = values.parentElement, data = dataOf(figure), place = nearest(data.times, time);
-    values.querySelector("time").textContent = when(data.times[place]);
+    const figure = values.closest("figure"), data = dataOf(figure), place = nearest(data.times, time);
+    figure.querySelector("time").textContent = when(data.times[place]);
     values.querySelectorAll("b").forEach((slot, n) => {
       const value = data.columns[n][place];
       slot.textContent = value === null ? "–" : figures.format(value);

@@ -5,7 +5,7 @@ So overlapping filters are subscribed as one that covers them, and the surplus i
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 
 
 def disjoint(filters: Iterable[str]) -> frozenset[str]:
@@ -45,10 +45,39 @@ def _merge(first: str, second: str) -> str | None:
     return None
 
 
+def selector(filters: Collection[str]) -> Callable[[str], str | None] | None:
+    """Gives the topic to hand on, or None to drop the message. None if all pass unchanged.
+
+    RabbitMQ turns the dots of a topic into slashes. Those that a filter spells out are put back.
+    """
+    dotted = [
+        (re.compile(_expression(text.replace(".", "/"), "({})"), re.DOTALL), re.split("[+#]", text))
+        for text in filters
+        if "." in text
+    ]
+    widened = not disjoint(filters) <= set(filters)
+    if not (dotted or widened):
+        return None
+    wanted = pattern(filters).fullmatch
+
+    def select(topic: str) -> str | None:
+        if wanted(topic):
+            return topic
+        for slashed, literals in dotted:
+            if match := slashed.fullmatch(topic):
+                parts = zip(literals, [*match.groups(""), ""], strict=True)
+                return "".join(literal + part for literal, part in parts)
+        return None if widened else topic
+
+    return select
+
+
 def pattern(filters: Iterable[str]) -> re.Pattern[str]:
     """Fully matches the topics that any of the filters matches."""
-    options = []
-    for text in filters:
-        option = re.escape(text).replace(r"\+", "[^/]*").replace(r"/\#", "(?:/.*)?")
-        options.append((r"(?!\$)" if text[:1] in "+#" else "") + option.replace(r"\#", ".*"))
-    return re.compile("|".join(options) or "(?!)", re.DOTALL)
+    return re.compile("|".join(_expression(text, "{}") for text in filters) or "(?!)", re.DOTALL)
+
+
+def _expression(text: str, wildcard: str) -> str:
+    level, rest = wildcard.format("[^/]*"), wildcard.format(".*")
+    option = re.escape(text).replace(r"\+", level).replace(r"/\#", f"(?:/{rest})?")
+    return (r"(?!\$)" if text[:1] in "+#" else "") + option.replace(r"\#", rest)

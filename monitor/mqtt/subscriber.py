@@ -1,8 +1,8 @@
 """A subscription that acknowledges only when told to, and reconnects by itself.
 
 `take` reads the socket on the caller's thread. A network thread would fight that thread for the
-interpreter at each of paho's three system calls per message. The keeper thread only dials, and
-reads in the caller's place when that stays away, so that keep-alives go on.
+interpreter at each of paho's three system calls per message. A background thread only dials,
+and reads in the caller's place when that stays away, so that keep-alives go on.
 """
 
 import logging
@@ -10,21 +10,23 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from monitor.config.broker import Broker
 from monitor.mqtt.connection import Connection
-from monitor.mqtt.filters import disjoint, pattern
-from monitor.mqtt.inbox import Inbox
+from monitor.mqtt.filters import disjoint, selector
+from monitor.mqtt.inbox import DROPPED_TOPIC, Inbox
+from monitor.mqtt.redelivery import Receipts
 from monitor.records import Message
 
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.05
-_AWAY_SECONDS = 0.5  # without a `take`, until the keeper reads
+_AWAY_SECONDS = 0.5  # without a `take`, until the background thread reads
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.2, 5.0
-_FLAPPING_SECONDS = 30.0
+_STABLE_SECONDS = 10.0  # a connection that ends sooner does not reset the back-off
+_FLAPPING_SECONDS = 30.0  # for three connections to end in
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,32 +38,42 @@ class BrokerStatus:
     waiting: int  # received and not yet taken
     dropped: int  # QoS 0 messages that met a full inbox, and any whose topic is not UTF-8
     broker_dropped: int | None  # the broker's own count, for all its clients, since its start
+    redelivered: int  # copies that were recognised and skipped
+    sessions_lost: int  # times that the broker had forgotten us, and with that our queue
+    shortened_expiry: int | None  # seconds that it keeps our session, if less than we ask for
 
 
 class Subscriber:
-    """One thread calls `take` and `ack`; any may call the rest. Not restartable after `stop`."""
+    """One thread calls `take` and `ack`; any may call the rest. Not restartable after `stop`.
 
-    def __init__(self, broker: Broker, client_id: str, filters: Sequence[str]) -> None:
+    `stored` is what the last run kept of its `receipts`, and None if no run has subscribed yet.
+    """
+
+    def __init__(
+        self, broker: Broker, client_id: str, filters: Sequence[str], stored: Receipts | None = None
+    ) -> None:
         self._broker = broker
         self._client_id = client_id
-        self._inbox = Inbox()
+        self._inbox = Inbox(stored)
         self._lock = threading.Lock()
         self._stopping = threading.Event()
-        self._keeper = threading.Thread(target=self._keep_connected, name="mqtt", daemon=True)
+        self._thread = threading.Thread(target=self._keep_connected, name="mqtt", daemon=True)
         self._connection: Connection | None = None
         self._filters: frozenset[str] = frozenset()
         self._stale: set[str] = set()  # filters that the broker's session may still hold
         self._asked = False  # for the current filters, on the current connection
         self._statistics_safe = True
         self._last_take = 0.0
-        self._problem: str | None = None
-        self._connects = 0
+        self._previous: Connection | None = None  # the last that ended
+        self._connects = self._sessions_lost = 0
+        self._has_session = stored is not None
+        self._shortened_expiry: int | None = None
         self._losses = deque([-math.inf] * 3, maxlen=3)
         self.set_filters(filters)
 
     def start(self) -> None:
         self._last_take = time.monotonic() - _AWAY_SECONDS
-        self._keeper.start()
+        self._thread.start()
 
     def stop(self) -> None:
         """What is not acknowledged stays with the broker."""
@@ -70,8 +82,8 @@ class Subscriber:
             if self._connection:
                 self._connection.close()
             self._connection = None
-        if self._keeper.is_alive():
-            self._keeper.join(4 * _TICK_SECONDS)  # one that is dialling ends when the dial does
+        if self._thread.is_alive():
+            self._thread.join(4 * _TICK_SECONDS)  # one that is dialling ends when the dial does
 
     def take(self, max_messages: int, timeout: float) -> list[Message]:
         """What has arrived, in order. Waits up to `timeout` only if that is nothing."""
@@ -93,6 +105,11 @@ class Subscriber:
             else:
                 self._stopping.wait(wait)
 
+    @property
+    def receipts(self) -> Receipts:
+        """Of the last `take`. Stored with its messages, they let the next run skip copies."""
+        return self._inbox.receipts
+
     def ack(self) -> None:
         """Acknowledges everything taken so far from the current connection."""
         with self._lock:
@@ -112,29 +129,41 @@ class Subscriber:
         subscriber with that run's filters, and call this before `start`."""
         cover = disjoint(filters)
         with self._lock:
-            self._inbox.wanted = None if cover <= set(filters) else pattern(filters).fullmatch
+            self._inbox.select = selector(filters)
             if cover != self._filters:
                 self._stale = (self._stale | self._filters) - cover
                 self._filters, self._asked = cover, False
 
+    def ignore(self, topics: Collection[str]) -> None:
+        """Messages on these topics, such as our own alerts, are acknowledged and not handed on."""
+        self._inbox.ignored = frozenset([DROPPED_TOPIC, *topics])
+
     def status(self) -> BrokerStatus:
-        connection, inbox, problem = self._connection, self._inbox, self._problem
-        connected = subscribed = False
-        if connection and connection.accepted and not connection.ended:
-            connected, problem = True, connection.complaint
-            subscribed = connection.subscribed and self._asked and not self._stale
-        elif connection:
-            problem = connection.ended or problem
-        # Only some brokers say that a twin evicted us; the others just keep hanging up.
+        connection, inbox = self._connection, self._inbox
+        last = connection if connection and connection.ended else self._previous
+        problem, connected, subscribed = last.ended if last else None, False, False
         flapping = time.monotonic() - self._losses[0] < _FLAPPING_SECONDS
-        if flapping and (problem is None or problem.startswith("lost")):
+        if flapping and last and last.unexplained:
+            # Only some brokers say that a twin evicted us; the others just keep hanging up.
             problem = (
                 f"the broker at {self._broker.address} keeps closing the connection: if another "
                 f"client uses the id {self._client_id}, change mqtt.client_id"
             )
-        reconnects = max(self._connects - 1, 0)
-        counts = (reconnects, len(inbox), inbox.dropped, inbox.broker_dropped)
-        return BrokerStatus(connected, subscribed, problem, *counts)
+        if connection and connection.accepted and not connection.ended:
+            connected, problem = True, connection.complaint or (problem if flapping else None)
+            subscribed = connection.subscribed and self._asked and not self._stale
+        return BrokerStatus(
+            connected,
+            subscribed,
+            problem,
+            reconnects=max(self._connects - 1, 0),
+            waiting=len(inbox),
+            dropped=inbox.dropped,
+            broker_dropped=inbox.broker_dropped,
+            redelivered=inbox.redeliveries.skipped,
+            sessions_lost=self._sessions_lost,
+            shortened_expiry=self._shortened_expiry,
+        )
 
     def _ack(self) -> None:
         if self._connection and self._inbox.taken:
@@ -149,14 +178,15 @@ class Subscriber:
         connection.pump(limit, even_if_full)
         if connection.accepted and not was_accepted:
             self._connects += 1
+            self._sessions_lost += self._has_session and not connection.session_present
+            self._has_session, self._shortened_expiry = True, connection.shortened_expiry
             log.info("connected to the broker at %s", self._broker.address)
         if connection.complaint and connection.complaint != complaint:
             log.warning("%s", connection.complaint)
         if connection.accepted and not connection.ended and not self._asked:
             self._asked = True
             connection.subscribe(self._filters)  # first, so that a change leaves no gap
-            if stale := set(self._stale):
-                connection.unsubscribe(stale, lambda: self._stale.difference_update(stale))
+            connection.unsubscribe(self._stale, lambda gone: self._stale.difference_update(gone))
             if self._statistics_safe:
                 connection.subscribe_statistics()
             connection.pump(0)
@@ -166,6 +196,7 @@ class Subscriber:
         while not self._stopping.wait(delay):
             connection = Connection(self._broker, self._client_id, self._inbox)
             connection.dial()
+            dialled = time.monotonic()
             with self._lock:
                 if self._stopping.is_set():
                     return connection.close()
@@ -176,14 +207,15 @@ class Subscriber:
                 self._stopping.wait(_TICK_SECONDS)
             if self._stopping.is_set():
                 return
-            if connection.ended != self._problem or connection.accepted:
+            previous, self._previous = self._previous, connection
+            if connection.accepted or not previous or connection.ended != previous.ended:
                 log.warning("%s", connection.ended)
-            self._problem = connection.ended
             if connection.accepted:
                 self._losses.append(time.monotonic())
                 # Some brokers hang up on a forbidden subscription in place of refusing it.
                 self._statistics_safe &= not connection.statistics_pending
-            delay = 0 if connection.accepted else 2 * delay
+            stable = connection.accepted and time.monotonic() - dialled > _STABLE_SECONDS
+            delay = 0 if stable else 2 * delay
             delay = min(max(delay, _FIRST_RETRY_SECONDS), _LAST_RETRY_SECONDS)
 
     def _stand_in(self, connection: Connection) -> None:

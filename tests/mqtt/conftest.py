@@ -2,10 +2,13 @@ import pytest
 
 from monitor.config.broker import Broker
 from monitor.mqtt import Subscriber
+from monitor.mqtt.redelivery import Receipts
 from tests.support.programs import wait_until
 
 
 class Reader(Subscriber):
+    stored = Receipts()  # as the daemon would commit them
+
     def ready(self):
         wait_until(lambda: self.status().subscribed, what=self.status)
         return self
@@ -21,6 +24,7 @@ class Reader(Subscriber):
         def enough():
             while len(got) < count and (messages := self.take(count - len(got), 0.05)):
                 got.extend(message.payload.decode() for message in messages)
+                self.stored = self.receipts._replace(data=self.stored.data + self.receipts.data)
                 if ack:
                     self.ack()
             return len(got) == count
@@ -33,8 +37,8 @@ class Reader(Subscriber):
 def subscribe():
     readers = []
 
-    def start(url, filters=("plant/#",), then=None, **settings):
-        readers.append(reader := Reader(Broker(url=url, **settings), "watcher", filters))
+    def start(url, filters=("plant/#",), then=None, stored=None, **settings):
+        readers.append(reader := Reader(Broker(url=url, **settings), "watcher", filters, stored))
         if then:
             reader.set_filters(then)
         reader.start()

@@ -1,16 +1,14 @@
 """Logins, TLS and WebSockets, and what the user is told when they fail."""
 
-import socket
 import subprocess
-import threading
-from contextlib import contextmanager, suppress
+from itertools import pairwise
 
 import pytest
 from pydantic import ValidationError
 
 from monitor.config.broker import Broker
 from monitor.mqtt import connection
-from tests.support.brokers import Mosquitto
+from tests.support.brokers import Mosquitto, ScriptedBroker
 from tests.support.programs import free_port, require, wait_until
 
 
@@ -95,47 +93,56 @@ def test_an_older_broker_gives_the_version_hint(embedded_port, subscribe, monkey
     assert not reader.problem("set mqtt.version: 3.1.1").connected
 
 
-@contextmanager
-def scripted_broker(grant):
-    """MQTT 3.1.1. Answers a subscription with `grant(packet)`, or hangs up if that is None."""
-
-    def serve():
-        with suppress(OSError):
-            while True:
-                with server.accept()[0] as peer, peer.makefile("rb") as stream:
-                    while head := stream.read(2):
-                        packet = stream.read(head[1])
-                        if head[0] == 0x10:
-                            peer.sendall(b"\x20\x02\x00\x00")
-                        elif head[0] == 0x82 and grant(packet) is not None:
-                            peer.sendall(b"\x90\x03" + packet[:2] + bytes([grant(packet)]))
-                        else:
-                            break
-
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        server.settimeout(10)
-        threading.Thread(target=serve, daemon=True).start()
-        yield f"mqtt://127.0.0.1:{server.getsockname()[1]}"
-
-
 @pytest.mark.parametrize(
     ("code", "words", "subscribed"),
     [(0x80, "refused the subscription to plant/#", False), (0, "only QoS 0 for plant/#", True)],
 )
 def test_a_poor_subscription_is_reported(subscribe, code, words, subscribed):
-    with scripted_broker(lambda _: code) as url:
-        status = subscribe(url, version="3.1.1").problem(words)
+    with ScriptedBroker(lambda _: code) as broker:
+        status = subscribe(broker.url).problem(words)
         assert (status.connected, status.subscribed) == (True, subscribed)
 
 
 @pytest.mark.parametrize(("code", "reconnects"), [(0x80, 0), (None, 1)])
 def test_forbidden_statistics_are_no_problem(subscribe, code, reconnects):
-    with scripted_broker(lambda packet: code if b"$SYS" in packet else 1) as url:
-        reader = subscribe(url, version="3.1.1")
+    with ScriptedBroker(lambda topic: code if topic.startswith("$SYS") else 1) as broker:
+        reader = subscribe(broker.url)
         wait_until(lambda: reader.status().reconnects == reconnects and reader.status().subscribed)
         reader.take(1, 0.3)
         status = reader.status()
         assert (status.subscribed, status.problem, status.reconnects) == (True, None, reconnects)
+
+
+def test_many_filters_go_in_packets_of_eight(subscribe):
+    old, new = ([f"{root}/{n}" for n in range(20)] for root in ("old", "new"))
+    with ScriptedBroker() as broker:  # which hangs up on a ninth, as AWS IoT does
+        assert subscribe(broker.url, old, then=new).ready().status().reconnects == 0
+        assert broker.filters >= set(new)
+
+
+def test_a_refusal_in_any_packet_is_reported(subscribe):
+    with ScriptedBroker(lambda topic: 0x87 if topic == "a/0" else 1) as broker:
+        reader = subscribe(broker.url, [f"a/{n}" for n in range(20)])
+        assert not reader.problem("refused the subscription to a/0").subscribed
+
+
+def test_the_brokers_reason_for_leaving_is_kept_and_we_back_off(subscribe):
+    with ScriptedBroker() as broker:
+        broker.greeting += b"\xe0\x0b\x97\x09\x1f\x00\x06unpaid"
+        reader = subscribe(broker.url)
+        wait_until(lambda: len(broker.connects) >= 4)
+        assert "(Quota exceeded: 'unpaid')" in reader.status().problem
+    gaps = [later - earlier for earlier, later in pairwise(broker.connects)]
+    assert gaps[2] >= 0.8
+
+
+def test_a_shortened_expiry_is_reported(subscribe):
+    with ScriptedBroker() as broker:
+        broker.greeting = b"\x20\x08\x00\x00\x05\x11" + (3600).to_bytes(4)
+        accepting = subscribe(broker.url, session_expiry="1h")
+        assert accepting.ready().status().shortened_expiry is None
+        accepting.stop()
+        assert subscribe(broker.url).ready().status().shortened_expiry == 3600
 
 
 @pytest.mark.parametrize(

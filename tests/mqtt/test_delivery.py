@@ -6,8 +6,9 @@ import time
 import pytest
 
 from monitor.mqtt import inbox
+from monitor.mqtt.redelivery import Receipts
 from simulators.embedded_broker import embedded_broker
-from tests.support.brokers import Mosquitto, publish
+from tests.support.brokers import Mosquitto, ScriptedBroker, publish
 from tests.support.programs import is_listening, wait_until
 
 both_versions = pytest.mark.parametrize("version", ["5", "3.1.1"])
@@ -29,6 +30,61 @@ def test_only_acknowledged_messages_leave_the_broker(mosquitto, subscribe, versi
     assert first.payloads(50, ack=False) == texts(900, 950)
     first.stop()
     assert subscribe(mosquitto.url, version=version).payloads(1100) == texts(900, 2000)
+
+
+@both_versions
+def test_what_was_stored_but_not_acknowledged_counts_once(mosquitto, subscribe, version):
+    first = subscribe(mosquitto.url, version=version).ready()
+    mosquitto.publish("plant/a", "same")
+    first.payloads(1)
+    mosquitto.publish_all([("plant/a", "same")] * 15 + [("plant/a", "last")])
+    first.payloads(10, ack=False)
+    first.stop()
+    second = subscribe(mosquitto.url, version=version, stored=first.stored)
+    assert second.payloads(6) == ["same"] * 5 + ["last"]
+    assert (second.status().redelivered, second.status().sessions_lost) == (10, 0)
+    second.stop()
+    mosquitto.publish("plant/a", "next")
+    assert subscribe(mosquitto.url, version=version).payloads(1) == ["next"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "kept"),
+    [
+        ([1, 2, 3], [(3, "5", True), (4, "5", True)], 1),
+        ([65534, 65535, 1], [(1, "5", True), (2, "5", True)], 1),
+        ([1, 2, 3], [(3, "5", False)], 1),
+        ([1, 2, 3], [(3, "6", True)], 1),
+        ([1, 2, 3], [(4, "5", True), (1, "5", True)], 2),
+        ([1, 1, 2], [(1, "5", True)], 1),
+        ([1], [(1, "5", True)], 1),
+    ],
+    ids=["a copy", "ids wrap", "no DUP", "other content", "after news", "ids reused", "unknown"],
+)
+def test_a_true_repeat_is_never_taken_for_a_copy(subscribe, before, after, kept):
+    with ScriptedBroker() as broker:
+        first = subscribe(broker.url).ready()
+        for packet_id in before:
+            broker.send("plant/a", b"5", packet_id)
+            first.payloads(1)
+        first.stop()
+        second = subscribe(broker.url, stored=first.stored).ready()
+        for packet_id, text, dup in after:
+            broker.send("plant/a", text.encode(), packet_id, dup)
+        broker.send("plant/a", b"end", 9)
+        assert second.payloads(kept + 1)[-1] == "end"
+        wait_until(lambda: broker.acks[len(before) :] == [*(each[0] for each in after), 9])
+
+
+def test_a_session_lost_between_runs_is_counted(mosquitto, subscribe):
+    assert subscribe(mosquitto.url, stored=Receipts()).ready().status().sessions_lost == 1
+
+
+def test_ignored_topics_are_not_handed_on(mosquitto, subscribe):
+    reader = subscribe(mosquitto.url).ready()
+    reader.ignore(["plant/alerts"])
+    mosquitto.publish_all([("plant/alerts", "ours"), ("plant/a", "theirs")])
+    assert reader.payloads(1) == ["theirs"]
 
 
 def test_a_message_carries_its_topic_arrival_and_retain_flag(mosquitto, subscribe):
@@ -65,6 +121,7 @@ def test_acks_of_an_earlier_connection_are_discarded(tmp_path, subscribe):
         broker.publish_all(numbered(5, 10))
         wait_until(lambda: reader.status().waiting == 5)
         reader.ack()
+        assert reader.status().sessions_lost == 1
         reader.stop()
         assert subscribe(broker.url).payloads(5) == texts(5, 10)
 

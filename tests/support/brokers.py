@@ -1,7 +1,11 @@
-"""A real Mosquitto, and a client that publishes to any broker."""
+"""A real Mosquitto, a scripted stand-in for other brokers, and a client that publishes."""
 
 import getpass
 import json
+import socket
+import threading
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from paho.mqtt.client import Client
@@ -69,6 +73,58 @@ class Mosquitto:
 
     def __exit__(self, *_):
         self.kill()
+
+
+class ScriptedBroker:
+    """Speaks enough MQTT 5, to one client at a time, to behave as Mosquitto will not.
+
+    It answers a subscription with `grant(filter)`, and hangs up if that is None.
+    """
+
+    def __init__(self, grant=lambda _: 1):
+        self.greeting = b"\x20\x03\x01\x00\x00"  # accepted, with a session
+        self.connects, self.filters, self.acks = [], set(), []
+        self._grant = grant
+        self._server = socket.create_server(("127.0.0.1", 0))
+        self.url = f"mqtt://127.0.0.1:{self._server.getsockname()[1]}"
+
+    def send(self, topic, payload, packet_id, dup=False):
+        body = len(topic).to_bytes(2) + topic.encode() + packet_id.to_bytes(2) + b"\0" + payload
+        self._peer.sendall(bytes([0x32 | 8 * dup, len(body)]) + body)
+
+    def _serve(self):
+        with suppress(OSError):
+            while True:
+                self._peer = peer = self._server.accept()[0]
+                with suppress(OSError), peer, peer.makefile("rb") as stream:
+                    while (head := stream.read(2)) and self._answer(head[0], stream.read(head[1])):
+                        pass
+
+    def _answer(self, kind, body):
+        if kind == 0x10:
+            self.connects.append(time.monotonic())
+            self._peer.sendall(self.greeting)
+        elif kind == 0x40:
+            self.acks.append(int.from_bytes(body[:2]))
+        elif kind in (0x82, 0xA2):
+            topics, rest = [], body[3:]
+            while rest:
+                topics.append(rest[2 : 2 + rest[1]].decode())
+                rest = rest[2 + rest[1] + (kind == 0x82) :]
+            codes = [self._grant(topic) if kind == 0x82 else 0 for topic in topics]
+            if None in codes or len(codes) > 8:
+                return False
+            self.filters.update(topics if kind == 0x82 else ())
+            self._peer.sendall(bytes([kind + 0x0E, 3 + len(codes), *body[:2], 0, *codes]))
+        return kind != 0xE0
+
+    def __enter__(self):
+        threading.Thread(target=self._serve, daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown(socket.SHUT_RDWR)
+        self._server.close()
 
 
 def publish(port, messages, qos=1, retain=False, login=None):

@@ -2,14 +2,17 @@
 
 import sys
 from collections.abc import Iterable
+from io import BufferedIOBase
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
 from monitor.cli.table_options import with_table_options
 from monitor.files.options import TableOptions
 from monitor.records import Sample, format_time
+
+MAX_UNITS_SHOWN = 200
 
 
 @with_table_options
@@ -39,7 +42,7 @@ def decode(
     else:
         decoder = Decoder(settings)
         decoder.on_reject = _print_rejection
-        with sys.stdin.buffer if piped else open_bytes(capture) as stream:
+        with cast(BufferedIOBase, sys.stdin.buffer) if piped else open_bytes(capture) as stream:
             messages = read_capture(stream, capture.name, settings, decoder.reject)
             samples = (sample for message in messages for sample in decoder.decode(message))
             count = _print_readings(samples, flush=piped or not capture.is_file())
@@ -52,9 +55,14 @@ def _print_readings(samples: Iterable[Sample], flush: bool) -> int:
     import orjson
 
     count, output = 0, sys.stdout.buffer
+    units: set[tuple[str, str | None]] = set()
     for sample in samples:
         if sample.dead:
             _note(f"{sample.station}: disconnected")
+        for pair in zip(sample.channels, sample.units, strict=False):
+            if pair[1] and pair not in units and len(units) < MAX_UNITS_SHOWN:
+                units.add(pair)
+                _note(f"{pair[0]}: unit: {pair[1]}")
         time = format_time(sample.time)
         for channel, value in zip(sample.channels, sample.values, strict=True):
             reading = {"station": sample.station, "channel": channel, "time": time, "value": value}

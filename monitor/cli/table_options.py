@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -25,6 +25,12 @@ OPTIONS: dict[str, Any] = {
     "value_column": Annotated[
         str | None, _option("--value-column", "NAME", "Holds the value, in a long table.")
     ],
+    "ignore_columns": Annotated[
+        list[str] | None, _option("--ignore-column", "NAME", "Is not read. May be repeated.")
+    ],
+    "good_quality": Annotated[
+        Literal["0", "1"] | None, _option("--good-quality", None, "The code of a good reading.")
+    ],
     "station": Annotated[
         str | None, _option("--station", "NAME", "The station, in place of the file's name.")
     ],
@@ -39,7 +45,7 @@ OPTIONS: dict[str, Any] = {
         str | None, _option("--delimiter", "CHAR", "What separates cells: a character, or tab.")
     ],
     "encoding": Annotated[
-        str | None, _option("--encoding", "NAME", "Such as cp1252 or utf-16, if not UTF-8.")
+        str | None, _option("--encoding", "NAME", "Such as cp1252 or gb18030, if not UTF-8.")
     ],
     "sheet": Annotated[str | None, _option("--sheet", "NAME", "The workbook's sheet.")],
 }
@@ -50,7 +56,8 @@ def with_table_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def wrapper(**arguments: Any) -> None:
-        table = TableOptions(**{name: arguments.pop(name, None) for name in OPTIONS})
+        given = {name: value for name in OPTIONS if (value := arguments.pop(name, None))}
+        table = TableOptions(**given)
         command(**arguments, table=table)
 
     own = inspect.signature(command, eval_str=True).parameters.values()

@@ -16,6 +16,7 @@ from monitor.config.groups import Group, Preset, detection_keys, overlay, preset
 from monitor.config.inputs import DEFAULT_INPUTS, Input
 from monitor.config.receivers import Heartbeat, Receivers
 from monitor.config.values import Name, Names, PositiveDuration, Section
+from monitor.records import UserError
 
 StationTable = dict[str, dict[str, str]]
 
@@ -139,8 +140,18 @@ class Config(Detection):
         return self
 
     def with_table(self, table: StationTable) -> Self:
+        """With a station table, whose `group` cells may differ in case but must name a group."""
+        groups = {name.casefold(): name for name in self.groups}
         config = self.model_copy()
-        config._table = table
+        config._table = dict(table)
+        for station, facts in table.items():
+            if self.groups and (group := facts.get("group")) and group not in self.groups:
+                if group.casefold() not in groups:
+                    raise UserError(
+                        f"{self.station_table}: {station} is in the group {group!r}, which the"
+                        f" config lacks; write one of {', '.join(self.groups)}, or add the group"
+                    )
+                config._table[station] = facts | {"group": groups[group.casefold()]}
         return config
 
     def info_for(self, station: str) -> dict[str, str]:

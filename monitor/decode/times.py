@@ -5,22 +5,27 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import Any
 
+from monitor.decode.zones import AmbiguousZone, parse_zone
+
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _EARLIEST, _LATEST = -1e10, 1e11  # 1653 to 5138, well inside what datetime can print
 
 CLOCK = r"""(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?
     \s*(?P<half>[ap]m)?"""
-SPELLING = re.compile(
+_SPELLING = re.compile(
     rf"""(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?
     (?P<a>\d{{1,4}}|[a-z]{{3,9}})(?P<mark>[-/.\ 年])\ ?(?P<b>\d\d?|[a-z]{{3,9}})[-/.\ 月,]\ ?
     (?P<c>\d{{4}}|\d\d?)[.日]?
     (?:(?:[t_]|,?\s+|(?<=日)){CLOCK})?
     \s*(?P<utc>z|utc|gmt)?
-    (?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?(?:\ [a-z]{{3,5}}|\[[\w/+-]+\])?)?""",
+    (?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?
+    (?:\ [a-z]{{3,5}}|\[[\w/+-]+\]|\ \([\w ]+\))?)?""",
     re.VERBOSE | re.IGNORECASE,
 )
 # Python's own reader is quick, but takes 10.30 for a fraction of a second past ten.
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d(?::|$)|\d{8}T")
+_NAMED_ZONE = re.compile(r"(.*:\d\d(?:[.,]\d+)?(?: ?[AaPp][Mm])?) \(?([A-Z]{3,4}|\w+/[\w/+-]+)\)?")
+_YEAR_LAST = re.compile(r"(\w{3} \w{3}) +(\d\d?) (\d\d:.*) (\d{4})")  # as C and Java print it
 _NUMBER = re.compile(r"-?\d+(?:[.,]\d*)?(?:[eE]\+?\d+)?")
 _COMPACT = re.compile(r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:(\d\d)(\d\d)(\d\d)?)?")
 
@@ -34,11 +39,14 @@ def from_epoch(number: float) -> float | None:
 
 
 def parse_time(
-    text: str, day_first: Callable[[str], bool] | None = None
+    text: str, day_first: Callable[[str], bool] | None = None, home: tzinfo = UTC
 ) -> datetime | float | None:
-    """A datetime, a bare number, or None. `day_first` is asked about dates like 03/04/2026."""
+    """A datetime, a bare number, or None. `day_first` is asked about dates like 03/04/2026.
+
+    Raises AmbiguousZone for an abbreviation such as CST, unless the zone `home` uses it.
+    """
     text = text.strip()
-    if len(text) > 64:
+    if len(text) > 80:
         return None
     if _ISO.match(text):
         try:
@@ -49,7 +57,14 @@ def parse_time(
         text = "{}-{}-{} {}:{}:{}".format(*compact.groups("00"))
     elif _NUMBER.fullmatch(text):
         return float(text.replace(",", "."))
-    match = SPELLING.fullmatch(text)
+    if year_last := _YEAR_LAST.fullmatch(text):
+        text = year_last.expand(r"\1 \2 \4 \3")
+    if named := _NAMED_ZONE.fullmatch(text):
+        moment = parse_time(named[1], day_first)
+        if isinstance(moment, datetime) and not moment.tzinfo:
+            zone = parse_zone(named[2], home)
+            return moment.replace(tzinfo=zone) if zone else None
+    match = _SPELLING.fullmatch(text)
     try:
         return match and _build(match, day_first)
     except (ValueError, OverflowError):
@@ -92,9 +107,10 @@ def _build(match: re.Match[str], day_first: Callable[[str], bool] | None) -> dat
 
 def instants(moment: datetime, zone: tzinfo) -> tuple[float, float]:
     """The earlier and later instant it can mean: they differ when daylight saving ends."""
-    if moment.tzinfo:
+    if isinstance(moment.tzinfo, timezone):
         time = moment.timestamp()
         return time, time
+    zone = moment.tzinfo or zone
     first = moment.replace(tzinfo=zone).timestamp()
     return first, max(first, moment.replace(tzinfo=zone, fold=1).timestamp())
 
@@ -102,7 +118,10 @@ def instants(moment: datetime, zone: tzinfo) -> tuple[float, float]:
 def message_time(value: Any, zone: tzinfo, arrival: float) -> float | None:
     """The time in a JSON value. In a repeated hour, the one nearer to the arrival."""
     if isinstance(value, str):
-        value = parse_time(value)
+        try:
+            value = parse_time(value, home=zone)
+        except AmbiguousZone:
+            return None
         if isinstance(value, datetime):
             first, second = instants(value, zone)
             return first if arrival - first <= second - arrival else second

@@ -95,11 +95,11 @@ def split_header(name: str) -> tuple[str, str | None]:
 
 def factor(unit: str, target: str) -> float | None:
     """What turns a value in `unit` into one in `target`, if they differ only in a prefix."""
-    if unit.casefold().replace(" ", "") == target.casefold().replace(" ", "") and not (
-        _SCALED.fullmatch(unit) and _SCALED.fullmatch(target)  # mW is not MW
-    ):
-        return 1.0
+    unit, target = (
+        re.sub(r"[ °^]|(?i:deg)", "", unicodedata.normalize("NFKC", text))
+        for text in (unit, target)
+    )
     source, wanted = _SCALED.fullmatch(unit), _SCALED.fullmatch(target)
     if source and wanted and source[2] == wanted[2]:
         return _PREFIXES[source[1]] / _PREFIXES[wanted[1]]
-    return None
+    return 1.0 if unit.casefold() == target.casefold() else None

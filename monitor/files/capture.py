@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Iterator
+from io import BufferedIOBase, BytesIO
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from monitor.config.root import Config
 from monitor.decode.times import message_time
 from monitor.decode.values import Reject
+from monitor.files.text import read_lines
 from monitor.records import Message, UserError
 
 _SUFFIXES = (".jsonl", ".ndjson", ".json")
@@ -15,7 +17,7 @@ _ESCAPED_BYTE = 6  # the length of \u0000
 _ENVELOPE_BYTES = 1 << 17  # a topic and the other fields
 
 
-def open_bytes(path: Path) -> IO[bytes]:
+def open_bytes(path: Path) -> BufferedIOBase:
     try:
         return path.open("rb")
     except OSError as error:
@@ -26,28 +28,33 @@ def is_capture(path: Path) -> bool:
     if path.suffix.lower() in _SUFFIXES:
         return True
     with open_bytes(path) as file:
-        lines = file.read(4096).splitlines()
-    return any(line.lstrip(b"\xef\xbb\xbf \t").startswith(b'{"') for line in lines)
+        lines = read_lines(BytesIO(file.read(4096)), 4096, "utf-8", "replace")
+    return any(line and line.lstrip().startswith('{"') for line in lines)
 
 
-def read_capture(stream: IO[bytes], name: str, config: Config, reject: Reject) -> Iterator[Message]:
+def read_capture(
+    stream: BufferedIOBase, name: str, config: Config, reject: Reject
+) -> Iterator[Message]:
     """Yields each message as soon as its line is complete. Other lines are rejected."""
     limit = _ESCAPED_BYTE * config.bounds.payload_bytes + _ENVELOPE_BYTES
-    for number, line in enumerate(iter(lambda: stream.readline(limit), b""), 1):
-        if len(line) == limit and not line.endswith(b"\n"):
-            while line and not line.endswith(b"\n"):
-                line = stream.readline(limit)
+    for number, line in enumerate(_lines(stream, name, limit), 1):
+        if line is None:
             reject("too_large", f"{name}, line {number}", "over bounds.payload_bytes")
         elif line.strip():
             try:
-                # Mosquitto copies a payload's bytes into the line, whether UTF-8 or not.
-                text = line.decode("utf-8-sig", "surrogateescape")
-                message = _to_message(json.loads(text, strict=False), config)
+                message = _to_message(json.loads(line.lstrip("\ufeff"), strict=False), config)
             except (ValueError, RecursionError) as error:
-                detail = f"not a UTF-8 line of `mosquitto_sub -F %j` ({str(error)[:80]})"
+                detail = f"not a line of `mosquitto_sub -F %j` ({str(error)[:80]})"
                 reject("bad_line", f"{name}, line {number}", detail)
             else:
                 yield message
+
+
+def _lines(stream: BufferedIOBase, name: str, limit: int) -> Iterator[str | None]:
+    try:  # Mosquitto copies a payload's bytes into the line, whether UTF-8 or not
+        yield from read_lines(stream, limit, "utf-8", "surrogateescape", "\n")
+    except UnicodeError as error:
+        raise UserError(f"{name}: the text is damaged ({error})") from None
 
 
 def _to_message(entry: Any, config: Config) -> Message:

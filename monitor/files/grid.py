@@ -1,26 +1,42 @@
 """A CSV file or a spreadsheet, as numbered rows of text."""
 
+import copy
 import csv
+import json
 import re
+import subprocess
+import sys
+import tempfile
+import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
-from io import TextIOWrapper
+from io import BufferedIOBase
 from itertools import islice
 from pathlib import Path
-from typing import Any
-
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from typing import Self
 
 from monitor.files.options import TableOptions
+from monitor.files.text import read_lines
 from monitor.records import UserError
 
 HEAD_ROWS = 200  # that the separator and the layout are judged by
-MAX_LINE = 1 << 22
+MAX_LINE = 1 << 20
+MAX_COLUMNS = 20_000
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+WORKBOOK_MEGABYTES = 400  # to read one in, plus...
+WORKBOOK_GROWTH = 100  # ...this many times its size
 
 Row = tuple[int, list[str]]  # line number and cells
+Progress = Callable[[float], None]
+
+
+class TableDoubt(UserError):
+    """A table that takes an option to read: what is unclear, and the options that settle it."""
+
+    def __init__(self, problem: str, remedy: str) -> None:
+        super().__init__(f"{problem}; {remedy}")
+        self.problem = problem
 
 
 class Grid:
@@ -28,61 +44,80 @@ class Grid:
 
     def __init__(self, path: Path, options: TableOptions) -> None:
         self.path = path
-        self.delimiter = ""
+        self.delimiter = ""  # none for a spreadsheet
+        self._source = path
         self._encoding = options.encoding or "utf-8"
-        self._sheet: Any = None
+        self._first_line = 1
         require_file(path)
         with self._explained():
             if path.suffix.lower() in WORKBOOK_SUFFIXES:
-                self._sheet = self._open_sheet(options.sheet)
+                self._source = self._extract_sheet(options.sheet)
             else:
                 given = {"tab": "\t", "\\t": "\t"}.get(options.delimiter or "", options.delimiter)
                 self.delimiter = given or self._find_delimiter()
                 if len(self.delimiter) != 1 or self.delimiter in '"\r\n':
                     raise UserError("--delimiter takes one character, or `tab`")
-        self.head = list(islice(self.rows(), HEAD_ROWS))
+        self.head = self._read_head()
 
-    def rows(self, progress: Callable[[float], None] | None = None) -> Iterator[Row]:
+    def starting_at(self, line: int) -> Self:
+        """The rest of the file. It is readable for as long as this grid is kept."""
+        rest = copy.copy(self)
+        rest._first_line = line
+        rest.head = rest._read_head()
+        return rest
+
+    def rows(self, progress: Progress | None = None) -> Iterator[Row]:
         """The rows that are not empty."""
-        with self._explained():
-            source = self._csv_rows if self._sheet is None else self._sheet_rows
-            for row in source(progress or (lambda fraction: None)):
-                if any(map(str.strip, row[1])):
-                    yield row
+        with self._explained(), self._source.open("rb") as file:
+            size = self._source.stat().st_size
+            rows = self._csv_rows(file) if self.delimiter else map(json.loads, file)
+            for line, cells in rows:
+                if line >= self._first_line and any(map(str.strip, cells)):
+                    yield line, cells
+                if progress and not line % 10_000:
+                    progress(min(1.0, file.tell() / size))
 
     def error(self, message: str, line: int | None = None) -> UserError:
-        return UserError(f"{self.path}{f', line {line}' if line else ''}: {message}")
+        return UserError(f"{self._place(line)}: {message}")
 
-    def _csv_rows(self, progress: Callable[[float], None]) -> Iterator[Row]:
-        size = self.path.stat().st_size
-        with self.path.open("rb") as raw, TextIOWrapper(raw, self._encoding, newline="") as file:
-            if file.read(1) != "\ufeff":
-                file.seek(0)
-            lines = iter(partial(file.readline, MAX_LINE), "")
-            reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
-            line = 1
-            try:
-                for cells in reader:
-                    yield line, cells
-                    line = reader.line_num + 1
-                    if not line % 10_000:
-                        progress(min(1.0, raw.tell() / size))
-            except csv.Error as error:
-                raise self.error(f"not valid CSV ({error}); check its quotes", line) from None
+    def doubt(self, problem: str, remedy: str, line: int | None = None) -> TableDoubt:
+        return TableDoubt(f"{self._place(line)}: {problem}", remedy)
 
-    def _sheet_rows(self, progress: Callable[[float], None]) -> Iterator[Row]:
-        for line, cells in enumerate(self._sheet.iter_rows(), 1):
-            yield line, [_cell_text(cell) for cell in cells]
-            if not line % 10_000:
-                progress(min(1.0, line / self._sheet.height))
+    def _place(self, line: int | None) -> str:
+        return f"{self.path}, line {line}" if line else str(self.path)
+
+    def _read_head(self) -> list[Row]:
+        head = []
+        for line, cells in islice(self.rows(), HEAD_ROWS):
+            if len(cells) > MAX_COLUMNS:
+                raise self.error(f"more than {MAX_COLUMNS:,} columns", line)
+            head.append((line, cells))
+        return head
+
+    def _lines(self, file: BufferedIOBase) -> Iterator[str]:
+        for number, line in enumerate(read_lines(file, MAX_LINE, self._encoding), 1):
+            if line is None:
+                raise self.error(f"longer than {MAX_LINE:,} characters; is this a table?", number)
+            yield line
+
+    def _csv_rows(self, file: BufferedIOBase) -> Iterator[Row]:
+        lines = self._lines(file)
+        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
+        line = 1
+        try:
+            for cells in reader:
+                yield line, cells
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise self.error(f"not valid CSV ({error}); check its quotes", line) from None
 
     def _find_delimiter(self) -> str:
-        """The separator that splits most lines alike. A tie goes against the comma."""
-        with self.path.open(encoding=self._encoding) as file:
-            text = file.read(1 << 20)
-        if "\0" in text[:8]:  # UTF-16 without its byte order mark
-            raise UnicodeError
-        lines = re.sub(r'"[^"]*"', "", text).split("\n")[:HEAD_ROWS]
+        """The one that the file states, or that splits most lines alike. Commas lose a tie."""
+        with self.path.open("rb") as file:
+            text = "".join(line[:20_000] for line in islice(self._lines(file), HEAD_ROWS))
+        if stated := re.match(r'"?sep=([,;|\t])', text):
+            return stated[1]
+        lines = re.sub(r'"[^"]*"', "", text).splitlines()
 
         def agreement(mark: str) -> int:
             counts = Counter(line.count(mark) for line in lines if mark in line)
@@ -90,32 +125,44 @@ class Grid:
 
         return max("\t;|,", key=agreement)
 
-    def _open_sheet(self, name: str | None) -> Any:
-        with CalamineWorkbook.from_path(self.path) as book:
-            shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-            names = shown if name is None else [n for n in book.sheet_names if n == name]
-            loaded = (book.get_sheet_by_name(n, load_merged_cells=False) for n in names)
-            sheets = [sheet for sheet in loaded if sheet.height]
-        if len(sheets) > 1:
-            sheets = [sheet for sheet in sheets if _holds_figures(sheet)] or sheets
-        if len(sheets) != 1:
-            problem = "several sheets hold data" if sheets else "found no such sheet with data"
-            raise self.error(f"{problem}; choose among {', '.join(shown)} with --sheet")
-        return sheets[0]
+    def _extract_sheet(self, name: str | None) -> Path:
+        """Writes the sheet's rows to a temporary file, which lasts as long as this grid."""
+        megabytes = WORKBOOK_MEGABYTES + (WORKBOOK_GROWTH * self.path.stat().st_size >> 20)
+        program = Path(__file__).with_name("workbook.py")
+        command = [sys.executable, "-P", str(program), str(self.path), str(megabytes)]
+        with tempfile.NamedTemporaryFile(prefix="stationwatch-", delete=False) as file:
+            weakref.finalize(self, Path(file.name).unlink, missing_ok=True)
+            run = subprocess.run(
+                [*command, name] if name else command, stdout=file, stderr=subprocess.DEVNULL
+            )
+            file.seek(0)
+            first = file.readline()
+        if run.returncode:
+            raise self.error(
+                f"cannot be read in {megabytes} MB. Delete any stray cell far from the table"
+                " (Ctrl+End goes to it), or save the sheet as CSV"
+            )
+        refusal = json.loads(first) if first.startswith(b"{") else {}
+        if "error" in refusal:
+            raise self.error(f"cannot be read as a spreadsheet ({refusal['error']})")
+        if sheets := refusal.get("sheets"):
+            problem = "found no such sheet with data" if name else "several sheets hold data"
+            raise self.doubt(problem, f"choose among {', '.join(sheets)} with --sheet")
+        if refusal:
+            raise self.error("the file is empty")
+        return Path(file.name)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
         except UnicodeError:
-            raise self.error(
-                f"this is not {self._encoding} text; name its encoding, "
-                "as in --encoding cp1252, --encoding utf-16 or --encoding gb18030"
+            raise self.doubt(
+                f"this is not {self._encoding} text",
+                "name its encoding, as in --encoding cp1252 or --encoding gb18030",
             ) from None
         except LookupError:
             raise UserError(f"--encoding {self._encoding} is not a known encoding") from None
-        except CalamineError as error:
-            raise self.error(f"cannot be read as a spreadsheet ({error})") from None
         except OSError as error:
             raise self.error(error.strerror or str(error)) from None
 
@@ -124,17 +171,3 @@ def require_file(path: Path) -> None:
     if not path.is_file():
         problem = "is a folder or a pipe; name a file" if path.exists() else "no such file"
         raise UserError(f"{path}: {problem}")
-
-
-def _holds_figures(sheet: Any) -> bool:
-    """Tells a table from a sheet of notes."""
-    rows = islice(sheet.iter_rows(), HEAD_ROWS)
-    return any(sum(bool(re.search(r"\d", str(cell))) for cell in row) > 1 for row in rows)
-
-
-def _cell_text(cell: object) -> str:
-    text = str(cell)
-    if not isinstance(cell, float):
-        return text
-    # A true number must never pass for grouped digits, so 1.234 becomes 1.2340.
-    return text + "0" if text[-4:-3] == "." else text.removesuffix(".0")

@@ -2,26 +2,43 @@
 
 import re
 
+from monitor.config.values import normal_name
+
 
 def fold(name: str) -> str:
     """A header without its case, spacing and punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
-def _words(text: str) -> frozenset[str]:
+def words(name: str) -> frozenset[str]:
+    """The words of a header, folded: `VarName` and `var_name` both have `var` and `name`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name)
+    return frozenset(re.findall(r"[^\W_]+", spaced.casefold()))
+
+
+def word_set(text: str) -> frozenset[str]:
     return frozenset(map(fold, text.split()))
 
 
-TIME = _words(
+TIME = word_set(
     "time ts timestamp datetime date epoch unixtime zeit zeitstempel datum tid tidspunkt tijd aika "
     "czas vreme heure horodatage fecha hora время дата 时间 日期 時間 日時"
 )
-STATION = _words(
+STATION = word_set(
     "station station_id station_name substation stasjon stacja stanica estación stazione "
     "станция 站点 站名 换热站"
 )
-CHANNEL = _words("channel tag tag_name sensor metric variable kanal canal канал 通道 测点")
-VALUE = _words("value wert verdi värde værdi waarde valeur valor valore значение 值 数值")
+CHANNEL = word_set("channel tag tag_name sensor metric variable kanal canal канал 通道 测点")
+VALUE = word_set(
+    "value val reading messwert wert verdi värde værdi waarde valeur valor valore значение 值 数值"
+)
+# Words in the header of a column that names what is measured, what measures it, or where.
+QUANTITY = (CHANNEL - {"sensor"}) | word_set(
+    "var varname entity series field measurement measure metric parameter register point "
+    "datapoint item itemid topic statistic obis quantity signal datenpunkt messgröße"
+)
+DEVICE = word_set("host hostname device site location meter serial node asset sensor gerät zähler")
+PLACE = word_set("room building plant pump machine equipment inverter turbine raum anlage standort")
 RESERVED = TIME | STATION | CHANNEL
 
 
@@ -42,6 +59,9 @@ def escape(name: str, channel: bool = False) -> str:
 
 def unescape(cell: str) -> str:
     """The name in a cell. The apostrophe of 's-Hertogenbosch is no escape, and stays."""
+    cell = normal_name(cell)
+    if formula := re.fullmatch(r'="(.*)"', cell):  # keeps a spreadsheet from rounding an id
+        return formula[1]
     if cell.startswith("'") and escape(cell[1:], channel=True) == cell:
         return cell[1:]
     return cell.rstrip("\0").strip()  # fixed-width exports pad with NULs

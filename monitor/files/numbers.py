@@ -1,9 +1,10 @@
-"""Numbers as spreadsheets write them: decimal commas, grouped digits, odd minus signs."""
+"""Numbers as spreadsheets write them: decimal commas, grouped digits, odd minus signs, units."""
 
 import re
 from collections.abc import Iterable
 
-from monitor.decode.values import to_number
+from monitor.decode.units import split_unit
+from monitor.decode.values import to_number, with_unit
 from monitor.files.grid import Grid
 from monitor.files.options import Decimal
 
@@ -12,19 +13,30 @@ _NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _WRITTEN_WITH = {
     mark: re.compile(
-        rf"[-+]?(?:\d*|[1-9]\d{{0,2}}(?:[{group}'’\s]\d{{3}})+)(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?"
+        rf"[-+]?(?:\d*|[1-9]\d{{0,2}}(?:[{group}'’\s]\d{{3}}){{1,3}})"
+        rf"(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?"
     )
     for mark, group in (".,", ",.")
 }
+_LIST = re.compile(r"-?\d+(?:[, ]\d+){2,}")
 
 
 def to_cell_number(cell: str, mark: str = ".") -> float | None:
-    """The number in a cell. `mark` decides only what 1.234 and 1,234 mean."""
-    text = _tidy(cell)
+    """The number in a cell, with any unit. `mark` decides only what 1.234 and 1,234 mean."""
+    text, unit = _tidy(cell)
     for decimal in (mark, "," if mark == "." else "."):
         if _WRITTEN_WITH[decimal].fullmatch(text):
-            return to_number(re.sub(rf"[^-+\deE{decimal}]", "", text).replace(",", "."))
-    return to_number(text)
+            text = re.sub(rf"[^-+\deE{decimal}]", "", text).replace(",", ".")
+            break
+    return with_unit(to_number(text), unit)
+
+
+def are_lists(cells: Iterable[str]) -> bool:
+    """Whether a series' cells such as 230,231,229 are lists, and not grouped digits."""
+    lists = [cell for cell in cells if len(cell) < 1000 and _LIST.fullmatch(cell)]
+    parts = [[int(part) for part in re.split("[, ]", cell)] for cell in lists]
+    alike = bool(parts) and all(max(part) <= 1.25 * min(part) for part in parts)
+    return alike or any(to_cell_number(cell) is None for cell in lists)
 
 
 def find_mark(grid: Grid, option: Decimal | None, cells: Iterable[tuple[int, str]]) -> str:
@@ -35,7 +47,7 @@ def find_mark(grid: Grid, option: Decimal | None, cells: Iterable[tuple[int, str
     for line, cell in cells:
         if "." not in cell and "," not in cell:
             continue
-        text = _tidy(cell)
+        text, _ = _tidy(cell)
         if _EITHER_WAY.fullmatch(text):
             # Points group digits only where semicolons separate cells.
             if "," in text or grid.delimiter == ";":
@@ -45,15 +57,15 @@ def find_mark(grid: Grid, option: Decimal | None, cells: Iterable[tuple[int, str
         ):
             return marks[0]
     if doubt:
-        raise grid.error(
-            f"{doubt[1]} could be a decimal or a whole number; "
+        raise grid.doubt(
+            f"{doubt[1]} could be a decimal or a whole number",
             "name the decimal mark with --decimal point or --decimal comma",
             doubt[0],
         )
     return "."
 
 
-def _tidy(cell: str) -> str:
-    text = cell.strip().translate(_PLAIN_SIGNS)
+def _tidy(cell: str) -> tuple[str, str | None]:
+    text, unit = split_unit(cell.strip().translate(_PLAIN_SIGNS))
     negative = _NEGATIVE.fullmatch(text)
-    return f"-{negative[1] or negative[2]}" if negative else text
+    return f"-{negative[1] or negative[2]}" if negative else text, unit

@@ -1,12 +1,15 @@
 """What settles a table that could be read in more than one way."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Literal
 
 
 class DateOrder(StrEnum):
     DMY = "dmy"
     MDY = "mdy"
+    YMD = "ymd"
 
 
 class Decimal(StrEnum):
@@ -30,6 +33,8 @@ class TableOptions:
     station_column: str | None = None
     channel_column: str | None = None
     value_column: str | None = None
+    ignore_columns: Sequence[str] = ()
+    good_quality: Literal["0", "1"] | None = None
     station: str | None = None
     date_order: DateOrder | None = None
     time_unit: TimeUnit | None = None

@@ -2,8 +2,8 @@
 
 import heapq
 import tempfile
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+import time as clock
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain, groupby, islice
 from operator import attrgetter, itemgetter
@@ -11,33 +11,41 @@ from pathlib import Path
 
 from monitor.config.root import Config
 from monitor.decode.decoder import Decoder
-from monitor.decode.filter import combine
+from monitor.decode.filter import combine, to_readings
+from monitor.decode.units import Quantity
 from monitor.files.capture import is_capture, open_bytes, read_capture
-from monitor.files.grid import require_file
+from monitor.files.grid import Progress, require_file
 from monitor.files.options import TableOptions
 from monitor.files.sorting import sort_records
-from monitor.files.table import Record, Table
-from monitor.records import Message, Sample, UserError
+from monitor.files.table import Reader, Record
+from monitor.records import Message, Sample, UserError, format_time
 
 __all__ = ["Recordings", "TableOptions", "read_recordings"]
 
 MAX_COMBINED_ROWS = 10_000  # of one station and instant; further rows start new samples
 _SORTING_SHARE = 0.2  # of a table's progress, since using its samples takes longer than reading
-
-Progress = Callable[[float], None]
+_AHEAD_SECONDS = 3600  # from which a time is in the future
+_APART_SECONDS = 7 * 86400  # after the row before, from which such a row is no simulation
 
 
 class Recordings:
     """Iterate once, for (arrival, sample). The counts fill as it goes."""
 
     def __init__(
-        self, paths: Iterable[Path], config: Config, options: TableOptions, progress: Progress
+        self,
+        paths: Iterable[Path],
+        config: Config,
+        options: TableOptions,
+        progress: Progress,
+        past_only: bool,
     ) -> None:
-        self._config, self._options, self._progress = config, options, progress
+        self._config, self._progress, self._past_only = config, progress, past_only
         self.decoder = Decoder(config)
         self.rejections = self.decoder.rejections
         self.recent_rejections = self.decoder.recent_rejections
-        self.missing_cells: Counter[tuple[str, str]] = Counter()
+        self._reader = Reader(config, options, self.decoder, clock.time() + _AHEAD_SECONDS)
+        self.missing_cells = self._reader.missing_cells
+        self._empty = True
         self._captures: list[Path] = []
         self._tables: list[Path] = []
         self._sizes: dict[Path, int] = {}
@@ -48,8 +56,26 @@ class Recordings:
         self._done = dict.fromkeys(self._sizes, 0.0)
 
     def __iter__(self) -> Iterator[tuple[float, Sample]]:
-        yield from heapq.merge(self._table_samples(), self._capture_samples(), key=itemgetter(0))
+        for item in heapq.merge(self._table_samples(), self._capture_samples(), key=itemgetter(0)):
+            self._empty = False
+            yield item
         self._progress(1.0)
+
+    def left_out(self) -> list[str]:
+        """A line for each reason why rows or messages were refused, with the last few places."""
+        return [
+            f"{self.rejections[reason]:,} {reason.replace('_', ' ')}, such as "
+            + "; ".join(f"{place}: {detail}" for place, detail in list(examples)[-3:])
+            for reason, examples in self.recent_rejections.items()
+        ]
+
+    def require_readings(self) -> None:
+        """Call after iterating. Raises UserError, with the reasons, if nothing could be read."""
+        if self._empty:
+            reasons = self.left_out()
+            if cells := self.missing_cells.total():
+                reasons.append(f"{cells:,} cells without a valid number")
+            raise UserError("\n  ".join(["there are no readings in these files", *reasons]))
 
     def _advance(self, paths: list[Path], share: float, fraction: float) -> None:
         self._done.update(dict.fromkeys(paths, share * fraction))
@@ -57,8 +83,18 @@ class Recordings:
         self._progress(done / sum(self._sizes.values()))
 
     def _table_records(self, path: Path) -> Iterator[Record]:
-        table = Table(path, self._config, self._options, self.decoder, self.missing_cells)
-        yield from table.records(partial(self._advance, [path], _SORTING_SHARE))
+        return self._reader.records(path, partial(self._advance, [path], _SORTING_SHARE))
+
+    def _without_future(self, records: Iterator[Record]) -> Iterator[Record]:
+        """A simulation may run on into the future. A row that stands alone there is a mistake."""
+        latest = None
+        for record in records:
+            time, place = record[0], record[5]
+            if place and (self._past_only or (latest and time - latest > _APART_SECONDS)):
+                self.decoder.reject("future_time", place, f"{format_time(time)} is in the future")
+            else:
+                latest = time
+                yield record
 
     def _table_samples(self) -> Iterator[tuple[float, Sample]]:
         try:
@@ -66,15 +102,18 @@ class Recordings:
                 unsorted = chain.from_iterable(map(self._table_records, self._tables))
                 count, records = sort_records(unsorted, spill)
                 done = reported = 0
-                for (time, station), group in groupby(records, itemgetter(0, 1)):
+                for (time, station), group in groupby(
+                    self._without_future(records), itemgetter(0, 1)
+                ):
                     while rows := list(islice(group, MAX_COMBINED_ROWS)):
                         done += len(rows)
                         if len(rows) == 1:
-                            yield time, Sample(station, time, rows[0][2], rows[0][3])
+                            _, _, channels, values, units, _ = rows[0]
+                            yield time, Sample(station, time, channels, values, units=units)
                             break
-                        for readings in combine(zip(r[2], r[3], strict=True) for r in rows):
-                            channels, values = zip(*sorted(readings.items()), strict=True)
-                            yield time, Sample(station, time, channels, values)
+                        for readings in combine(map(_quantities, rows)):
+                            channels, values, units = to_readings(dict(sorted(readings.items())))
+                            yield time, Sample(station, time, channels, values, units=units)
                     if done - reported >= 1_000:
                         reported = done
                         fraction = _SORTING_SHARE + (1 - _SORTING_SHARE) * done / count
@@ -87,6 +126,10 @@ class Recordings:
 
     def _capture_samples(self) -> Iterator[tuple[float, Sample]]:
         for message in heapq.merge(*map(self._messages, self._captures), key=attrgetter("arrival")):
+            if self._past_only and message.arrival > self._reader.future:
+                detail = f"{format_time(message.arrival)} is in the future"
+                self.decoder.reject("future_time", message.topic, detail)
+                continue
             for sample in self.decoder.decode(message):
                 yield message.arrival, sample
 
@@ -100,9 +143,16 @@ class Recordings:
                     self._advance([path], 1.0, min(1.0, file.tell() / self._sizes[path]))
         if not count:
             raise UserError(
-                f"{path}: holds no messages; a capture is UTF-8 with a JSON object on each line, "
+                f"{path}: holds no messages; a capture has a JSON object on each line, "
                 "as `mosquitto_sub -F %j` writes it"
             )
+
+
+def _quantities(record: Record) -> Iterable[tuple[str, float]]:
+    _, _, channels, values, units, _ = record
+    if units:
+        values = tuple(Quantity(v, u) if u else v for v, u in zip(values, units, strict=True))
+    return zip(channels, values, strict=True)
 
 
 def read_recordings(
@@ -110,6 +160,11 @@ def read_recordings(
     config: Config,
     options: TableOptions | None = None,
     progress: Progress | None = None,
+    past_only: bool = False,
 ) -> Recordings:
-    """Tables come in time order and captures in file order, all merged by arrival."""
-    return Recordings(paths, config, options or TableOptions(), progress or (lambda _: None))
+    """Tables come in time order and captures in file order, all merged by arrival.
+
+    `past_only` refuses every row in the future, as history that will be stored must.
+    """
+    options, progress = options or TableOptions(), progress or (lambda _: None)
+    return Recordings(paths, config, options, progress, past_only)

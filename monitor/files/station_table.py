@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+from monitor.decode.units import Quantity, factor, split_header
 from monitor.files import headers
-from monitor.files.grid import Grid
+from monitor.files.grid import Grid, TableDoubt
+from monitor.files.header_block import is_unit
 from monitor.files.numbers import find_mark, to_cell_number
 from monitor.files.options import TableOptions
 from monitor.records import UserError
@@ -23,25 +25,23 @@ _KNOWN = {
 }
 
 
-def read_station_table(
-    path: Path, options: TableOptions | None = None
-) -> dict[str, dict[str, str]]:
+def read_station_table(path: Path) -> dict[str, dict[str, str]]:
     """The filled cells of each station's row, by column name."""
     try:
-        return _read(path, options or TableOptions())
-    except UserError as error:
-        if options is None and " --" in str(error):  # a config has no place for those options
-            raise UserError(
-                f"{error}. A station table takes no options: save it as one sheet of UTF-8 CSV, "
-                "with numbers such as 1250 or 1.25"
-            ) from None
-        raise
+        return _read(path)
+    except TableDoubt as doubt:  # a config has no place for the options that would settle it
+        raise UserError(
+            f"{doubt.problem}; save it as one sheet of UTF-8 CSV, with numbers such as 1250 or 1.25"
+        ) from None
 
 
-def _read(path: Path, options: TableOptions) -> dict[str, dict[str, str]]:
-    grid = Grid(path, options)
+def _read(path: Path) -> dict[str, dict[str, str]]:
+    grid = Grid(path, TableOptions())
     header_line, header, key = _find_header(grid)
-    names = [_KNOWN.get(headers.meaning(cell), headers.unescape(cell)) for cell in header]
+    names = [
+        _KNOWN.get(headers.meaning(split_header(cell)[0]), headers.unescape(cell))
+        for cell in header
+    ]
     names[key] = ""
     if repeated := [name for name in names if name and names.count(name) > 1]:
         raise grid.error(f"two columns are called {repeated[0]!r}; rename one", header_line)
@@ -51,6 +51,8 @@ def _read(path: Path, options: TableOptions) -> dict[str, dict[str, str]]:
         if line <= header_line or (len(row) == 1 and len(names) > 1):  # a title or a footnote
             continue
         cells = [headers.unescape(cell) for cell in row] + [""] * (len(names) - len(row))
+        if not stations and _is_unit_row(cells, key):
+            continue
         if any(cells[len(names) :]):
             raise grid.error("more cells than the header; put text with commas in quotes", line)
         if not cells[key] or cells[key] in stations:
@@ -64,14 +66,25 @@ def _read(path: Path, options: TableOptions) -> dict[str, dict[str, str]]:
         stations[cells[key]] = facts
         if "rated_load" in facts:
             loads.append((line, facts))
-    mark = find_mark(grid, options.decimal, ((line, f["rated_load"]) for line, f in loads))
+    mark = find_mark(grid, None, ((line, f["rated_load"]) for line, f in loads))
+    first_unit = None
     for line, facts in loads:
         load = to_cell_number(facts["rated_load"], mark)
+        if isinstance(load, Quantity):
+            first_unit = first_unit or load.unit
+            load = float(f"{load * (factor(load.unit, first_unit) or 0):.15g}")
         if load is None or load <= 0:
             problem = f"the rated load {facts['rated_load']!r} is not a number above zero"
-            raise grid.error(f"{problem}; write it without a unit, or leave it empty", line)
+            raise grid.error(f"{problem}; write all in one unit, or leave it empty", line)
         facts["rated_load"] = str(load).removesuffix(".0")
     return stations
+
+
+def _is_unit_row(cells: list[str], key: int) -> bool:
+    """Whether a row names no station, but units."""
+    fillers = [headers.fold(cell) in ("", "unit", "units", "text") for cell in cells]
+    others = [cell for cell, filler in zip(cells, fillers, strict=True) if not filler]
+    return fillers[key] and (not others or any(map(is_unit, others)))
 
 
 def _find_header(grid: Grid) -> tuple[int, list[str], int]:

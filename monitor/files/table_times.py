@@ -1,45 +1,64 @@
 """Reads a table's time column, settling by the whole file what one cell leaves open."""
 
-from collections.abc import Callable, Hashable, Iterator
-from datetime import datetime, timedelta, tzinfo
+import re
+from collections.abc import Hashable, Iterator
+from datetime import datetime, timedelta, timezone, tzinfo
 from functools import cached_property, lru_cache
 from itertools import groupby, islice, pairwise
+from zoneinfo import ZoneInfo
 
-from monitor.decode.times import SPELLING, from_epoch, instants, parse_time
-from monitor.files.grid import Grid
+from monitor.decode.times import from_epoch, instants, parse_time
+from monitor.decode.values import to_number
+from monitor.decode.zones import AmbiguousZone, abbreviations, parse_zone
+from monitor.files.cells import is_text, period_start
+from monitor.files.columns import Columns
 from monitor.files.options import DateOrder, TableOptions, TimeUnit
+from monitor.files.statements import stated_order, stated_zone
+from monitor.files.time_columns import TimeColumns
+from monitor.records import UserError
 
 MAX_SERIES = 500_000  # followed through a repeated hour at once
 
 _PER_SECOND = {TimeUnit.S: 1, TimeUnit.MS: 1e3, TimeUnit.US: 1e6, TimeUnit.NS: 1e9}
 _EXCEL_DAY_ZERO = datetime(1899, 12, 30)
 _EXCEL_DAYS = (32_874, 73_051)  # 1990 to 2100
+_NUMERIC_DATE = re.compile(r"(?:[A-Za-z]+,? +)?(?P<a>\d\d?)(?P<mark>[-/. ]) ?(?P<b>\d\d?)[-/. ]")
 
 
 class TableTimes:
     def __init__(
-        self,
-        grid: Grid,
-        options: TableOptions,
-        zone: tzinfo,
-        column: Callable[[], Iterator[tuple[int, str]]],
+        self, columns: Columns, time: TimeColumns, options: TableOptions, home: tzinfo
     ) -> None:
-        self._grid, self._options, self._zone, self._column = grid, options, zone, column
+        self._columns, self._grid, self._options, self._home = columns, columns.grid, options, home
+        self.text = time.text
+        header, titles = columns.header, columns.header.titles
+        stated = " ".join(header.texts[index] for index in time.indices)
+        self._order = options.date_order or stated_order(stated, titles)
+        try:
+            own = stated_zone(stated, [], home)
+            self._zone = own or stated_zone("", titles, home) or home
+        except AmbiguousZone as unclear:
+            raise self._zone_doubt(unclear) from None
+        self._zone_column = None if own else time.zone
         self._instants = lru_cache(maxsize=1024)(self._parse)
         self._repeats: dict[Hashable, tuple[float, bool]] = {}
-        numbers = [(line, parse_time(text)) for line, text in islice(column(), 100)]
-        days = [(line, n) for line, n in numbers if isinstance(n, float)]
+        texts = [text for row in columns.head if not is_text(text := time.text(row))]
+        days = [number for number in map(parse_time, texts) if isinstance(number, float)]
         low, high = _EXCEL_DAYS
-        if days and not options.time_unit and all(low < n < high for _, n in days):
-            raise grid.error(
-                f"the time {days[0][1]:g} could be a spreadsheet's day number or seconds; "
+        if days and not options.time_unit and all(low < number < high for number in days):
+            raise columns.doubt(
+                f"the time {days[0]:g} could be a spreadsheet's day number or seconds",
                 "pass --time-unit excel or --time-unit s",
-                days[0][0],
             )
 
-    def read(self, text: str, series: Hashable) -> float | None:
+    def roughly(self, row: list[str]) -> float | None:
+        """A row's time, or the earlier of the two that it can mean."""
+        both = self._both(row)
+        return both and both[0]
+
+    def read(self, row: list[str], series: Hashable) -> float | None:
         """Call in file order: that tells the two passes through a repeated hour apart."""
-        both = self._instants(text)
+        both = self._both(row)
         if both is None:
             return None
         if both[0] == both[1]:
@@ -56,8 +75,24 @@ class TableTimes:
         second_pass = turned or position == last
         return both[second_pass != self._newest_first]
 
-    def _parse(self, text: str) -> tuple[float, float] | None:
-        time = parse_time(text, self._day_first)
+    def _both(self, row: list[str]) -> tuple[float, float] | None:
+        zone = "" if self._zone_column is None else row[self._zone_column].strip()
+        return self._instants(self.text(row), zone)
+
+    def _texts(self) -> Iterator[str]:
+        return (self.text(row).strip() for _, row in self._columns.rows())
+
+    def _parse(self, text: str, zone_cell: str) -> tuple[float, float] | None:
+        if len(text) > 10 and not text.endswith("Z"):
+            text = period_start(text)
+        if self._order == DateOrder.YMD and _NUMERIC_DATE.match(text):
+            text = "20" + text
+        try:
+            home = self._zone_of_cst if "CST" in text or zone_cell == "CST" else self._home
+            time = parse_time(text, self._day_first, home)
+            zone = _zone_in_cell(zone_cell, home) if zone_cell else self._zone
+        except AmbiguousZone as unclear:
+            raise self._zone_doubt(unclear) from None
         unit = self._options.time_unit
         if isinstance(time, float) and unit == TimeUnit.EXCEL:
             if not 0 <= time < 1e6:
@@ -65,7 +100,7 @@ class TableTimes:
             time = _EXCEL_DAY_ZERO + timedelta(milliseconds=round(time * 86_400_000))
         if isinstance(time, datetime):
             # Databases write "no date" as the year 1 or 9999.
-            return instants(time, self._zone) if 1700 < time.year < 5000 else None
+            return instants(time, zone) if zone and 1700 < time.year < 5000 else None
         if time is None:
             return None
         seconds = time / _PER_SECOND[unit] if unit else from_epoch(time)
@@ -73,14 +108,29 @@ class TableTimes:
             (seconds, seconds) if seconds is not None and from_epoch(seconds) == seconds else None
         )
 
+    def _zone_doubt(self, unclear: AmbiguousZone) -> UserError:
+        name, zones = unclear.args
+        return self._grid.error(
+            f"several zones are called {name}; set `timezone` in the config, such as {zones}"
+        )
+
+    @cached_property
+    def _zone_of_cst(self) -> tzinfo:
+        """Beside CDT, CST is the American one."""
+        if "CST" not in abbreviations(self._home) and any(
+            "CDT" in cell for _, row in self._columns.rows() for cell in row
+        ):
+            return ZoneInfo("America/Chicago")
+        return self._home
+
     def _day_first(self, text: str) -> bool:
-        order = self._options.date_order or self._date_order
+        order = self._order or self._evident_order
         if order is None:
-            raise self._grid.error(
-                f"in dates such as {text!r} the day and the month could be either way round; "
-                "pass --date-order dmy or --date-order mdy"
+            raise self._grid.doubt(
+                f"in dates such as {text!r} the day and the month could be either way round",
+                "pass --date-order dmy or --date-order mdy",
             )
-        match = SPELLING.fullmatch(text)
+        match = _NUMERIC_DATE.match(text)
         if match and 12 < int(match["b" if order == DateOrder.DMY else "a"]) <= 31:
             raise self._grid.error(
                 f"{text!r} does not fit the date order {order}; "
@@ -89,11 +139,10 @@ class TableTimes:
         return order == DateOrder.DMY
 
     @cached_property
-    def _date_order(self) -> DateOrder | None:
+    def _evident_order(self) -> DateOrder | None:
         dotted = False
-        for _, text in self._column():
-            match = SPELLING.fullmatch(text.strip())
-            if match and len(match["a"]) < 3 and match["b"].isdigit():
+        for text in self._texts():
+            if match := _NUMERIC_DATE.match(text):
                 if max(int(match["a"]), int(match["b"])) > 12:
                     return DateOrder.DMY if int(match["a"]) > 12 else DateOrder.MDY
                 dotted = match["mark"] == "."
@@ -101,6 +150,15 @@ class TableTimes:
 
     @cached_property
     def _newest_first(self) -> bool:
-        times = (both[0] for _, text in self._column() if (both := self._instants(text)))
+        times = (both[0] for _, row in self._columns.rows() if (both := self._both(row)))
         moves = islice(pairwise(time for time, _ in groupby(times)), 1000)
         return sum(1 if later < earlier else -1 for earlier, later in moves) > 0
+
+
+def _zone_in_cell(cell: str, home: tzinfo) -> tzinfo | None:
+    """Also a bare offset from UTC, in hours, minutes or seconds by its size."""
+    number = to_number(cell)
+    if number is None or re.fullmatch(r"[-+][01]\d{3}", cell):
+        return parse_zone(cell, home)
+    seconds = number * (3600 if abs(number) <= 14 else 60 if abs(number) <= 840 else 1)
+    return timezone(timedelta(seconds=seconds)) if abs(seconds) <= 14 * 3600 else None

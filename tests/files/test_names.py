@@ -48,13 +48,30 @@ def test_station_table(tmp_path):
     }
 
 
+@pytest.mark.parametrize("units", ["", ",,kW\n", "[-],,[kW]\n", "Unit,-,kW\n"])
+def test_a_station_table_with_units(units, tmp_path):
+    path = tmp_path / "stations.csv"
+    path.write_text(f"station,name,rated load\n{units}Mu\u0308hle,,300 kW\nB,,1.2 MW\n", "utf-8")
+    assert read_station_table(path) == {"Mühle": {"rated_load": "300"}, "B": {"rated_load": "1200"}}
+
+
+def test_a_group_cell_may_differ_in_case_but_must_name_a_group():
+    groups = {"Pumps": {"channels": {"current": {"max": 9}}}}
+    config = Config(station_table="stations.csv", groups=groups)
+    assert (
+        config.with_table({"a": {"group": "PUMPS"}}).settings_for("a").channel("current").max == 9
+    )
+    with pytest.raises(UserError, match=r"a is in the group 'pump'.*one of Pumps"):
+        config.with_table({"a": {"group": "pump"}})
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         (b"name,address\nA,B\n", "`station` column"),
         (b"station,name\n1,A\n1,B\n", "line 3: '1' has a row already"),
         (b"station,address\n1,Main St 1, Oslo\n", "line 2: more cells"),
-        (b"station,rated_load\n1,300 kW\n", "line 2: the rated load '300 kW'"),
+        (b"station,rated_load\n1,300 kW\n2,4 bar\n", "line 3: the rated load '4 bar'"),
         (b"station;rated_load\n1;1,250\n", "1250 or 1.25"),
         (b"station,name\n1,\xc5sen\n", "UTF-8 CSV"),
     ],

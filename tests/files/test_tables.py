@@ -2,6 +2,7 @@
 
 import json
 import random
+import sys
 from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
@@ -72,6 +73,8 @@ SAME = {
         )
     },
 }
+UNEVEN = "time,Foo,value\n" + "".join(f"2026-01-0{n},{x},1\n" for n, x in enumerate("xxyxxy", 1))
+NUMBERED = "time,n,a\n" + "".join(f"2026-01-0{day},{n},{day}\n" for day in (1, 2) for n in (5, 6))
 
 
 @pytest.fixture
@@ -87,7 +90,7 @@ def read(tmp_path):
 
 @pytest.mark.parametrize("name", SAME)
 def test_same_as_the_clean_file(name, read):
-    assert read(SAME[name]) == EXPECTED
+    assert [sample._replace(units=()) for sample in read(SAME[name])] == EXPECTED
 
 
 @pytest.mark.parametrize(
@@ -96,25 +99,27 @@ def test_same_as_the_clean_file(name, read):
         ("time,a\n03/04/2026,1\n", "date_order", "mdy", (1_772_582_400, 1)),
         ("time,a\n03/04/2026,1\n", "date_order", "dmy", (1_775_174_400, 1)),
         ("time,°C\n2026-01-01,1\n".encode("cp1252"), "encoding", "cp1252", (T0, 1)),
-        ("time,a\n2026-01-01,1\n".encode("utf-16"), "encoding", "utf-16", (T0, 1)),
-        ("from,to,a\n2025-12-31,2026-01-01,1\n", "time_column", "To", (T0, 1)),
+        ("time,a\n2026-01-01,1\n".encode("utf-16-le"), "encoding", "utf-16-le", (T0, 1)),
+        ("made,to,a\n2025-12-31,2026-01-01,1\n", "time_column", "To", (T0, 1)),
         ("time,timestamp,a\n2025-12-31,1767225600,1\n", "time_column", "timestamp", (T0, 1)),
         ("time;a\n2026-01-01;1,234\n", "decimal", "comma", (T0, 1.234)),
         ("time;a\n2026-01-01;1.234\n", "decimal", "comma", (T0, 1234)),
         ("time,a\n46023.5,1\n", "time_unit", "excel", (T0 + 43_200, 1)),
-        ("time,site,a\n2026-01-01,x,1\n2026-01-01,y,2\n", "station_column", "site", (T0, 1)),
+        (UNEVEN, "station_column", "Foo", (T0, 1)),
+        (UNEVEN, "channel_column", "foo", (T0, 1)),
+        (UNEVEN, "ignore_columns", ["foo"], (T0, 1)),
+        (NUMBERED, "station_column", "n", (T0, 1)),
         (
-            "time,Meter ID,a\n2026-01-01,5,1\n2026-01-01,6,2\n",
-            "station_column",
-            "meter id",
+            "time,tag,value,quality\n2026-01-01,a,1,0\n2026-01-02,a,2,1\n",
+            "good_quality",
+            "0",
             (T0, 1),
         ),
-        ("time,point,value\n2026-01-01,x,1\n2026-01-01,y,2\n", "channel_column", "point", (T0, 1)),
         ("time a\n2026-01-01 1\n", "delimiter", " ", (T0, 1)),
     ],
 )
 def test_a_doubt_names_the_option_that_settles_it(content, option, value, first, read):
-    with pytest.raises(UserError, match="--" + option.replace("_", "-")):
+    with pytest.raises(UserError, match="--" + option.replace("_", "-").removesuffix("s")):
         read(content)
     sample = read(content, **{option: value})[0]
     assert (sample.time, sample.values[0]) == first
@@ -135,6 +140,16 @@ def test_evidence_far_down_the_file_settles_a_doubt(read):
         ("time,a\n2026-01-01,1,5\n", "line 2: no row can be read: more cells"),
         ('time,a\n2026-01-01,"1\n2026-01-02,2\n', "line 2: not valid CSV"),
         ("time,a\n13/04/2026,1\n04/14/2026,1\n", "does not fit the date order"),
+        ("time,a\n2026-01-01 10:00 CST,1\n", "set `timezone`.*America/Chicago or Asia/Shanghai"),
+        ("time,a\n2026-01-01,950\n2026-01-02,1.2 K\n", "'a' shortens thousands"),
+        (
+            "A\ntime,a\n2026-01-01,1\n2026-01-02,1\nB\ntime,a\n2026-01-01,2\n",
+            "line 6: another table",
+        ),
+        pytest.param(
+            "time,a\n2026-01-01," + "1," * 2_000_000, "line 2: longer than", id="long line"
+        ),
+        pytest.param("time," * 30_000, "more than 20,000 columns", id="wide"),
         ('{"not": "a capture"}\n', "holds no messages"),
     ],
 )
@@ -160,12 +175,28 @@ def test_bad_quality_is_missing(read):
 
 
 def test_times_are_kept_and_repeats_keep_their_order(read):
-    samples = read("timestamp,value\n2100-01-01,3\n1970-01-02,2\n1970-01-02,1\n")
+    samples = read("timestamp,value\n2026-01-01,3\n1970-01-02,2\n1970-01-02,1\n")
     assert [sample[:4] for sample in samples] == [
         ("pump", 86_400, ("value",), (2,)),
         ("pump", 86_400, ("value",), (1,)),
-        ("pump", 4_102_444_800, ("value",), (3,)),
+        ("pump", T0, ("value",), (3,)),
     ]
+
+
+def test_rows_in_the_future_are_refused_by_name(tmp_path):
+    path, soon = tmp_path / "a.csv", datetime.now(UTC) + timedelta(days=1)
+    path.write_text(f"time,x\n2062-01-01,1\n{datetime.now(UTC)},2\n{soon},3\n2062-01-02,4\n")
+    for past_only, kept in ((False, [2, 3]), (True, [2])):
+        recordings = read_recordings([path], Config(), past_only=past_only)
+        assert [sample.values[0] for _, sample in recordings] == kept
+        [said] = recordings.left_out()
+        assert "a.csv, line 2: 2062-01-01T00:00:00Z is in the future; a.csv, line 5" in said
+
+
+def test_reading_nothing_is_an_error(read):
+    assert read("time,a\n2026-01-01,Bad\n") == []
+    with pytest.raises(UserError, match=r"no readings.*\n  1 cells without"):
+        read.last.require_readings()
 
 
 def test_a_header_that_says_utc_overrides_the_timezone(read):
@@ -230,6 +261,17 @@ def test_workbooks(tmp_path):
     with pytest.raises(UserError, match="Data, Other with --sheet"):
         read()
     assert read(sheet="Other") == [Sample("7", T0 + 60, ("a",), (1.234,))]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce the limit")
+def test_a_stray_far_cell_is_refused(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [("time", "station", "supply", "flow"), *ROWS]:
+        book.active.append(row)
+    book.active["Z1048576"] = "x"
+    book.save(tmp_path / "book.xlsx")
+    with pytest.raises(UserError, match="stray cell"):
+        list(read_recordings([tmp_path / "book.xlsx"], Config()))
 
 
 def test_damaged_tables_give_samples_or_a_message(read):

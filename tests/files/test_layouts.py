@@ -1,0 +1,123 @@
+"""The rules behind real exports, on layouts that differ from them in names and details.
+
+In a table, `|` ends a line and @N is the time N minutes into 2026. A result gives each series as
+`station channel unit: minute=value ...`.
+"""
+
+import re
+from datetime import UTC, datetime
+
+import pytest
+
+from monitor.config.root import Config
+from monitor.files.recordings import read_recordings
+from tests.support.decoding import T0
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, **config):
+        def spell(match):
+            return f"{datetime.fromtimestamp(T0 + 60 * int(match[1]), UTC):%F %R}"
+
+        path, series = tmp_path / "f.csv", {}
+        path.write_text(re.sub(r"@(\d+)", spell, text).replace("|", "\n"), "utf-8")
+        for _, sample in read_recordings([path], Config(**config)):
+            units = sample.units or [None] * len(sample.values)
+            for channel, value, unit in zip(sample.channels, sample.values, units, strict=True):
+                name = " ".join(filter(None, (sample.station, channel, unit)))
+                series.setdefault(name, []).append(f"{(sample.time - T0) / 60:g}={value:g}")
+        return "; ".join(f"{name}: {' '.join(series[name])}" for name in sorted(series))
+
+    return read
+
+
+SERIES = {
+    "time,Foo,value|@0,a,1|@0,b,2": "f a: 0=1; f b: 0=2",
+    "time,Foo,value|@0,a,1|@1,b,2|@2,a,3|@3,b,4": "f a: 0=1 2=3; f b: 1=2 3=4",
+    "time,Foo,value|@0,a,1|@5,a,2|@9,a,3|@1,b,4|@2,b,5": "f a: 0=1 5=2 9=3; f b: 1=4 2=5",
+    "entity_id,state,last_changed|a,on,@0|b,2,@9": "f a: 0=1; f b: 9=2",
+    "entity_id,state,last_changed,room_temp|c,heat,@0,20|c,heat,@1,21": "f c.room_temp: 0=20 1=21",
+    "time,site,a|@0,x,1|@1,y,2": "x a: 0=1; y a: 1=2",
+    "time,Meter ID,a|@0,5,1|@0,6,2": "5 a: 0=1; 6 a: 0=2",
+    "time,Foo,a,b|@0,x,1,2|@0,y,3,4": "f/x a: 0=1; f/x b: 0=2; f/y a: 0=3; f/y b: 0=4",
+    "time,station,Foo,a|@0,s,x,1|@0,s,y,2": "s x: 0=1; s y: 0=2",
+    "time,host,metric,value|@0,g,a,1|@1,h,a,2|@2,g,a,3": "g a: 0=1 2=3; h a: 1=2",
+    "time,metric,core,value|@0,a,x,1|@0,a,y,2": "f a.x: 0=1; f a.y: 0=2",
+    "id,value,feed_id,at|0A,1,7,@0|0B,2,8,@1|0C,3,7,@2|0D,4,8,@3": "f 7: 0=1 2=3; f 8: 1=2 3=4",
+    "time,name,value,unit|@0,a,1,°C|@0,b,2,bar": "f a °C: 0=1; f b bar: 0=2",
+    "time,tag,value,unit|@0,a,1,°C|@0,a,2,%": "f a (%) %: 0=2; f a °C: 0=1",
+    "A Time,A Y,B Time,B Y|@0,1,@1,2|@2,3,,": "f A Y: 0=1 2=3; f B Y: 1=2",
+    "time,a|@0,1|time,a|@1,2|time,b,a|@2,3,4": "f a: 0=1 1=2 2=4; f b: 2=3",
+    # A state of one series splits nothing.
+    "time,value,mode|@0,1,eco|@1,2,boost|@2,3,eco|@3,4,boost": "f value: 0=1 1=2 2=3 3=4",
+    "time,a,pump|@0,1,running|@1,2,stopped|@2,3,running|@3,4,stopped": "f a: 0=1 1=2 2=3 3=4",
+    "time,a,Foo|@0,1,x|@1,2,x|@2,3,y|@3,4,x": "f a: 0=1 1=2 2=3 3=4",
+    "time,a,b|@0,Bad,1|@1,Bad,2|@2,3,Bad": "f a: 2=3; f b: 0=1 1=2",
+}
+TIMES = {
+    "Zeit (MEZ),a|@60,1": "f a: 0=1",
+    "Time (UTC+05:30),a|@330,1": "f a: 0=1",
+    "Time (Europe/Oslo),a|@60,1": "f a: 0=1",
+    "Time zone:,Europe/Oslo||time,a|@60,1": "f a: 0=1",
+    "lat,timezone|59.9,Europe/Oslo||time,a|@60,1": "f a: 0=1",
+    'Time zone,"(UTC+01:00) Amsterdam, Berlin"||time,a|2026-07-01 02:00,1': "f a: 260640=1",
+    "Exported @0 EST|time,a|@0,1": "f a: 0=1",
+    "time,a|CET,bar|@60,1": "f a bar: 0=1",
+    "time,tz_cd,a|@0,EST,1|@0,EDT,2": "f a: 240=2 300=1",
+    "time,UTC offset,a|@60,60,1|@61,+01:00,2": "f a: 0=1 1=2",
+    "time,a|@0 CST,1|@0 CDT,2": "f a: 300=2 360=1",
+    "time,a|Thu Jan 01 01:00:00 CET 2026,1": "f a: 0=1",
+    "Date,Time,a|2026-01-01,01:00:00 CET,1": "f a: 0=1",
+    "Date (mm/dd/yyyy),a|01/02/2026,1": "f a: 1440=1",
+    "Date (yy/mm/dd),a|26/01/02,1": "f a: 1440=1",
+    "Format: dd/mm/yy|Date,a|02/01/26,1": "f a: 1440=1",
+    "Bis,Von,a|@15,@0,1": "f a: 0=1",
+    "alku,loppu,a|@0,@15,1|@15,@30,2|@30,@45,3": "f a: 0=1 15=2 30=3",
+    "Date,Start time,End time,a|2026-01-01,00:15,00:29,1": "f a: 15=1",
+    "MTU (CET/CEST),a|@60 - @75,1": "f a: 0=1",
+    "Date,Period,a|2026-01-01,00:15-00:30,1": "f a: 15=1",
+    "local,utc,a|@60,@0,1|@120,@60,2": "f a: 0=1 60=2",
+    "Year,Month,Day,Hour,a|2026,1,1,2,1": "f a: 120=1",
+    "Date,Hour,a|2026-01-01,2,1": "f a: 120=1",
+}
+FLAGS = {
+    "time,tag,value,quality|@0,a,1,192|@1,a,2,24|@2,a,3,0": "f a: 0=1",
+    "time,tag,value,quality|@0,a,1,0|@1,a,0,1|@2,a,3,2147483648": "f a: 0=1",
+    "time,tag,value,quality|@0,a,1,1|@1,a,,0": "f a: 0=1",
+    "time,Status,Value|@0,{ok},1|@1,{down},2|@2,{alarm},3": "f Value: 0=1 2=3",
+    "time,a,b,valid|@0,1,2,true|@1,3,4,false": "f a: 0=1; f b: 0=2",
+    "time,a,a_quality,b,b_quality|@0,1,Good,2,Bad": "f a: 0=1",
+    "time,a,Status,b,Status|@0,1,Invalid,2,OK": "f b: 0=2",
+    # These describe the plant, not the reading.
+    "time,a,b,status|@0,1,2,Fault": "f a: 0=1; f b: 0=2",
+    "time,a,air quality|@0,1,0": "f a: 0=1; f air quality: 0=0",
+}
+HEADERS = {
+    ",flow,supply|Time,m³/h,°C|@0,1,2": "f flow m³/h: 0=1; f supply °C: 0=2",
+    "TOA5,x,y|TIME,RECORD,Bat|TS,RN,Volts|,,Min|@0,1,9|@1,2,8|@2,3,7": "f Bat Volts: 0=9 1=8 2=7",
+    "Time,P1,,P2,|,a,b,a,b|@0,1,2,3,4": "f P1.a: 0=1; f P1.b: 0=2; f P2.a: 0=3; f P2.b: 0=4",
+    ",P1,P2|,a,a|time,,|@0,1,2": "f P1.a: 0=1; f P2.a: 0=2",
+    "time,in,in|,°C,bar|@0,1,2": "f in (bar) bar: 0=2; f in (°C) °C: 0=1",
+    ",Box 7|,300000001|,Yield|,Counter|DD.MM.YYYY hh:mm,kWh|01.01.2026 00:00,1": "f Yield kWh: 0=1",
+    "time,A,V|@0,1,2": "f A: 0=1; f V: 0=2",
+    'time,"a, °F",b [l/s],Phase A|@0,1,2,3': "f Phase A: 0=3; f a, °F °F: 0=1; f b [l/s] l/s: 0=2",
+    "time,a|@0,950 W|@1,1.2 kW|@2,0": "f a W: 0=950 1=1200; f a: 2=0",
+    "time;a|@0;-1,5 °C": "f a °C: 0=-1.5",
+    'time,a,b|@0,"230,231,229","1,234,567"|@1,"231,231,230",0.5': "f b: 0=1.23457e+06 1=0.5",
+}
+
+
+@pytest.mark.parametrize(("text", "expected"), [*(SERIES | TIMES | FLAGS | HEADERS).items()])
+def test_layout(text, expected, read):
+    assert sorted(read(text).split("; ")) == sorted(expected.split("; "))
+
+
+def test_an_abbreviation_means_the_configured_zone_if_that_uses_it(read):
+    assert read("time,a|@480 CST,1", timezone="Asia/Shanghai") == "f a: 0=1"
+    assert read("Time (CET),a|2026-07-01 02:00,1", timezone="Europe/Oslo") == "f a: 260640=1"
+
+
+def test_a_second_series_far_down_the_file_is_found(read):
+    rows = [f"@{2 * n},a,1" for n in range(2500)] + [f"@{2 * n + 1},b,2" for n in range(3)]
+    assert read("|".join(["time,Foo,value", *rows])).endswith("4998=1; f b: 1=2 3=2 5=2")

@@ -156,6 +156,14 @@ def _parse_time(text: str) -> float:
     return datetime.fromisoformat(text).timestamp()
 
 
+class Report(NamedTuple):
+    """A report on a period, as it is sent to a receiver."""
+
+    title: str
+    text: str  # a few plain lines, the most important first
+    html: str  # the whole report, as one file
+
+
 def format_time(time: float) -> str:
     """UTC RFC 3339, with a fraction only where the time has one."""
     moment = datetime.fromtimestamp(time, UTC).replace(tzinfo=None)

@@ -18,6 +18,9 @@ def _parse_version(value: object) -> str:
     return str(value).removesuffix(".0")
 
 
+Version = Annotated[Literal["5", "3.1.1"], BeforeValidator(_parse_version)]
+
+
 class Broker(Section):
     model_config = ConfigDict(hide_input_in_errors=True)
 
@@ -28,7 +31,7 @@ class Broker(Section):
     cert_file: Path | None = None
     key_file: Path | None = None
     verify: bool = True
-    version: Annotated[Literal["5", "3.1.1"], BeforeValidator(_parse_version)] = "5"
+    version: Version = "5"
     client_id: str | None = Field(None, min_length=1)
     session_expiry: Annotated[PositiveDuration, Field(ge=1, lt=2**32)] = 7 * 86400
     keepalive: Annotated[PositiveDuration, Field(ge=1, lt=2**16)] = 30

@@ -5,32 +5,77 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Sequence
+from email.utils import parseaddr
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
+from monitor.config.broker import Broker, Version
 from monitor.config.values import Duration, Names, PositiveDuration, Section, one_or_many
+from monitor.config.weekly import WeeklyField
 from monitor.records import Alert, Kind, Severity
 
 ReceiverType = Literal[
-    "webhook", "alertmanager", "pagerduty", "slack", "teams", "dingtalk", "wecom", "feishu"
+    "webhook",
+    "alertmanager",
+    "pagerduty",
+    "slack",
+    "teams",
+    "dingtalk",
+    "wecom",
+    "feishu",
+    "email",
+    "mqtt",
 ]
 PAGERDUTY_URL = "https://events.pagerduty.com/v2/enqueue"
 
+_HTTP = tuple(kind for kind in get_args(ReceiverType) if kind not in ("email", "mqtt"))
+_SCHEMES = {"email": ("smtp", "smtps"), "mqtt": ("mqtt", "mqtts", "ws", "wss")}
+_BROKER_KEYS = ("username", "password", "ca_file", "cert_file", "key_file", "version")
+_ONLY_FOR = {  # the keys that only some types take
+    "routing_key": ("pagerduty",),
+    "secret": ("webhook", "dingtalk", "feishu"),
+    "headers": _HTTP,
+    "report": tuple(t for t in get_args(ReceiverType) if t not in ("alertmanager", "pagerduty")),
+    **dict.fromkeys(["username", "password"], ("email", "mqtt")),
+    **dict.fromkeys(["sender", "to", "tls"], ("email",)),
+    **dict.fromkeys(["topic", "cert_file", "key_file", "version"], ("mqtt",)),
+}
 
-def _check_url(url: SecretStr) -> SecretStr:
+
+def _check_url(url: SecretStr, schemes: Sequence[str] = ("http", "https")) -> SecretStr:
     text = url.get_secret_value().strip()
     try:
         parts = urlsplit(text)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        usable = parts.scheme in schemes and parts.hostname and parts.port != 0
     except ValueError:
         usable = False
     if not usable or not text.isprintable() or " " in text:
-        raise ValueError("write a whole URL without spaces, starting with http:// or https://")
+        starts = " or ".join(f"{scheme}://" for scheme in schemes)
+        raise ValueError(f"write a whole URL without spaces, starting with {starts}")
     return SecretStr(text)
+
+
+def _check_address(text: str) -> str:
+    address = parseaddr(text)[1]
+    plain = re.fullmatch(r"[\w.!#$%&'*+/=?^`{|}~-]+@[\w.-]+", address, re.ASCII)
+    if not plain or not text.isprintable() or text.count("@") > 1:
+        raise ValueError("write one address, such as ops@example.org, and several as a list")
+    return text
 
 
 def _check_headers(headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
@@ -42,7 +87,7 @@ def _check_headers(headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
     return headers
 
 
-SecretUrl = Annotated[SecretStr, AfterValidator(_check_url)]
+Address = Annotated[str, AfterValidator(_check_address)]
 
 
 class Endpoint(Section):
@@ -54,17 +99,29 @@ class Endpoint(Section):
 
 
 class Heartbeat(Endpoint):
-    url: SecretUrl
+    url: Annotated[SecretStr, AfterValidator(lambda url: _check_url(url))]
     interval: PositiveDuration = 60
 
 
 class Receiver(Endpoint):
     type: ReceiverType = "webhook"
     name: str | None = None
-    url: SecretUrl | None = None
+    url: SecretStr | None = None
     secret: SecretStr | None = Field(None, min_length=1)  # signs requests
     routing_key: SecretStr | None = Field(None, min_length=1)
     repeat: Duration | None = None  # 0 is never
+    report: WeeklyField | None = None
+    alerts: bool = True
+
+    username: str | None = None
+    password: SecretStr | None = None
+    sender: Address | None = Field(None, alias="from")
+    to: Annotated[tuple[Address, ...], BeforeValidator(one_or_many)] = ()
+    tls: bool = True
+    topic: str = "stationwatch/alerts"
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    version: Version = "5"
 
     # Limits on what it takes. An empty one limits nothing.
     kinds: Annotated[tuple[Kind, ...], BeforeValidator(one_or_many)] = ()
@@ -73,19 +130,31 @@ class Receiver(Endpoint):
     stations: Names = ()
     labels: dict[str, Names] = Field(default={})
 
+    _broker: Broker = PrivateAttr(Broker())
+
+    @field_validator("url")
+    @classmethod
+    def _url_of_its_type(cls, url: SecretStr, info: ValidationInfo) -> SecretStr:
+        return _check_url(url, _SCHEMES.get(info.data.get("type", ""), ("http", "https")))
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.name is not None and not re.fullmatch(r"(?!heartbeat$)[\w. -]{1,64}", self.name):
             raise ValueError("write name as up to 64 letters, digits or hyphens, not 'heartbeat'")
-        if self.type == "pagerduty":
-            if not self.routing_key:
-                raise ValueError("set routing_key to the service's Events API v2 integration key")
-        elif self.routing_key:
-            raise ValueError("remove routing_key: only pagerduty takes one")
-        elif not self.url:
-            raise ValueError(f"set url: a {self.type} receiver needs one")
-        if self.secret and self.type not in ("webhook", "dingtalk", "feishu"):
-            raise ValueError("remove secret: only webhook, dingtalk and feishu sign requests")
+        for key, types in _ONLY_FOR.items():
+            if key in self.model_fields_set and self.type not in types:
+                key = Receiver.model_fields[key].alias or key
+                raise ValueError(f"remove {key}: it is for {', '.join(types)}, not {self.type}")
+        if self.type == "pagerduty" and not self.routing_key:
+            raise ValueError("set routing_key to the service's Events API v2 integration key")
+        if not self.url and self.type not in ("pagerduty", "mqtt"):
+            raise ValueError(f"set url: a receiver of type {self.type} needs one")
+        if not (self.alerts or self.report):
+            raise ValueError("set report, or it would be sent nothing")
+        if self.type == "email":
+            self._check_email()
+        elif self.type == "mqtt":
+            self._check_mqtt()
         if self.secret and self.type == "webhook" and len(self.signing_key) < 24:
             raise ValueError(
                 "write secret as whsec_ and at least 24 bytes in base64, "
@@ -94,6 +163,45 @@ class Receiver(Endpoint):
         if self.type == "alertmanager" and not 0 < self.repeat_seconds <= 300:
             raise ValueError("set repeat to 5m or less: Alertmanager forgets unrefreshed alerts")
         return self
+
+    def _check_email(self) -> None:
+        if not (self.sender and self.to):
+            raise ValueError("set from and to, such as ops@example.org")
+        if "@" in self.address:
+            raise ValueError("take the login out of the URL, and set username and password")
+        login = [self.username, self.password and self.password.get_secret_value()]
+        if any(login) and not all(part and str(part).isascii() for part in login):
+            raise ValueError("set both username and password, in ASCII")
+        if not self.tls and (self.username or self.address.startswith("smtps")):
+            raise ValueError("remove `tls: false`: a login and smtps:// both need TLS")
+
+    def _check_mqtt(self) -> None:
+        if not re.fullmatch(r"[^$+#{}][^+#{}]{0,999}", self.topic) or not self.topic.isprintable():
+            raise ValueError("write topic as plain levels, such as stationwatch/alerts")
+        given = {key: getattr(self, key) for key in _BROKER_KEYS if key in self.model_fields_set}
+        if given and not self.url:
+            raise ValueError(f"set url, or remove {', '.join(given)} to use the broker of `mqtt`")
+        if self.url:
+            try:
+                self._broker = Broker(url=self.address, **given)
+            except ValidationError as error:
+                raise ValueError(error.errors()[0]["ctx"]["error"]) from None
+
+    def on(self, broker: Broker) -> Self:
+        """With that broker in place of none."""
+        receiver = self.model_copy()
+        if not self.url:
+            receiver._broker = broker
+        return receiver
+
+    @property
+    def broker(self) -> Broker:
+        return self._broker
+
+    @property
+    def topics(self) -> tuple[str, ...]:
+        """For alerts and for reports."""
+        return (self.topic, f"{self.topic}/report") if self.type == "mqtt" else ()
 
     @property
     def address(self) -> str:
@@ -119,11 +227,13 @@ class Receiver(Endpoint):
     def fingerprint(self) -> str:
         """Tells destinations apart without revealing them."""
         key = self.routing_key.get_secret_value() if self.routing_key else ""
-        return _digest(self.type, self.address, key)
+        return _digest(self.type, self.address, key, *self.to, *self.topics)
 
     def takes(self, alert: Alert) -> bool:
         severities = self.severities or (("critical",) if self.type == "pagerduty" else ())
-        if not (_fits(alert.kind, self.kinds) and _fits(alert.severity, severities)):
+        if not (
+            self.alerts and _fits(alert.kind, self.kinds) and _fits(alert.severity, severities)
+        ):
             return False
         if alert.kind == "monitor":  # our own trouble leaves every station unwatched
             return True
@@ -150,7 +260,10 @@ def _digest(*parts: object) -> str:
 
 def by_name(receivers: Sequence[Receiver]) -> dict[str, Receiver]:
     """Names each receiver by the least that sets it apart: its type, else its host and limits,
-    else its destination. So a name outlasts reordering and, where it can, a new secret."""
+    else its destination. So a name outlasts reordering and, where it can, a new secret.
+
+    Each address of an e-mail receiver becomes a receiver, so that a full mailbox stops no other.
+    """
 
     def candidates(r: Receiver) -> list[str]:
         limits = (r.kinds, r.severities, r.groups, r.stations, sorted(r.labels.items()))
@@ -163,7 +276,14 @@ def by_name(receivers: Sequence[Receiver]) -> dict[str, Receiver]:
     for name, count in Counter(chosen).items():
         if count > 1:
             raise ValueError(f"two receivers are both {name}: remove one, or give each a name")
-    return dict(zip(chosen, receivers, strict=True))
+    named = {}
+    for name, receiver in zip(chosen, receivers, strict=True):
+        if len(receiver.to) < 2:
+            named[name] = receiver
+            continue
+        for address in receiver.to:
+            named[f"{name}-{_digest(address)[:6]}"] = receiver.model_copy(update={"to": (address,)})
+    return named
 
 
 def _check_names(receivers: tuple[Receiver, ...]) -> tuple[Receiver, ...]:

@@ -1,6 +1,7 @@
 """The `sparkplug` format: Sparkplug B, whose data only makes sense after a birth."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
+from math import isfinite, nan
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -8,11 +9,13 @@ from google.protobuf.message import DecodeError
 from monitor.config.root import Config
 from monitor.decode.sparkplug_schema import Payload
 from monitor.decode.times import from_epoch
+from monitor.decode.units import MAX_LENGTH, Quantity
 from monitor.decode.values import UNSAFE, Found, Reject, Rejected, Route, excerpt, to_number
 
 MAX_ENTRIES = 500_000  # stations and declared metrics remembered, over all nodes
 MAX_PUBLISHES = 1_000
 REBIRTH_SECONDS = 60.0
+_LATE_WILL_SECONDS = 1800.0  # a broker sends a will within 1.5 keep-alives of the loss
 
 _CONTROL = ("Node Control/", "Device Control/")
 _SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}
@@ -27,14 +30,25 @@ class _Birth:
     time: int = 0
     names: dict[str, str] = field(default_factory=dict)  # by alias, as text for JSON's sake
     datatypes: dict[str, int] = field(default_factory=dict)  # by name
+    units: dict[str, str] = field(default_factory=dict)  # by name
 
 
 @dataclass
 class _Node:
     bd_seq: float | None = None
     births: dict[str, _Birth] = field(default_factory=dict)  # by station
+    born: float = 0.0  # when its birth arrived, unless the connection before was known dead
+    earlier_bd_seq: float | None = None
+    dead: bool = False
     seq: int | None = None
     asked: float | None = None  # when we last asked for a rebirth
+
+    def outdates(self, bd_seq: float | None, now: float) -> bool:
+        """Whether a death is that of the connection before. Any other number may be newer, as
+        births can be missed and a node that restarts counts anew."""
+        if bd_seq is None or self.bd_seq in (None, bd_seq) or now - self.born > _LATE_WILL_SECONDS:
+            return False
+        return bd_seq == self.earlier_bd_seq or (bd_seq + 1) % 256 == self.bd_seq
 
     def size(self) -> int:
         return sum(_size(birth) for birth in self.births.values())
@@ -45,7 +59,7 @@ class SparkplugFormat:
         self._limit = config.bounds.name_length
         self._reject = reject
         self._nodes = {
-            name: _Node(node["bd_seq"], {s: _Birth(**b) for s, b in node["births"].items()})
+            name: _Node(**node | {"births": {s: _Birth(**b) for s, b in node["births"].items()}})
             for name, node in state.items()
         }
         self._entries = sum(node.size() for node in self._nodes.values())
@@ -54,7 +68,11 @@ class SparkplugFormat:
 
     def state(self) -> dict[str, Any]:
         return {
-            name: {"bd_seq": node.bd_seq, "births": {s: asdict(b) for s, b in node.births.items()}}
+            name: {
+                "bd_seq": node.bd_seq,
+                "born": node.born,
+                "births": {station: vars(birth) for station, birth in node.births.items()},
+            }
             for name, node in self._nodes.items()
         }
 
@@ -79,13 +97,17 @@ class SparkplugFormat:
             raise Rejected("malformed", f"not Sparkplug protobuf: {excerpt(payload)}") from None
         node = self._nodes.get(node_name) or _Node()
         if kind == "NDEATH":
-            if (bd_seq := _bd_seq(body)) is not None and node.bd_seq not in (None, bd_seq):
+            if node.outdates(_bd_seq(body), arrival):
                 raise Rejected("outdated_death", "the node has connected again since")
+            node.dead = True
             return [(name, arrival, False, None) for name in node.births or [station]]
         if kind == "NBIRTH":
             self._entries -= node.size() - len(node.births)
             node.births = {name: _Birth() for name in node.births}  # devices must be born again
-            node.bd_seq, node.seq = _bd_seq(body), None
+            if (bd_seq := _bd_seq(body)) != node.bd_seq:  # else it is a rebirth on request
+                node.earlier_bd_seq, node.bd_seq = node.bd_seq, bd_seq
+                node.born = 0.0 if node.dead else arrival
+            node.seq, node.dead = None, False
         lost = _follow_sequence(node, body) and _hears_whole_nodes(route)
         birth = node.births.get(station)
         found: list[Found] = []
@@ -115,6 +137,8 @@ class SparkplugFormat:
             # An unsafe name is refused later; "\0" stands for it, to keep the state storable.
             name = "\0" if UNSAFE.search(name := self._name(metric)) else name
             birth.datatypes[name] = metric.datatype
+            if unit := _unit(metric):
+                birth.units[name] = unit
             if metric.HasField("alias"):
                 birth.names[str(metric.alias)] = name
         return birth
@@ -147,6 +171,7 @@ class SparkplugFormat:
             elif name != "bdSeq" and not name.startswith(_CONTROL):
                 value = _value(metric, datatype)
                 if value is not None:
+                    value = Quantity(value, birth.units[name]) if name in birth.units else value
                     stamp = metric.timestamp or body.timestamp
                     time = (from_epoch(stamp) or 0.0) if stamp else arrival
                     found.append((station, time, bool(stamp), {name: value}))
@@ -166,7 +191,8 @@ def _size(birth: _Birth) -> int:
 
 
 def _bd_seq(body: Any) -> float | None:
-    return next((_value(m, 0) for m in body.metrics if m.name == b"bdSeq"), None)
+    number = next((_value(m, 0) for m in body.metrics if m.name == b"bdSeq"), None)
+    return to_number(number)
 
 
 def _follow_sequence(node: _Node, body: Any) -> bool:
@@ -182,16 +208,29 @@ def _hears_whole_nodes(route: Route) -> bool:
 
 
 def _value(metric: Any, datatype: int) -> float | None:
-    slot = metric.WhichOneof("value")
-    if slot is None or metric.is_null or (datatype > _STRING and datatype != _TEXT):
+    """NaN where the device says that it has no valid value, and None where it is no number."""
+    if datatype > _STRING and datatype != _TEXT:
         return None
-    for key, quality in zip(metric.properties.keys, metric.properties.values, strict=False):
-        if key == b"Quality" and quality.int_value not in _GOOD_QUALITY:
-            return None
+    quality = _property(metric, b"Quality")
+    if metric.is_null or (quality is not None and quality.int_value not in _GOOD_QUALITY):
+        return nan
+    if (slot := metric.WhichOneof("value")) is None:
+        return None
     value = getattr(metric, slot)
     if isinstance(value, bytes):
-        value = value.decode(errors="replace")
-    elif isinstance(value, int) and (bits := _SIGNED_BITS.get(datatype)):
+        return to_number(value.decode(errors="replace"))
+    if isinstance(value, int) and (bits := _SIGNED_BITS.get(datatype)):
         half = 1 << (bits - 1)
         value = (value + half) % (2 * half) - half  # signed values travel unsigned
-    return to_number(value)
+    return float(value) if isfinite(value) else nan
+
+
+def _unit(metric: Any) -> str:
+    found = _property(metric, b"engUnit")
+    unit: str = "" if found is None else found.string_value.decode(errors="replace").strip()
+    return unit if len(unit) <= MAX_LENGTH and unit.isprintable() else ""
+
+
+def _property(metric: Any, key: bytes) -> Any:
+    pairs = zip(metric.properties.keys, metric.properties.values, strict=False)
+    return next((value for name, value in pairs if name == key), None)

@@ -22,7 +22,7 @@ _MESSAGES = {
         (15, "string_value", "bytes"),
     ],
     "Properties": [(1, "keys", "bytes[]"), (2, "values", "Property[]")],
-    "Property": [(3, "int_value", "uint32")],
+    "Property": [(3, "int_value", "uint32"), (8, "string_value", "bytes")],
 }
 
 

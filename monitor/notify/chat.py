@@ -12,11 +12,11 @@ import httpx
 
 from monitor.config.receivers import Receiver
 from monitor.notify.events import sign
-from monitor.notify.notice import Notice, describe, one_line
+from monitor.notify.notice import Notice, ReportNotice, describe, one_line
 from monitor.notify.transport import Answer, Failure, Request, check_status, encode
 
 _IN_FULL = 10  # up to so many waiting alerts are told in full, in several messages if need be
-_HEADING = "[Stationwatch]"  # also serves robots that insist on a keyword
+HEADING = "[Stationwatch]"  # also serves robots that insist on a keyword
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,30 +24,35 @@ class Chat:
     wrap: Callable[[Receiver, str, float], Request]
     max_bytes: int  # of the whole body, so that escaping counts
 
-    def __call__(
+    def alerts(
         self, _name: str, receiver: Receiver, notices: Sequence[Notice], now: float
     ) -> tuple[Request, int]:
         def size(text: str) -> int:
             return len(self.wrap(receiver, text, now).body or b"")
 
-        word = _full
+        word = in_full
         if len(notices) > _IN_FULL:
             word = _brief if size(_brief(notices)) <= self.max_bytes else _names
         counts = range(1, len(notices) + 1)
         count = bisect_right(counts, self.max_bytes, key=lambda n: size(word(notices[:n]))) or 1
-        text = word(notices[:count])
-        while size(text) > self.max_bytes:  # one alert alone is too long
+        return self._cut_to_fit(receiver, word(notices[:count]), now), count
+
+    def report(self, _name: str, receiver: Receiver, notice: ReportNotice, now: float) -> Request:
+        return self._cut_to_fit(receiver, f"{HEADING} {notice.title}\n{notice.text}", now)
+
+    def _cut_to_fit(self, receiver: Receiver, text: str, now: float) -> Request:
+        while len((request := self.wrap(receiver, text, now)).body or b"") > self.max_bytes:
             text = text[: len(text) * 9 // 10] + "…"
-        return self.wrap(receiver, text, now), count
+        return request
 
 
-def _full(notices: Sequence[Notice]) -> str:
-    blocks = ([f"{_HEADING} {n.title}", n.summary, n.link, *n.details()] for n in notices)
+def in_full(notices: Sequence[Notice]) -> str:
+    blocks = ([f"{HEADING} {n.title}", n.summary, n.link, *n.details()] for n in notices)
     return "\n\n".join("\n".join(filter(None, block)) for block in blocks)
 
 
 def _brief(notices: Sequence[Notice]) -> str:
-    lines = [f"{_HEADING} {len(notices)} alerts"]
+    lines = [f"{HEADING} {len(notices)} alerts"]
     for notice in notices:
         cause = [one_line(describe(cause)) for cause in notice.alert.causes[:1]]
         lines += [" | ".join([notice.title, notice.summary, *cause]), notice.link]
@@ -55,7 +60,7 @@ def _brief(notices: Sequence[Notice]) -> str:
 
 
 def _names(notices: Sequence[Notice]) -> str:
-    lines = [f"{_HEADING} {len(notices)} alerts", notices[0].external_url]
+    lines = [f"{HEADING} {len(notices)} alerts", notices[0].external_url]
     for state, run in groupby(notices, lambda notice: notice.state):
         names = (notice.subject if notice.alert.station else notice.summary for notice in run)
         lines.append(f"{state}: {', '.join(names)}")
@@ -72,7 +77,7 @@ def teams(receiver: Receiver, text: str, _now: float) -> Request:
     for line in filter(None, text.split("\n")):
         # Unlike a TextBlock, a TextRun is never read as Markdown.
         run: dict[str, object] = {"type": "TextRun", "text": line}
-        if line.startswith(_HEADING):
+        if line.startswith(HEADING):
             run["weight"] = "Bolder"
         elif link := re.fullmatch(r"(?:runbook: )?(https?://\S+)", line):
             run["selectAction"] = {"type": "Action.OpenUrl", "url": link[1]}
@@ -113,7 +118,7 @@ class Codes:
     """Checks the answer of a service that reports failure in the body, even under HTTP 200."""
 
     field: str
-    too_fast: int
+    too_fast: Collection[int]
     bad_settings: Collection[int]
 
     def __call__(self, answer: Answer) -> None:
@@ -121,17 +126,18 @@ class Codes:
             code = int(json.loads(answer.body)[self.field])
         except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
             check_status(answer)
-            raise Failure(f"the answer holds no {self.field}: check the url", "settings") from None
+            raise Failure(f"the answer holds no {self.field}: check the url") from None
         text = f"{self.field} {code}"
-        if code == self.too_fast:
-            raise Failure(f"{text}: over the rate limit", "passing", answer.retry_after or 60)
+        if code in self.too_fast:
+            raise Failure(f"{text}: over the rate limit", retry_after=answer.retry_after)
         if code in self.bad_settings:
             raise Failure(
-                f"{text}: check the url, the secret, and the robot's keyword and address list",
-                "settings",
+                f"{text}: check the url, the secret, that the robot is enabled, and its keyword"
+                " and address list"
             )
-        check_status(answer)
         if code < 0:
             raise Failure(f"{text}: the service is busy")
-        if code:
-            raise Failure(f"{text}: the receiver refused the message", "message")
+        if code and answer.status in (200, 400):
+            text += ": look this code up in the service's manual"
+            raise Failure(text, "message", answer.retry_after)
+        check_status(answer)

@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from monitor.config.receivers import Heartbeat, Receiver, by_name
-from monitor.notify.lane import Firing, Lane, Tally
 from monitor.notify.notice import Notice
 from monitor.notify.queue import Queue
 from monitor.notify.services import SERVICES
-from monitor.notify.transport import Failure, Request, Transport, check_status
+from monitor.notify.transport import Failure, HttpTransport, Request, WrongTime
+from monitor.notify.worker import Counts, Firing, Worker
 from monitor.records import Alert
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,21 @@ class ReceiverStatus:
     dropped: int  # entries that the outbox's bounds have ever cost
     waiting: int
     oldest_waiting_seconds: float
-    last_error: str | None  # cleared by the next success
+    last_error: str | None  # until it has recovered
+    refusing: bool = False  # it answers, but turns some alerts down
+    last_refused: str | None = None  # the title of the last alert given up
+
+    @property
+    def problem(self) -> str | None:
+        """What is wrong, and what to do."""
+        if not self.last_error:
+            return None
+        if self.type == "heartbeat":
+            return f"the heartbeat is failing: {self.last_error}"
+        return (
+            f"the receiver {self.name} is failing, with {self.waiting} waiting: {self.last_error}."
+            " They are kept and retried; `stationwatch check --notify` tests a mended config"
+        )
 
 
 class Dispatcher:
@@ -52,21 +66,25 @@ class Dispatcher:
         self._receivers = by_name(receivers)
         self._outbox = outbox
         self._stopping = threading.Event()
-        self._lanes = {
-            name: Lane(name, receiver, outbox, external_url, firing, self._stopping)
+        self._workers = {
+            name: Worker(name, receiver, outbox, external_url, firing, self._stopping)
             for name, receiver in self._receivers.items()
         }
         self._backlogs: dict[str, tuple[int, int, float | None]] = {}
         self._reported: dict[str, tuple[bool, int]] = {}
         self._registered = False
-        self._rows: list[tuple[str, Tally]] = [
-            (receiver.type, self._lanes[name].tally) for name, receiver in self._receivers.items()
+        self._rows: list[tuple[str, Counts]] = [
+            (receiver.type, self._workers[name].counts)
+            for name, receiver in self._receivers.items()
         ]
-        jobs: list[Callable[[], None]] = [self._watch, *(lane.run for lane in self._lanes.values())]
+        jobs: list[Callable[[], None]] = [
+            self._watch,
+            *(worker.run for worker in self._workers.values()),
+        ]
         if heartbeat:
-            tally = Tally("heartbeat")
-            self._rows.append(("heartbeat", tally))
-            jobs.append(partial(self._beat, heartbeat, healthy, tally))
+            counts = Counts("heartbeat")
+            self._rows.append(("heartbeat", counts))
+            jobs.append(partial(self._beat, heartbeat, healthy, counts))
         self._threads = [threading.Thread(target=job, name="notify", daemon=True) for job in jobs]
 
     def start(self) -> None:
@@ -85,12 +103,13 @@ class Dispatcher:
 
     def wake(self) -> None:
         """Call after committing entries to the outbox."""
-        for lane in self._lanes.values():
-            lane.woken.set()
+        for worker in self._workers.values():
+            worker.woken.set()
 
     def route(self, alert: Alert) -> list[str]:
         """Who takes the alert under this config. The outbox sends a resolve after its firing."""
-        return [name for name, receiver in self._receivers.items() if receiver.takes(alert)]
+        about = alert.info.get("receiver") if alert.kind == "monitor" else None
+        return [name for name, r in self._receivers.items() if r.takes(alert) and name != about]
 
     def status(self) -> list[ReceiverStatus]:
         with suppress(OSError):  # the last figures stand
@@ -98,13 +117,15 @@ class Dispatcher:
         backlogs, rows, now = self._backlogs, list(self._rows), time.time()
         for name, (waiting, dropped, _) in backlogs.items():
             if name not in self._receivers and (waiting or dropped):
-                rows.append(("removed", Tally(name, last_error="no longer in the config")))
+                rows.append(("removed", Counts(name)))
         statuses = []
-        for kind, tally in rows:
-            waiting, dropped, oldest = backlogs.get(tally.name, (0, 0, None))
+        for kind, counts in rows:
+            waiting, dropped, oldest = backlogs.get(counts.name, (0, 0, None))
             age = max(now - oldest, 0.0) if oldest else 0.0
-            counts = tally.delivered, tally.failed, tally.refused, dropped, waiting
-            statuses.append(ReceiverStatus(tally.name, kind, *counts, age, tally.last_error))
+            totals = counts.delivered, counts.failed, counts.refused, dropped, waiting
+            refusing = counts.name in self._workers and bool(self._workers[counts.name].refusals)
+            trouble = counts.last_error, refusing, counts.last_refused
+            statuses.append(ReceiverStatus(counts.name, kind, *totals, age, *trouble))
         return statuses
 
     def _register(self) -> bool:
@@ -131,18 +152,19 @@ class Dispatcher:
         while not self._stopping.wait(_WATCH_SECONDS if self._registered else 1):
             self._registered = self._register()
 
-    def _beat(self, heartbeat: Heartbeat, healthy: Callable[[], bool], tally: Tally) -> None:
-        with closing(Transport(heartbeat, self._stopping)) as transport:
+    def _beat(self, heartbeat: Heartbeat, healthy: Callable[[], bool], counts: Counts) -> None:
+        with closing(HttpTransport(heartbeat, self._stopping)) as transport:
             pause = 0.0
             while not self._stopping.wait(pause):
                 pause = min(heartbeat.interval, 1)
                 try:
                     if healthy():
-                        check_status(transport.exchange(Request(heartbeat.url.get_secret_value())))
-                        tally.succeed(1)
+                        transport.send(Request(heartbeat.url.get_secret_value()))
+                        counts.recover()
+                        counts.delivered += 1
                         pause = heartbeat.interval
                 except Exception as error:  # a dead heartbeat thread would page someone
-                    tally.fail(str(error) if isinstance(error, Failure) else type(error).__name__)
+                    counts.fail(str(error) if isinstance(error, Failure) else type(error).__name__)
                     pause = min(heartbeat.interval, 10)
 
 
@@ -153,7 +175,9 @@ def send_test(receivers: Sequence[Receiver]) -> list[tuple[str, str | None]]:
     """
     named = by_name(receivers)
     with ThreadPoolExecutor(8) as pool:
-        return list(zip(named, pool.map(_test, named, named.values()), strict=True))
+        errors = pool.map(_test, named, named.values())
+    titles = [f"{name} ({r.to[0]})" if r.to else name for name, r in named.items()]
+    return list(zip(titles, errors, strict=True))
 
 
 def _test(name: str, receiver: Receiver) -> str | None:
@@ -161,13 +185,19 @@ def _test(name: str, receiver: Receiver) -> str | None:
     summary = "A test alert from Stationwatch. Nothing is wrong."
     fired = Alert(f"test-{uuid.uuid4().hex[:12]}", "firing", "monitor", "info", now, now, summary)
     resolved = replace(fired, status="resolved", resolution="test over")
-    with closing(Transport(receiver, threading.Event())) as transport:
-        for alert, pause in ((fired, 0.0), (resolved, service.pause_seconds)):
-            time.sleep(pause)
+    with closing(service.transport(receiver, threading.Event())) as transport:
+
+        def send(alert: Alert) -> None:
             notice = Notice(alert, f"{alert.id}/{alert.status}")
-            request, _ = service.format(name, receiver, [notice], time.time())
+            transport.send(service.alerts(name, receiver, [notice], transport.now())[0])
+
+        try:
             try:
-                service.check(transport.exchange(request))
-            except Failure as failure:
-                return str(failure)
+                send(fired)
+            except WrongTime:
+                send(fired)
+            time.sleep(service.pause_seconds if service.burst == 1 else 0)
+            send(resolved)
+        except Failure as failure:
+            return str(failure)
     return None

@@ -4,9 +4,10 @@ Each function takes the waiting notices, and returns a request and how many of t
 """
 
 import base64
-import hashlib
 import hmac
 import re
+import threading
+import time
 from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any
@@ -14,12 +15,15 @@ from typing import Any
 import httpx
 
 from monitor.config.receivers import Receiver
-from monitor.notify.notice import Notice, one_line
-from monitor.notify.transport import Request, encode
+from monitor.notify.notice import Notice, ReportNotice, one_line, request_id
+from monitor.notify.transport import Answer, HttpTransport, Request, WrongTime, check_status, encode
 from monitor.records import Alert, format_time
 
 _ANNOTATED = {"name": "station_name", "address": "address", "runbook": "runbook_url"}
 _LEASE_SECONDS = 15 * 60  # outlasts our restart, which Alertmanager would else call a recovery
+# Alertmanager tells no one of an alert that ends inside `group_wait` or `group_interval`.
+_GROUP_WAIT_SECONDS, _GROUP_INTERVAL_SECONDS = 35, 360  # a little over their defaults
+_CLOCK_SECONDS = 2  # the error that we allow in our idea of Alertmanager's clock
 
 
 def webhook(
@@ -30,7 +34,7 @@ def webhook(
     for notice in notices:
         alert = notice.alert
         ends = format_time(alert.time) if alert.status == "resolved" else "0001-01-01T00:00:00Z"
-        entry = _entry(notice, format_time(alert.started), ends)
+        entry = _entry(notice, alert.info.get("fired_again") or format_time(alert.started), ends)
         alerts.append({"status": alert.status, **entry, "fingerprint": alert.id})
     body = encode(
         {
@@ -46,24 +50,66 @@ def webhook(
             "alerts": alerts,
         }
     )
-    digest = hashlib.sha256(encode([notice.key for notice in notices])).hexdigest()
-    headers = {"webhook-id": f"msg_{digest[:32]}", "webhook-timestamp": str(int(now))}
+    return _signed(receiver, body, request_id(notices), now), len(notices)
+
+
+def webhook_report(name: str, receiver: Receiver, notice: ReportNotice, now: float) -> Request:
+    """With no alerts, so that a receiver which knows no reports does nothing."""
+    body = {"version": "4", "receiver": name, "alerts": [], "report": notice.report._asdict()}
+    return _signed(receiver, encode(body), request_id([notice]), now)
+
+
+def _signed(receiver: Receiver, body: bytes, id: str, now: float) -> Request:
+    headers = {"webhook-id": f"msg_{id}", "webhook-timestamp": str(int(now))}
     if receiver.secret:
         signed = ".".join([*headers.values(), ""]).encode() + body
         headers["webhook-signature"] = f"v1,{sign(receiver.signing_key, signed)}"
-    return Request(receiver.address, body, headers), len(notices)
+    return Request(receiver.address, body, headers)
 
 
 def alertmanager(
     _name: str, receiver: Receiver, notices: Sequence[Notice], now: float
 ) -> tuple[Request, int]:
-    notices = _same_status(notices)
-    # It judges by its own clock, while an alert's times may be long past or a little ahead.
-    ends = format_time(now + _LEASE_SECONDS if notices[0].alert.status == "firing" else now)
-    body = [_entry(notice, format_time(min(notice.alert.started, now)), ends) for notice in notices]
+    """`now` is by Alertmanager's clock, while an alert's times may be long past or ahead."""
+    entries: dict[str, object] = {}
+    for notice in notices:
+        alert = notice.alert
+        if alert.id in entries:  # nothing orders an alert's changes within one body
+            break
+        # One that has fired for `group_wait` already is passed on at once.
+        starts = min(alert.started, now - _GROUP_WAIT_SECONDS)
+        entries[alert.id] = _entry(notice, format_time(starts), format_time(_ends(alert, now)))
     url = httpx.URL(receiver.address)
     path = url.path.rstrip("/").removesuffix("/api/v2/alerts") + "/api/v2/alerts"
-    return Request(str(url.copy_with(path=path)), encode(body)), len(notices)
+    return Request(str(url.copy_with(path=path)), encode([*entries.values()])), len(entries)
+
+
+def _ends(alert: Alert, now: float) -> float:
+    """Alerts that tell of something already over must outlast `group_interval`."""
+    if alert.status == "firing":
+        return now + (_GROUP_INTERVAL_SECONDS if alert.kind == "monitor" else _LEASE_SECONDS)
+    if alert.resolution == "past":
+        return now + _GROUP_INTERVAL_SECONDS
+    ended = now - 2 * _CLOCK_SECONDS
+    return max(ended, alert.started + _GROUP_INTERVAL_SECONDS) if alert.kind == "monitor" else ended
+
+
+class AlertmanagerTransport(HttpTransport):
+    """Keeps Alertmanager's time: by a clock ahead of it nothing would resolve, and by one far
+    behind nothing would fire."""
+
+    def __init__(self, receiver: Receiver, stopping: threading.Event) -> None:
+        super().__init__(receiver, stopping, self._check_clock)
+        self._offset = 0.0
+
+    def now(self) -> float:
+        return time.time() + self._offset
+
+    def _check_clock(self, answer: Answer) -> None:
+        check_status(answer)
+        if answer.date is not None and abs(answer.date - self.now()) > _CLOCK_SECONDS:
+            self._offset = answer.date - time.time()
+            raise WrongTime(f"its clock differs from ours by {self._offset:.0f} s")
 
 
 def pagerduty(
@@ -112,6 +158,8 @@ def _entry(notice: Notice, starts: str, ends: str) -> dict[str, Any]:
         "summary": alert.summary,
         "description": "\n".join(notice.details()),
         "causes": alert.causes and encode([c._asdict() for c in alert.causes]).decode(),
+        "onset": format_time(alert.onset),
+        "faults": ", ".join(fault.name for fault in alert.faults),
         "members": ", ".join(alert.members),
         "resolution": alert.resolution,
         **{name: alert.info.get(column) for column, name in _ANNOTATED.items()},

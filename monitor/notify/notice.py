@@ -1,9 +1,11 @@
-"""An alert as it is put to a receiver, and its wording."""
+"""An alert or a report as it is put to a receiver, and its wording."""
 
+import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from monitor.records import Alert, Cause, format_duration, format_time
+from monitor.records import Alert, Cause, Report, format_duration, format_time
 
 _MAX_CAUSES, _MAX_MEMBERS, _MAX_INFO = 5, 100, 30
 _RESOLUTIONS = {
@@ -20,6 +22,10 @@ class Notice:
     external_url: str | None = None
     seq: int | None = None  # in the outbox
     repeat: bool = False
+
+    @property
+    def id(self) -> str:
+        return self.alert.id
 
     @property
     def link(self) -> str:
@@ -54,14 +60,16 @@ class Notice:
     def details(self) -> list[str]:
         """Lines of bounded length, the most useful first."""
         alert = self.alert
-        lines = [describe(cause) for cause in alert.causes[:_MAX_CAUSES]]
+        lines = ["Now " * self.repeat + describe(cause) for cause in alert.causes[:_MAX_CAUSES]]
         since = format_time(round(alert.started))
         if alert.status == "resolved":
             how = _RESOLUTIONS.get(alert.resolution or "", alert.resolution or "resolved")
             lasted = format_duration(max(alert.time - alert.started, 0))
             lines.append(f"Fired at {since}. After {lasted}: {how}")
         else:
-            lines.append(f"Since {since}")
+            lines.append(f"Since {format_time(round(alert.onset))}")
+            for fault in alert.faults:
+                lines += [fault.text, f"Check first: {fault.check}"]
         info = [f"{key}: {value}" for key, value in alert.info.items() if value and key != "name"]
         lines = [one_line(line, 500) for line in lines + info[:_MAX_INFO]]
         if alert.members:
@@ -71,10 +79,39 @@ class Notice:
         return lines
 
 
+@dataclass(frozen=True, slots=True)
+class ReportNotice:
+    report: Report
+    seq: int
+    external_url: str | None = None
+
+    @property
+    def id(self) -> str:
+        return f"report {self.seq}"
+
+    @property
+    def key(self) -> str:
+        return f"{self.report.title}/{self.seq}"
+
+    @property
+    def title(self) -> str:
+        return one_line(self.report.title)
+
+    @property
+    def text(self) -> str:
+        return "\n".join(filter(None, [self.report.text, self.external_url]))
+
+
+def request_id(notices: Sequence[Notice | ReportNotice]) -> str:
+    return hashlib.sha256(ascii([notice.key for notice in notices]).encode()).hexdigest()[:32]
+
+
 def describe(cause: Cause) -> str:
-    observed = "no reading" if cause.observed is None else f"observed {cause.observed:.6g}"
-    expected = "" if cause.expected is None else f", expected {cause.expected:.6g}"
-    return f"{cause.channel}: {observed}{expected}"
+    unit = f" {cause.unit}" if cause.unit else ""
+    feature = "" if cause.feature == "value" else f" ({cause.feature})"
+    observed = "no reading" if cause.observed is None else f"observed {cause.observed:.6g}{unit}"
+    expected = "" if cause.expected is None else f", expected {cause.expected:.6g}{unit}"
+    return f"{cause.channel}{feature}: {observed}{expected}"
 
 
 def one_line(text: str, limit: int = 250) -> str:

@@ -3,13 +3,15 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import Protocol
 
-from monitor.records import Alert
+from monitor.records import Alert, Report
 
 
 class Queue(Protocol):
     """Any method raises OSError, having changed nothing, while the store is busy or full."""
 
-    def waiting(self, receiver: str, limit: int, skip: Collection[int]) -> list[tuple[int, Alert]]:
+    def waiting(
+        self, receiver: str, limit: int, skip: Collection[int]
+    ) -> list[tuple[int, Alert | Report]]:
         """The oldest entries with their sequence numbers, leaving out those in `skip`."""
 
     def told(self, receiver: str, alerts: Iterable[Alert]) -> list[tuple[Alert, float | None]]:

@@ -1,11 +1,14 @@
-"""One HTTP exchange, and what its answer means. No text from here reveals a URL or a key."""
+"""Sending one request, over HTTP unless a receiver has its own way, and how that can fail.
+
+No text from here reveals a URL or a key.
+"""
 
 import json
 import logging
 import ssl
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
@@ -26,32 +29,37 @@ _MAX_RETRY_AFTER_SECONDS = 3600
 @dataclass(frozen=True, slots=True, repr=False)
 class Request:
     url: str
-    body: bytes | None = None  # JSON to POST; without it, a GET
+    body: bytes | None = None  # over HTTP, JSON to POST; without it, a GET
     headers: Mapping[str, str] = field(default_factory=dict)
 
 
 class Answer(NamedTuple):
     status: int
     body: bytes
-    retry_after: float
+    retry_after: float = 0
+    date: float | None = None  # by the receiver's clock, in whole seconds
 
 
 class Failure(Exception):
-    """`blame` decides what happens to the alerts.
+    """The alerts are kept whatever the failure. `blame` says if others may get through.
 
-    passing: a retry may work. settings: nothing will work until the user mends something, so the
-    alerts wait for that. message: the receiver will never take this message.
+    receiver: none will until it is back, or its settings are mended. message: it refused this
+    request, and may take another. unclear: most likely the receiver.
     """
 
     def __init__(
         self,
         text: str,
-        blame: Literal["passing", "settings", "message"] = "passing",
+        blame: Literal["receiver", "unclear", "message"] = "receiver",
         retry_after: float = 0,
     ) -> None:
         super().__init__(text)
         self.blame = blame
         self.retry_after = retry_after
+
+
+class WrongTime(Failure):
+    """The request must be made again, now that the transport knows the receiver's time."""
 
 
 def encode(document: object) -> bytes:
@@ -65,10 +73,12 @@ def check_status(answer: Answer) -> None:
     # The body is left out, as error pages often quote the URL.
     text = f"HTTP {status} {httpx.codes.get_reason_phrase(status)}".strip()
     if status in (400, 413, 422):
-        raise Failure(f"{text}: the receiver refused the message", "message")
+        text += ": check the key and the account, and the receiver's own log"
+        raise Failure(text, "message", answer.retry_after)
     if status < 500 and status not in (408, 409, 423, 425, 429):
-        raise Failure(f"{text}: check the url and credentials", "settings", answer.retry_after)
-    raise Failure(text, "passing", answer.retry_after)
+        text += ": check the url and credentials"
+    general = status < 400 or status in (401, 404, 408, 410, 429, 502, 503, 504)
+    raise Failure(text, "receiver" if general else "unclear", answer.retry_after)
 
 
 def parse_retry_after(header: str, now: float) -> float:
@@ -79,15 +89,46 @@ def parse_retry_after(header: str, now: float) -> float:
     return min(max(seconds, 0), _MAX_RETRY_AFTER_SECONDS)
 
 
-class Transport:
-    """For one thread. Follows no redirect, which could carry a secret elsewhere."""
+def tls_context(endpoint: Endpoint) -> ssl.SSLContext:
+    try:
+        return ssl.create_default_context(cafile=endpoint.ca_file)
+    except OSError as error:
+        raise Failure(f"cannot read ca_file: {error.strerror}") from None
 
-    def __init__(self, endpoint: Endpoint, stopping: threading.Event) -> None:
+
+class Transport:
+    """For one thread."""
+
+    def send(self, request: Request) -> None:
+        """Returns once the receiver has accepted it, and else raises Failure."""
+        raise NotImplementedError
+
+    def now(self) -> float:
+        """The time to put in a request."""
+        return time.time()
+
+    def open(self) -> object:
+        """Does ahead of time what would delay the first request."""
+
+    def close(self) -> None:
+        pass
+
+
+class HttpTransport(Transport):
+    """Follows no redirect, which could carry a secret elsewhere."""
+
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        stopping: threading.Event,
+        check: Callable[[Answer], None] = check_status,
+    ) -> None:
+        self._check = check
         self._endpoint = endpoint
         self._stopping = stopping
         self._client: httpx.Client | None = None
 
-    def exchange(self, request: Request) -> Answer:
+    def send(self, request: Request) -> None:
         timeout = self._endpoint.timeout
         headers = httpx.Headers({"User-Agent": "Stationwatch", "Accept-Encoding": "identity"})
         if request.body is not None:
@@ -116,7 +157,10 @@ class Transport:
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
             raise Failure(f"the request failed: {type(error).__name__}") from None
         retry_after = parse_retry_after(response.headers.get("Retry-After", ""), time.time())
-        return Answer(response.status_code, body, retry_after)
+        date = None
+        with suppress(ValueError, OverflowError):
+            date = parsedate_to_datetime(response.headers.get("Date", "")).timestamp()
+        self._check(Answer(response.status_code, body, retry_after, date))
 
     def close(self) -> None:
         if self._client:
@@ -125,13 +169,9 @@ class Transport:
     def open(self) -> httpx.Client:
         if self._client is None:
             try:
-                context = ssl.create_default_context(cafile=self._endpoint.ca_file)
-            except OSError as error:
-                raise Failure(f"cannot read ca_file: {error.strerror}", "settings") from None
-            try:
-                self._client = httpx.Client(verify=context)
+                self._client = httpx.Client(verify=tls_context(self._endpoint))
             except (ValueError, ImportError, httpx.InvalidURL):
-                raise Failure("set the proxy variables to an http:// URL", "settings") from None
+                raise Failure("set the proxy variables to an http:// URL") from None
         return self._client
 
     def _give_up_if_stopped(self, event: str, _details: object) -> None:

@@ -1,4 +1,4 @@
-"""Alerts on their way to receivers: a queue per receiver, in the state database.
+"""Alerts and reports on their way to receivers: a queue per receiver, in the state database.
 
 `outbox_open` remembers who was told that an alert fires. Its repeats and its resolve go to exactly
 those receivers, under the labels it fired with, whatever the config says by then.
@@ -11,8 +11,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from monitor.records import Alert
+from monitor.records import Alert, Report, format_time
 
 # Per receiver. From CROWDED on, an alert that resolves while its firing still waits is dropped
 # whole. From FULL on, new alerts are dropped. A resolve is never dropped without its firing.
@@ -67,15 +68,17 @@ def enqueue(connection: sqlite3.Connection, receiver_names: Iterable[str], alert
             if _waiting(connection, name) >= CROWDED and _withdraw(connection, name, seq):
                 _count_dropped(connection, name, 2)
             else:
-                _append(connection, name, _relabel(alert, labels))
+                _append(connection, name, _relabel(alert, labels).to_json())
         return
-    fresh = json.dumps({"severity": alert.severity, "group": alert.group, "info": {**alert.info}})
+    info = {**alert.info}
+    if alert.time != alert.started:  # Alertmanager knows an alert by its labels, and pages once
+        info["fired_again"] = format_time(alert.time)
+    fresh = json.dumps({"severity": alert.severity, "group": alert.group, "info": info})
     for name in receiver_names:
-        run("INSERT OR IGNORE INTO outbox_receivers (name) VALUES (?)", [name])
-        if _waiting(connection, name) >= FULL:
-            _count_dropped(connection, name, 1)
+        if not _has_room(connection, name):
             continue
-        seq = _append(connection, name, _relabel(alert, told[name][0]) if name in told else alert)
+        labels = told[name][0] if name in told else fresh
+        seq = _append(connection, name, _relabel(alert, labels).to_json())
         run(
             "INSERT INTO outbox_open VALUES (?, ?, ?, ?, NULL) "
             "ON CONFLICT (alert_id, receiver) DO UPDATE SET seq = NULL",
@@ -83,12 +86,30 @@ def enqueue(connection: sqlite3.Connection, receiver_names: Iterable[str], alert
         )
 
 
+def enqueue_report(connection: sqlite3.Connection, name: str, report: Report) -> None:
+    """Call inside the transaction that records the report as made."""
+    if _has_room(connection, name):
+        _append(connection, name, {"report": report._asdict()})
+
+
+def _read(entry: dict[str, Any]) -> Alert | Report:
+    return Report(**entry["report"]) if "report" in entry else Alert.from_json(entry)
+
+
+def _has_room(connection: sqlite3.Connection, name: str) -> bool:
+    """Counts a drop if not."""
+    connection.execute("INSERT OR IGNORE INTO outbox_receivers (name) VALUES (?)", [name])
+    if full := _waiting(connection, name) >= FULL:
+        _count_dropped(connection, name, 1)
+    return not full
+
+
 def _relabel(alert: Alert, labels: str) -> Alert:
     return replace(alert, **json.loads(labels))
 
 
-def _append(connection: sqlite3.Connection, name: str, alert: Alert) -> int | None:
-    row = [name, time.time(), json.dumps(alert.to_json())]
+def _append(connection: sqlite3.Connection, name: str, entry: dict[str, Any]) -> int | None:
+    row = [name, time.time(), json.dumps(entry)]
     return connection.execute("INSERT INTO outbox VALUES (NULL, ?, ?, ?)", row).lastrowid
 
 
@@ -127,12 +148,16 @@ class Outbox:
         except sqlite3.Error as error:
             raise OSError(f"the outbox is unavailable: {error}") from None
 
-    def waiting(self, receiver: str, limit: int, skip: Collection[int]) -> list[tuple[int, Alert]]:
+    def waiting(
+        self, receiver: str, limit: int, skip: Collection[int]
+    ) -> list[tuple[int, Alert | Report]]:
         with self._transaction() as db:
-            query = "SELECT seq, alert FROM outbox WHERE receiver = ? ORDER BY seq LIMIT ?"
-            rows = db.execute(query, [receiver, limit + len(skip)]).fetchall()
-        rows = [row for row in rows if row[0] not in skip][:limit]
-        return [(seq, Alert.from_json(json.loads(text))) for seq, text in rows]
+            rows = db.execute(
+                "SELECT seq, alert FROM outbox WHERE receiver = ? "
+                "AND seq NOT IN (SELECT value FROM json_each(?)) ORDER BY seq LIMIT ?",
+                [receiver, json.dumps([*skip]), limit],
+            ).fetchall()
+        return [(seq, _read(json.loads(text))) for seq, text in rows]
 
     def told(self, receiver: str, alerts: Iterable[Alert]) -> list[tuple[Alert, float | None]]:
         firing = {alert.id: alert for alert in alerts}
@@ -185,8 +210,10 @@ class Outbox:
                     query = "UPDATE outbox_receivers SET removed = ? WHERE name = ?"
                     db.execute(query, [now, name])
                 elif now - removed > KEEP_SECONDS:
-                    db.execute("DELETE FROM outbox WHERE receiver = ?", [name])
                     db.execute("DELETE FROM outbox_open WHERE receiver = ?", [name])
-                    _count_dropped(db, name, waiting)
+                    # A part at each call, as the engine's commits wait meanwhile.
+                    some = "SELECT seq FROM outbox WHERE receiver = ? LIMIT 1000"
+                    gone = db.execute(f"DELETE FROM outbox WHERE seq IN ({some})", [name]).rowcount
+                    _count_dropped(db, name, gone)
                     if now - removed > 2 * KEEP_SECONDS and not waiting:  # the count has been seen
                         db.execute("DELETE FROM outbox_receivers WHERE name = ?", [name])

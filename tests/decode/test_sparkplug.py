@@ -35,20 +35,51 @@ def born(**source):
         ({"datatype": 11, "boolean_value": False}, 0),
         ({"datatype": 12, "string_value": b"4.5"}, 4.5),
         ({"datatype": 13, "long_value": 1767225600000}, None),
-        ({"datatype": 10, "double_value": float("nan")}, None),
-        ({"datatype": 3, "int_value": 0, "is_null": True}, None),
         ({"datatype": 3}, None),
         ({"int_value": 2**32 - 5}, None),
-        (
-            {"int_value": 1, "properties": {"keys": [b"Quality"], "values": [{"int_value": 0}]}},
-            None,
-        ),
         ({"int_value": 1, "name": b"Node Control/Scan Rate"}, None),
     ],
 )
 def test_values(metric, expected):
     samples = publish(make_decoder(INPUT), "NDATA/n", {"name": b"a", **metric})
     assert [sample.values for sample in samples] == ([] if expected is None else [(expected,)])
+
+
+@pytest.mark.parametrize(
+    "metric",
+    [
+        {"is_null": True},
+        {"double_value": float("nan")},
+        {"int_value": 1, "properties": {"keys": [b"Quality"], "values": [{"int_value": 0}]}},
+        {"int_value": 1, "properties": {"keys": [b"Quality"], "values": [{"int_value": 500}]}},
+    ],
+    ids=["null", "NaN", "BAD", "STALE"],
+)
+def test_no_valid_value_is_not_the_same_as_unchanged(metric):
+    [sample] = publish(born(), "DDATA/n/d", {"alias": 0, **metric})
+    assert (sample.values, sample.invalid) == ((), ("supply",))
+
+
+def test_the_unit_of_the_birth_goes_with_later_data():
+    unit = {"properties": {"keys": [b"engUnit"], "values": [{"string_value": b"bar"}]}}
+    publish(decoder := born(), "DBIRTH/n/d", SUPPLY | unit)
+    assert publish(decoder, "DDATA/n/d", {"alias": 0, "int_value": 1})[0].units == ("bar",)
+
+
+@pytest.mark.parametrize(
+    ("number", "later"),
+    [(4, 1), (0, 1), (2, 86400)],
+    ids=["a birth was missed", "the node counts anew", "too late for the earlier will"],
+)
+def test_a_death_that_may_be_newer_than_the_birth_counts(number, later):
+    deaths = publish(born(), "NDEATH/n", bd_seq(number), arrival=ARRIVAL + later)
+    assert [(s.station, s.dead) for s in deaths] == [("g/n", True), ("g/n/d", True)]
+
+
+def test_a_connection_dies_only_once():
+    publish(decoder := born(), "NDEATH/n", bd_seq(3))
+    publish(decoder, "NBIRTH/n", bd_seq(4))
+    assert publish(decoder, "NDEATH/n", bd_seq(3))
 
 
 def test_aliases_and_types_survive_a_restart():

@@ -9,20 +9,12 @@ from pydantic import ValidationError
 from monitor.config.broker import Broker
 from monitor.mqtt import connection
 from tests.support.brokers import Mosquitto, ScriptedBroker
-from tests.support.programs import free_port, require, wait_until
+from tests.support.programs import free_port, make_certificates, require, wait_until
 
 
 @pytest.fixture(scope="module")
 def certificates(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("certificates")
-    for name in ("server", "client"):
-        options = (
-            f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} "
-            f"-addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.pem"
-        )
-        command = [require("openssl"), *options.split()]
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    return folder
+    return make_certificates(tmp_path_factory.mktemp("certificates"))
 
 
 def second_listener(folder, scheme, certificates, *lines):

@@ -4,10 +4,10 @@ from dataclasses import replace
 import pytest
 
 from monitor.config.receivers import Receiver
-from monitor.notify import lane
+from monitor.notify import worker
 from monitor.notify.dispatcher import Dispatcher
 from monitor.records import Alert, Cause
-from monitor.store.outbox import SCHEMA, Outbox, enqueue
+from monitor.store.outbox import SCHEMA, Outbox, enqueue, enqueue_report
 from tests.support.programs import wait_until
 
 
@@ -50,6 +50,15 @@ class Rig:
         usual = {"status": "resolved", "time": alert.time + 7200, "resolution": "recovered"}
         return replace(alert, **usual | changes)
 
+    @staticmethod
+    def fired_again(alert):
+        return replace(alert, time=alert.time + 7300)
+
+    def send_report(self, report):
+        with self.db:
+            enqueue_report(self.db, self.status().name, report)
+        self.dispatcher.wake()
+
     def send(self, *alerts):
         with self.db:
             for alert in alerts:
@@ -71,7 +80,8 @@ class Rig:
 
 @pytest.fixture
 def rig(tmp_path, monkeypatch):
-    monkeypatch.setattr(lane, "FIRST_RETRY_SECONDS", 0.02)
+    monkeypatch.setattr(worker, "FIRST_RETRY_SECONDS", 0.02)
+    monkeypatch.setattr(worker, "LAST_RETRY_SECONDS", 0.1)
     rig = Rig(tmp_path / "state.db")
     yield rig
     if rig.dispatcher:

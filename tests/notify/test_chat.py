@@ -10,12 +10,12 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from monitor.notify.services import SERVICES
-from monitor.notify.transport import Answer, Failure
+from monitor.records import Report
 
 SPEED = 50  # pauses and rate limits both run this much faster
 SECRET = "SEC-hunter2"
-# The least seconds between requests that keeps to each documented rate.
-SPACING = {"slack": 1, "teams": 1 / 4, "dingtalk": 60 / 20, "wecom": 60 / 20, "feishu": 60 / 100}
+# The least seconds between requests that keeps to each documented rate. Teams has its own test.
+SPACING = {"slack": 1, "dingtalk": 60 / 20, "wecom": 60 / 20, "feishu": 60 / 100}
 
 
 def signature(key, message):
@@ -71,7 +71,7 @@ def chat(request, rig, webhook, monkeypatch):
 
     def respond(received):
         times.append(time.monotonic())
-        assert times[-1] - times[-2] >= SPACING[kind] / SPEED
+        assert times[-1] - times[-2] >= SPACING.get(kind, 0) / SPEED
         text, answer = request.param(received)
         texts.append(text)
         return 200, answer
@@ -114,21 +114,45 @@ def test_users_text_stays_text_and_fits(rig, chat):
     assert "\n[Stationwatch] RESOLVED" not in text
 
 
+def test_a_long_report_is_cut_to_fit(rig, chat):
+    rig.send_report(Report("Week 1", "L7 needs a visit\n" + "热" * 50_000, "<p>"))
+    rig.drain()
+    (text,) = chat
+    assert text.startswith("[Stationwatch] Week 1\nL7 needs a visit")
+
+
+def test_teams_gets_no_more_than_25_posts_in_300_seconds(rig, webhook, monkeypatch):
+    teams, times, speed = SERVICES["teams"], [], 500
+    one_by_one = replace(teams, pause_seconds=teams.pause_seconds / speed, batch=1)
+    monkeypatch.setitem(SERVICES, "teams", one_by_one)
+    webhook.respond = lambda _: (times.append(time.monotonic()), (202, ""))[1]
+    rig.configure({"type": "teams", "url": webhook.url})
+    rig.send(*(rig.alert(str(n)) for n in range(26)))
+    rig.drain()
+    assert times[25] - times[0] > 300 / speed
+
+
 @pytest.mark.parametrize(
-    ("kind", "status", "body", "blame"),
+    ("kind", "status", "body"),
     [
-        ("dingtalk", 200, b'{"errcode":130101}', "passing"),
-        ("dingtalk", 200, b'{"errcode":310000}', "settings"),
-        ("wecom", 200, b'{"errcode":45009}', "passing"),
-        ("wecom", 200, b'{"errcode":-1}', "passing"),
-        ("wecom", 200, b'{"errcode":40058}', "message"),
-        ("wecom", 200, b"<html>a proxy's page</html>", "settings"),
-        ("wecom", 502, b"", "passing"),
-        ("feishu", 400, b'{"code":11232}', "passing"),
-        ("feishu", 200, b'{"code":19021}', "settings"),
+        ("dingtalk", 200, {"errcode": 410100}),
+        ("dingtalk", 200, {"errcode": 310000}),
+        ("wecom", 200, {"errcode": -1}),
+        ("wecom", 200, {"errcode": 12345}),
+        ("wecom", 200, "<html>a proxy's page</html>"),
+        ("wecom", 502, ""),
+        ("feishu", 400, {"code": 9499}),
+        ("teams", 400, {"error": {"code": "WorkflowTriggerIsNotEnabled"}}),
+        ("pagerduty", 400, "Invalid routing key"),
     ],
 )
-def test_failure_in_the_body_is_failure(kind, status, body, blame):
-    with pytest.raises(Failure) as failure:
-        SERVICES[kind].check(Answer(status, body, 0))
-    assert failure.value.blame == blame
+def test_no_answer_but_success_loses_an_alert(rig, webhook, monkeypatch, kind, status, body):
+    monkeypatch.setitem(SERVICES, kind, replace(SERVICES[kind], pause_seconds=0))
+    webhook.respond = lambda _: (status, body)
+    key = {"routing_key": "k"} if kind == "pagerduty" else {}
+    rig.configure({"type": kind, "url": webhook.url, **key})
+    rig.send(rig.alert())
+    assert rig.until(lambda status: status.failed >= 2).waiting == 1
+    webhook.respond = lambda _: (200, {"errcode": 0, "code": 0})
+    status = rig.drain()
+    assert (status.delivered, status.problem) == (1, None)

@@ -2,12 +2,15 @@
 
 import logging
 import time
+from dataclasses import replace
 
 import pytest
 
 from monitor.config.receivers import Heartbeat, Receiver
+from monitor.notify import refusals, worker
 from monitor.notify.dispatcher import send_test
 from monitor.notify.transport import parse_retry_after
+from monitor.records import Cause, Fault, Finding, Report
 from monitor.store import outbox
 from tests.support.programs import wait_until
 from tests.support.receivers import WebhookServer
@@ -78,13 +81,77 @@ def test_retry_after_forms(header, seconds):
     assert parse_retry_after(header, now=100) == seconds
 
 
-def test_a_refused_alert_is_counted_and_takes_no_other_with_it(rig, webhook, caplog):
-    webhook.respond = lambda request: (400 if b"id-bad" in request.body else 200, "")
+@pytest.mark.parametrize("code", [400, 500])
+def test_a_refused_alert_is_kept_and_blocks_no_other(rig, webhook, monkeypatch, code):
+    monkeypatch.setattr(worker, "PATIENCE_SECONDS", 0.05)
+    webhook.respond = lambda request: (code if b"Too low" in request.body else 200, "")
     rig.configure({"url": webhook.url})
-    rig.send(*map(rig.alert, ["a", "b", "bad", "c"]))
-    assert rig.drain().refused == 1
-    assert [station for station, _ in story(webhook)] == ["a", "b", "c"]
-    assert "refused alert id-bad" in caplog.text
+    a, b, c = (rig.alert(name, summary="fine") for name in "abc")
+    rig.send(a, bad := rig.alert("bad"), rig.resolved(bad, summary="fine"), b)
+    webhook.wait_for(station="b")
+    rig.send(c)
+    status = rig.until(lambda status: status.delivered == 3 and status.waiting == 2)
+    assert status.refusing and f"HTTP {code}" in status.problem
+    webhook.respond = lambda _: (200, "")
+    assert rig.drain().problem is None
+    assert story(webhook) == [*((n, "firing") for n in ("a", "b", "c", "bad")), ("bad", "resolved")]
+
+
+def test_an_alert_is_given_up_only_while_others_are_accepted(rig, webhook, monkeypatch):
+    monkeypatch.setattr(refusals, "GIVE_UP_SECONDS", 0)
+    webhook.respond = lambda _: (400, "")
+    rig.configure({"url": webhook.url})
+    rig.send(rig.alert("bad"), rig.alert("0"))
+    assert rig.until(lambda status: status.failed >= 9).waiting == 2
+    webhook.respond = lambda request: (400 if b"id-bad" in request.body else 200, "")
+    for count in (1, 2, 3):
+        failed = rig.until(lambda status: status.delivered == count).failed  # noqa: B023
+        rig.until(lambda status: status.failed > failed or status.refused)  # noqa: B023
+        rig.send(rig.alert(str(count)))
+    status = rig.drain()
+    assert (status.refused, status.delivered, status.problem) == (1, 4, None)
+    assert status.last_refused == "FIRING critical limit: bad"
+
+
+def test_an_alert_about_a_receiver_goes_to_the_others(rig, webhook):
+    rig.configure({"name": "a", "url": webhook.url}, {"name": "b", "url": f"{webhook.url}/b"})
+    assert rig.dispatcher.route(rig.alert(None, kind="monitor", info={"receiver": "a"})) == ["b"]
+
+
+def test_a_notification_says_what_was_measured_since_when_and_what_to_check(rig, webhook):
+    causes = (Cause("flow", 8.08, 0.32, "fluctuation", "m³/h"),)
+    fault = Fault("hunting", "Likely a hunting valve", "the controller's gain")
+    alert = rig.alert(causes=causes, finding=Finding("anomaly", 1.6e9, causes), faults=(fault,))
+    rig.configure({"url": webhook.url, "repeat": "20ms"})
+    rig.send(alert)
+    rig.firing[alert.id] = replace(alert, causes=(causes[0]._replace(observed=9.5),))
+    first = webhook.wait_for()[0]["annotations"]
+    assert first["description"].splitlines() == [
+        "flow (fluctuation): observed 8.08 m³/h, expected 0.32 m³/h",
+        "Since 2020-09-13T12:26:40Z",
+        "Likely a hunting valve",
+        "Check first: the controller's gain",
+    ]
+    assert (first["onset"], first["faults"]) == ("2020-09-13T12:26:40Z", "hunting")
+    wait_until(lambda: "Now flow (fluctuation): observed 9.5" in str(webhook.alerts()))
+
+
+def test_a_second_firing_of_one_id_is_no_copy_of_the_first(rig, webhook):
+    rig.configure({"url": webhook.url})
+    rig.send(alert := rig.alert(), rig.resolved(alert), rig.fired_again(alert))
+    first, second = webhook.wait_for("firing", 2)
+    assert first["startsAt"] < second["startsAt"]
+    assert len({request.headers["webhook-id"] for request in webhook.requests}) == 3
+
+
+def test_a_report_keeps_its_place_among_alerts(rig, webhook):
+    rig.configure({"url": webhook.url}, start=False)
+    rig.send(rig.alert("a"))
+    rig.send_report(report := Report("Week 1", "All is well", "<p>"))
+    rig.send(rig.alert("b"))
+    rig.dispatcher.start()
+    rig.drain()
+    assert [r.json.get("report") for r in webhook.requests] == [None, report._asdict(), None]
 
 
 @pytest.mark.parametrize("code", [302, 403, 410])
@@ -175,6 +242,7 @@ def test_a_removed_receivers_queue_is_shown_then_dropped_and_counted(rig, webhoo
     rig.send(rig.alert())
     rig.configure()
     assert (rig.status("ops").type, rig.status("ops").waiting) == ("removed", 1)
+    assert rig.status("ops").problem is None
     assert "no longer in the config" in caplog.text
     rig.outbox.register({}, time.time() + outbox.KEEP_SECONDS + 1)
     assert (rig.status("ops").waiting, rig.status("ops").dropped) == (0, 1)

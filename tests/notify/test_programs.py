@@ -1,11 +1,15 @@
 """Webhooks against the reference verifier, a real Alertmanager, and PagerDuty's written rules."""
 
+import json
 import time
+from functools import partial
+from types import SimpleNamespace
 
 import httpx
 import pytest
 from standardwebhooks import Webhook
 
+from monitor.notify import events, transport
 from tests.support.programs import free_port, require, start_server, wait_until
 
 INFO = {
@@ -45,10 +49,13 @@ def test_a_webhook_gets_a_signed_version_4_body(rig, webhook):
 
 
 @pytest.fixture
-def alertmanager(tmp_path):
+def alertmanager(tmp_path, webhook):
+    """With its default waits, passing each alert on to `webhook`."""
     program, port = require("prometheus-alertmanager"), free_port()
     config = tmp_path / "alertmanager.yml"
-    config.write_text("{route: {receiver: nobody}, receivers: [{name: nobody}]}")
+    receiver = {"name": "hook", "webhook_configs": [{"url": webhook.url}]}
+    route = {"receiver": "hook", "group_by": ["..."]}
+    config.write_text(json.dumps({"route": route, "receivers": [receiver]}))
     command = [
         program,
         f"--config.file={config}",
@@ -62,11 +69,38 @@ def alertmanager(tmp_path):
     process.wait()
 
 
-def test_alertmanager_holds_alerts_of_any_age_until_they_resolve(rig, alertmanager):
-    def active():
-        alerts = httpx.get(f"{alertmanager}/api/v2/alerts").json()
-        return {alert["labels"]["alert_id"]: alert["endsAt"] for alert in alerts}
+def active_in(alertmanager):
+    alerts = httpx.get(f"{alertmanager}/api/v2/alerts", verify=False).json()
+    return {alert["labels"]["alert_id"]: alert["endsAt"] for alert in alerts}
 
+
+@pytest.mark.parametrize("skew", [0.1, 1800, -1800])
+def test_alertmanager_fires_and_resolves_whatever_our_clock(rig, alertmanager, monkeypatch, skew):
+    clock = SimpleNamespace(time=lambda: time.time() + skew, monotonic=time.monotonic)
+    monkeypatch.setattr(events, "time", clock)
+    monkeypatch.setattr(transport, "time", clock)
+    rig.configure({"type": "alertmanager", "url": alertmanager})
+    rig.send(alert := rig.alert(time=(now := clock.time()), started=now))
+    rig.drain()
+    assert alert.id in active_in(alertmanager)
+    rig.send(rig.resolved(alert))
+    rig.drain()
+    assert active_in(alertmanager) == {}
+
+
+def test_alertmanager_pages_for_brief_alerts_and_for_a_second_firing(rig, alertmanager, webhook):
+    rig.configure({"type": "alertmanager", "url": alertmanager})
+    outage = rig.alert(None, kind="monitor", time=(now := time.time()), started=now)
+    rig.send(outage, rig.resolved(outage), alert := rig.alert(time=now, started=now))
+    webhook.wait_for("firing", kind="limit")  # sooner than `group_wait`
+    rig.send(rig.resolved(alert), rig.fired_again(alert))
+    webhook.wait_for("firing", 2, kind="limit")
+    webhook.wait_for("firing", kind="monitor")
+    assert outage.id in active_in(alertmanager)  # for a group that waits for its interval
+
+
+def test_alertmanager_holds_alerts_of_any_age_until_they_resolve(rig, alertmanager):
+    active = partial(active_in, alertmanager)
     ahead = time.time() + 1800
     alerts = [
         rig.alert("old", info={**INFO, "地区": "北", "2nd": "x"}),

@@ -1,9 +1,13 @@
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
 import pytest
 from pydantic import ValidationError
 
 from monitor.config.receivers import Receiver, by_name
 
 URL = "https://chat.example/hunter2"
+MAIL = {"type": "email", "url": "smtp://host", "from": "w@x.example", "to": "a@x.example"}
 FLEET = {"station": None, "kind": "fleet", "members": ("P1", "L7")}
 
 
@@ -31,6 +35,20 @@ def test_routing(rig, limits, alert, taken):
     assert Receiver(url=URL, **limits).takes(rig.alert(**alert)) == taken
 
 
+@pytest.mark.parametrize(
+    ("now", "latest"),
+    [
+        ("2026-03-30T07:00+02:00", "2026-03-30T07:00+02:00"),
+        ("2026-03-30T06:59+02:00", "2026-03-23T07:00+01:00"),
+        ("2026-03-29T23:00+02:00", "2026-03-23T07:00+01:00"),
+    ],
+)
+def test_the_report_keeps_its_local_time_when_the_clocks_change(now, latest):
+    now, latest = (datetime.fromisoformat(text).timestamp() for text in (now, latest))
+    schedule = Receiver(url=URL, report="Monday 7:00").report
+    assert schedule.latest(now, ZoneInfo("Europe/Berlin")) == latest
+
+
 def test_names_outlast_reordering_and_new_secrets():
     def slack(secret, **limits):
         return Receiver(type="slack", url=f"{URL}/{secret}", **limits)
@@ -55,6 +73,18 @@ def test_names_outlast_reordering_and_new_secrets():
         ({"url": URL, "type": "slack", "secret": "hunter2"}, "remove secret"),
         ({"url": URL, "headers": {"X-Key": "hunter2\nX-Other: 1"}}, "one line of ASCII"),
         ({"url": URL, "type": "alertmanager", "repeat": "4h"}, "5m or less"),
+        ({"url": URL, "type": "alertmanager", "report": "mon 7:00"}, "remove report"),
+        ({"url": URL, "report": "weekly"}, "monday 07:00"),
+        ({"url": URL, "alerts": False}, "set report"),
+        ({"url": URL, "from": "a@x.example"}, "remove from"),
+        ({**MAIL, "url": URL}, "starting with smtp"),
+        ({**MAIL, "url": "smtp://ann:hunter2@host"}, "set username and password"),
+        ({**MAIL, "to": "a@x.example, b@x.example"}, "several as a list"),
+        ({**MAIL, "to": []}, "set from and to"),
+        ({**MAIL, "username": "ann", "password": "hunter2", "tls": False}, "need TLS"),
+        ({"type": "mqtt", "topic": "alerts/#"}, "plain levels"),
+        ({"type": "mqtt", "password": "hunter2"}, "set url"),
+        ({"type": "mqtt", "url": "mqtt://host", "password": "hunter2"}, "needs a username"),
     ],
 )
 def test_bad_settings_name_the_fix_and_no_secret(settings, fix):

@@ -17,6 +17,18 @@ def require(program):
     return path
 
 
+def make_certificates(folder):
+    """Writes server.pem and client.pem, self-signed for 127.0.0.1, and their keys."""
+    for name in ("server", "client"):
+        options = (
+            f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} "
+            f"-addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.pem"
+        )
+        command = [require("openssl"), *options.split()]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    return folder
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]

@@ -45,7 +45,9 @@ class Redeliveries:
         """The receipt of a new message, or 0 for a copy."""
         receipt = packet_id << 32 | checksum
         if self._expected:
-            if dup and receipt in self._expected:
+            # RabbitMQ numbers each connection's messages from 1, the resent ones too.
+            if dup and receipt in self._expected and (packet_id > 1 or self._last_id):
+                self._last_id = packet_id
                 self._expected.remove(receipt)
                 self.skipped += 1
                 return 0

@@ -52,14 +52,15 @@ def test_what_was_stored_but_not_acknowledged_counts_once(mosquitto, subscribe, 
     ("before", "after", "kept"),
     [
         ([1, 2, 3], [(3, "5", True), (4, "5", True)], 1),
-        ([65534, 65535, 1], [(1, "5", True), (2, "5", True)], 1),
+        ([65534, 65535, 1], [(65535, "5", True), (1, "5", True), (2, "5", True)], 1),
+        ([1, 2, 3], [(1, "5", True), (2, "5", True)], 2),
         ([1, 2, 3], [(3, "5", False)], 1),
         ([1, 2, 3], [(3, "6", True)], 1),
-        ([1, 2, 3], [(4, "5", True), (1, "5", True)], 2),
-        ([1, 1, 2], [(1, "5", True)], 1),
-        ([1], [(1, "5", True)], 1),
+        ([1, 2, 3], [(4, "5", True), (2, "5", True)], 2),
+        ([2, 2, 3], [(2, "5", True)], 1),
+        ([2], [(2, "5", True)], 1),
     ],
-    ids=["a copy", "ids wrap", "no DUP", "other content", "after news", "ids reused", "unknown"],
+    ids=["a copy", "wrap", "renumbered", "no DUP", "other", "after news", "reused", "unknown"],
 )
 def test_a_true_repeat_is_never_taken_for_a_copy(subscribe, before, after, kept):
     with ScriptedBroker() as broker:

@@ -1,18 +1,42 @@
 """Commands on the config: `init` and `check`."""
 
+import sys
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from monitor.cli.common import ConfigOption
+from monitor.cli.common import ConfigOption, progress_bar
+from monitor.cli.table_options import with_table_options
+from monitor.files.options import TableOptions
 from monitor.records import UserError
 
 
-def init(kind: Annotated[Literal["heating", "machinery", "ops"], typer.Argument()]) -> None:
+@with_table_options
+def init(
+    kind: Annotated[Literal["heating", "machinery", "ops"], typer.Argument()],
+    more: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
+    files: Annotated[
+        list[Path] | None,
+        typer.Option("--from", metavar="FILE...", help="Fit it to these tables or captures."),
+    ] = None,
+    *,
+    table: TableOptions,
+) -> None:
     """Print a starting config."""
     from monitor.config.groups import preset_text
 
-    print(preset_text(kind), end="")
+    if more and not files:
+        raise UserError(f"to fit the config to {more[0]}, put --from before it")
+    text = preset_text(kind)
+    if files:
+        from monitor.starter.fit import fit_preset
+
+        with progress_bar("Reading") as progress:  # a shell expands `--from *.csv` into `more`
+            text, left_out = fit_preset(kind, files + (more or []), table, progress)
+        for line in left_out:
+            print(f"left out: {line}", file=sys.stderr)
+    sys.stdout.buffer.write(text.encode())
 
 
 def check(

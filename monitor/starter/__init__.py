@@ -1,0 +1,1 @@
+"""Fits a starting config to recorded data: `init --from`."""

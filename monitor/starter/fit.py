@@ -1,0 +1,128 @@
+"""From recorded data to the text of a config."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from monitor.config.groups import Preset, preset_settings, preset_text
+from monitor.config.inputs import DEFAULT_INPUTS
+from monitor.config.root import Config
+from monitor.decode.topics import suggest_inputs
+from monitor.files.capture import is_capture, open_bytes, read_capture
+from monitor.files.grid import require_file
+from monitor.files.options import TableOptions
+from monitor.files.recordings import read_recordings
+from monitor.records import format_time
+from monitor.starter import fleet, text
+from monitor.starter.guess import Guess
+from monitor.starter.meanings import guess_meanings
+from monitor.starter.profile import Profile, profiles
+from monitor.starter.readings import clean
+from monitor.starter.roles import guess_context, guess_unmeasured
+from monitor.starter.series import MAX_SERIES, Dataset, gather
+
+MAX_TOPICS = 20_000
+PAYLOADS_PER_TOPIC = 50
+MAX_PAYLOAD_BYTES = 64 << 20  # of all the examples together
+MAX_INPUTS = 20
+
+_ORDER = ("means", "unit", "counter", "missing", "role", "from")
+
+
+def fit_preset(
+    preset: Preset, paths: list[Path], options: TableOptions, progress: Callable[[float], None]
+) -> tuple[str, list[str]]:
+    """The config's text, and what was left out of the files."""
+    config, heating = preset_text(preset), preset == "heating"
+    inputs, settings = _guess_inputs(paths)
+    if inputs:
+        config = text.with_section(config, "inputs", ["inputs:", *inputs])
+    recordings = read_recordings(paths, settings, options, progress)
+    data = gather(sample for _, sample in recordings)
+    recordings.require_readings()
+
+    channels = profiles(data)
+    with np.errstate(all="ignore"):  # readings may be of any size
+        step = fleet.guess_step(channels, data.thinning)
+        clean(channels, all_zero_is_dead=heating)
+        guess_unmeasured(channels)
+        guess_meanings(channels, heating)
+        guess_context(channels)
+        groups = fleet.guess_groups(channels, data.channels_of(), heating)
+        silence = fleet.guess_silence(channels, groups)
+
+    entries = [row for p in channels for row in text.entry(p.name, _channel_settings(p, preset))]
+    config = text.with_section(config, "channels", ["channels:", *entries])
+    if any(group.guesses for group in groups):
+        config = text.with_section(config, "groups", ["groups:", *_group_entries(groups, heating)])
+    if step:
+        config = text.with_section(config, "step", [text.line(step)])
+    if silence:
+        config = text.with_setting(config, "alerts", silence)
+    return "\n".join([*map(text.comment, _heading(data)), config]), recordings.left_out()
+
+
+def _heading(data: Dataset) -> list[str]:
+    series = [one for channel in data.channels.values() for one in channel.values()]
+    first, last = min(s.times[0] for s in series), max(s.times[-1] for s in series)
+    stations = list(data.channels_of())
+    names = ", ".join(stations[:4]) + (f" and {len(stations) - 4:,} more" * (len(stations) > 4))
+    return [
+        f"Fitted to {names}, from {format_time(first)[:10]} to {format_time(last)[:10]}.",
+        *[f"Only the first {MAX_SERIES:,} series were looked at."] * (not data.complete),
+        "Check each guess against its evidence. Those that are commented out are unsure.",
+    ]
+
+
+def _guess_inputs(paths: list[Path]) -> tuple[list[str], Config]:
+    """The lines for `inputs`, and a config that reads the captures with them."""
+    payloads: dict[str, list[bytes]] = {}
+    size = 0
+    for path in paths:
+        require_file(path)
+        with open_bytes(path) as file:
+            messages = read_capture(file, path.name, Config(), lambda *_: None)
+            for topic, payload, *_ in messages if is_capture(path) else ():
+                if size < MAX_PAYLOAD_BYTES and (topic in payloads or len(payloads) < MAX_TOPICS):
+                    examples = payloads.setdefault(topic, [])
+                    if len(examples) < PAYLOADS_PER_TOPIC:
+                        examples.append(payload)
+                        size += len(topic) + len(payload)
+    suggestions = suggest_inputs(payloads)[:MAX_INPUTS]
+    lines = []
+    for settings, topics in suggestions:
+        (_, topic), *others = settings.items()
+        evidence = f"{len(topics):,} topics, such as {topics[0]}" if topics[1:] else topics[0]
+        lines += [text.line(Guess("topic", topic, evidence), "  - ")]
+        lines += [text.line(Guess(key, value, ""), "    ") for key, value in others]
+    inputs = [suggestion.settings for suggestion in suggestions] or DEFAULT_INPUTS
+    return lines, Config.model_validate({"inputs": inputs})
+
+
+def _channel_settings(profile: Profile, preset: Preset) -> list[Guess]:
+    """The guesses, and what the preset sets for a channel of that meaning."""
+    own = [g for g in profile.guesses if (g.key, g.value) != ("means", profile.name.casefold())]
+    own.sort(key=lambda guess: _ORDER.index(guess.key))
+    meaning = str(profile.setting("means") or "")
+    alias = meaning or ("any_temp" if profile.quantity == "temperature" else profile.name)
+    if profile.setting("role"):
+        return own
+    settings = Config.model_validate({"channels": preset_settings(preset).get("channels")})
+    given = settings.channel(alias).model_dump(exclude_defaults=True, by_alias=True)
+    taken = {guess.key for guess in own}
+    return own + [
+        Guess(key, value, "as in the preset") for key, value in given.items() if key not in taken
+    ]
+
+
+def _group_entries(groups: list[fleet.Group], heating: bool) -> list[str]:
+    lines = []
+    for number, group in enumerate(groups, 1):
+        largest = number == len(groups)
+        sure = any(guess.sure for other in groups for guess in other.guesses)
+        name = ("substations" if heating else "all") if largest else f"kind{number}"
+        evidence = "" if largest else "unlike the others in their channels or their season"
+        members = Guess("stations", ["*"] if largest else group.stations, evidence, sure)
+        lines += text.entry(name, [members, *group.guesses])
+    return lines

@@ -100,14 +100,19 @@ class AlertmanagerTransport(HttpTransport):
 
     def __init__(self, receiver: Receiver, stopping: threading.Event) -> None:
         super().__init__(receiver, stopping, self._check_clock)
-        self._offset = 0.0
+        self._offset = self._sent = 0.0
+
+    def send(self, request: Request) -> None:
+        self._sent = self.now()
+        super().send(request)
 
     def now(self) -> float:
         return time.time() + self._offset
 
     def _check_clock(self, answer: Answer) -> None:
         check_status(answer)
-        if answer.date is not None and abs(answer.date - self.now()) > _CLOCK_SECONDS:
+        earliest, latest = self._sent - _CLOCK_SECONDS, self.now() + _CLOCK_SECONDS
+        if answer.date is not None and not earliest <= answer.date <= latest:
             self._offset = answer.date - time.time()
             raise WrongTime(f"its clock differs from ours by {self._offset:.0f} s")
 

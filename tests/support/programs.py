@@ -30,8 +30,13 @@ def make_certificates(folder):
 
 
 def free_port():
+    """Leaves the port in TIME_WAIT. For a minute the system then gives it to no other test's
+    server or client, while a server that asks for it by number can have it."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+        address = probe.getsockname()
+        with socket.create_connection(address):
+            probe.accept()[0].close()
+        return address[1]
 
 
 def is_listening(port):

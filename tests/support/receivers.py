@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support.programs import wait_until
+from tests.support.programs import free_port, wait_until
 
 
 @dataclass
@@ -31,7 +31,7 @@ class WebhookServer:
         self.respond = respond
         self.attempts = []
         self.requests = []
-        self.port = 0
+        self.port = free_port()
         self._server = None
         self._answering = threading.Event()
 
@@ -58,7 +58,6 @@ class WebhookServer:
         if self._server is None:
             self._server = ThreadingHTTPServer(("127.0.0.1", self.port), _Handler)
             self._server.owner = self
-            self.port = self._server.server_port
             threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
         return self
 

@@ -3,20 +3,20 @@
 import json
 import time
 import uuid
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from monitor.config.broker import Broker
 from monitor.config.inputs import Input
+from monitor.decode.topics import suggest_inputs
 from monitor.mqtt.connection import Connection
 from monitor.mqtt.filters import selector
 from monitor.mqtt.inbox import Inbox
 
 MAX_TOPICS, MAX_MESSAGES, MAX_BYTES = 2_000, 20_000, 16 * 2**20
-_SHOWN_TOPICS, _SUGGESTIONS = 20, 3
+_SHOWN_TOPICS, _SUGGESTIONS, _EXAMPLES = 20, 3, 10
 _NAME_LENGTH, _PAYLOAD_LENGTH = 200, 60
 
 
@@ -43,11 +43,15 @@ def survey(broker: Broker, inputs: Sequence[Input], seconds: float = 3.0) -> Sur
     except ConnectionError as error:
         return Survey(str(error), problem=str(error))
     unmatched = {
-        topic: payload
-        for topic, payload in payloads.items()
+        topic: examples
+        for topic, examples in payloads.items()
         if not any(source.match(topic) for source in inputs)
     }
-    seen, matched, suggestions = len(payloads), len(payloads) - len(unmatched), suggest(unmatched)
+    seen, matched = len(payloads), len(payloads) - len(unmatched)
+    suggestions = tuple(
+        _printable(json.dumps(found.settings, ensure_ascii=False))
+        for found in suggest_inputs(unmatched)[:_SUGGESTIONS]
+    )
     if not seen:
         advice = (
             f"The broker sent nothing in {seconds:g} s. The devices may report less often,"
@@ -61,7 +65,7 @@ def survey(broker: Broker, inputs: Sequence[Input], seconds: float = 3.0) -> Sur
     topics = tuple(
         Topic(
             _printable(topic[:_NAME_LENGTH]),
-            _printable(payloads[topic].decode(errors="replace")),
+            _printable(payloads[topic][0][:_PAYLOAD_LENGTH].decode(errors="replace")),
             topic not in unmatched,
         )
         for topic in examples
@@ -69,11 +73,11 @@ def survey(broker: Broker, inputs: Sequence[Input], seconds: float = 3.0) -> Sur
     return Survey(advice, None, topics, seen, matched, suggestions)
 
 
-def _listen(broker: Broker, filters: Sequence[str], seconds: float) -> dict[str, bytes]:
-    """The start of a payload for each topic."""
+def _listen(broker: Broker, filters: Sequence[str], seconds: float) -> dict[str, list[bytes]]:
+    """The first few payloads of each topic."""
     inbox, client_id = Inbox(), f"stationwatch-{uuid.uuid4().hex[:10]}"
-    select = selector(filters)
-    payloads: dict[str, bytes] = {}
+    select = selector([*filters, "spBv1.0/#"])
+    payloads: dict[str, list[bytes]] = {}
     with closing(Connection(broker, client_id, inbox, persistent=False)) as connection:
         connection.dial()
         while not (connection.accepted or connection.ended):
@@ -86,47 +90,11 @@ def _listen(broker: Broker, filters: Sequence[str], seconds: float) -> dict[str,
             connection.wait_and_pump()
             for topic, payload, *_ in inbox.take(len(inbox)):
                 size += len(topic) + len(payload)
-                payloads[(select and select(topic)) or topic] = payload[:_PAYLOAD_LENGTH]
+                examples = payloads.setdefault((select and select(topic)) or topic, [])
+                examples += [payload] * (len(examples) < _EXAMPLES)
                 if len(payloads) >= MAX_TOPICS:
                     return payloads
     return payloads
-
-
-def suggest(payloads: Mapping[str, bytes]) -> tuple[str, ...]:
-    """An input for each family of topics: those of one root, depth and kind of payload."""
-    families: dict[tuple[str, int, str], list[list[str]]] = defaultdict(list)
-    for topic, payload in payloads.items():
-        levels = topic.split("/")
-        if topic.startswith(("spBv1.0/", "spBv1/0/")):
-            families["", 0, "sparkplug"].append(levels)
-        elif len(topic) <= _NAME_LENGTH and topic.isprintable() and not {"{", "}"} & set(topic):
-            families[levels[0] * (len(levels) > 1), len(levels), _kind(payload)].append(levels)
-    largest = sorted(families, key=lambda key: -len(families[key]))
-    entries = [_entry(families[key], key[2]) for key in largest]
-    return tuple(dict.fromkeys(entries))[:_SUGGESTIONS]
-
-
-def _kind(payload: bytes) -> str:
-    text = payload.lstrip(b"\xef\xbb\xbf \t\r\n")
-    if text.startswith(b"[") and (b'"bn"' in text or b'"n"' in text):
-        return "senml"
-    if text.startswith((b"{", b"[")):
-        return "value" if b'"value"' in text else "json"
-    return "influx" if b"=" in text else "value"
-
-
-def _entry(topics: list[list[str]], kind: str) -> str:
-    if kind == "sparkplug":
-        return '{topic: "spBv1.0/#", format: sparkplug}'
-    levels = list(topics[0])
-    varying = [place for place in range(len(levels)) if len({t[place] for t in topics}) > 1]
-    places = list(range(len(levels)))
-    if kind == "value" and len(levels) > 1:  # a lone number needs its name from the topic
-        levels[places.pop()] = "{channel}"
-    for place in [place for place in places if place in varying] or places[-1:]:
-        levels[place] = "{station}"
-    suffix = f", format: {kind}" if kind in ("senml", "influx") else ""
-    return f"{{topic: {json.dumps('/'.join(levels), ensure_ascii=False)}{suffix}}}"
 
 
 def _printable(text: str) -> str:

@@ -3,14 +3,29 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from math import inf
 from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct
 
 Kind = Literal["anomaly", "limit", "stuck", "silent", "fleet", "monitor"]
 Severity = Literal["info", "warning", "error", "critical"]
+ActionType = Literal[
+    "acknowledge", "confirm", "false_alarm", "accept", "silence",
+    "pause", "resume", "reset", "rename", "retire", "take", "put_off", "close",
+]  # fmt: skip
 
 
 class UserError(Exception):
     """A mistake that the user can mend. Shown as a message, never as a traceback."""
+
+
+class ConflictError(UserError):
+    """Someone else has acted since the operator last looked."""
+
+
+class State(Struct, forbid_unknown_fields=True, gc=False):
+    """Working state that outlives a restart. Its fields are stored by name."""
 
 
 class Message(NamedTuple):
@@ -36,6 +51,17 @@ class Sample(NamedTuple):
     invalid: tuple[str, ...] = ()  # other channels, which the device says have no valid value
     retained: bool = False  # the broker's stored copy, which may be of any age
     stamp: float | None = None  # the device's own time, where it gave way to the arrival
+
+
+class Score(NamedTuple):
+    """A scored step. `sequence` numbers the input that closed it."""
+
+    sequence: int
+    time: float
+    station: str
+    score: float
+    threshold: float
+    firing: bool
 
 
 class Cause(NamedTuple):
@@ -97,6 +123,7 @@ class Alert:
     info: Mapping[str, str] = field(default_factory=dict)  # the station table's row
     finding: Finding | None = None
     faults: tuple[Fault, ...] = ()  # likeliest first
+    slot: str = field(default="", compare=False)  # its owner has one firing alert in each slot
 
     @property
     def onset(self) -> float:
@@ -139,6 +166,29 @@ class Alert:
             finding=finding and _finding_from_json(finding, _parse_time(data["onset"]), causes),
             faults=tuple(Fault(**fault) for fault in data.get("diagnosis", ())),
         )
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    """Something that an operator did. While it stands, it acts on [start, end) of our clock."""
+
+    type: ActionType
+    by: str
+    time: float
+    id: int = 0
+    note: str = ""
+    station: str | None = None
+    group: str | None = None
+    alert: str | None = None
+    channel: str | None = None  # of a reset, or of a verdict on a stuck channel
+    new_name: str | None = None
+    start: float | None = None
+    end: float | None = None
+    pattern: dict[str, float] | None = None  # of a verdict: each cause's deviation
+    seen: int | None = None  # the id of the alert's newest action that the operator saw, or 0
+
+    def covers(self, time: float) -> bool:
+        return (self.start or -inf) <= time < (self.end or inf)
 
 
 def _finding_to_json(finding: Finding) -> dict[str, Any]:

@@ -4,19 +4,18 @@ import csv
 import json
 import math
 import random
-import sqlite3
 from collections import defaultdict
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from monitor.engine.engine import Engine
-from monitor.features.series import Series
 from monitor.records import format_time
-from monitor.runtime import archive, checkpoint
+from monitor.runtime.archive import Archive
+from monitor.runtime.restore import restore
 from monitor.runtime.settings import load_settings
-from monitor.store import snapshot, tickets
+from monitor.series import Series
+from monitor.store.alerts import find_alerts
 from monitor.store.database import open_for_reading
 from tests.support.brokers import Mosquitto
 from tests.support.daemon import Daemon, stationwatch
@@ -91,11 +90,10 @@ def stored(daemon: Daemon) -> tuple[Outcome, dict[str, bytes]]:
     """Also each station's whole history, counts and spreads included."""
     config = load_settings(daemon.config)
     with open_for_reading(config.state_dir) as db:
-        engine = checkpoint.restore(db, config, snapshot.load_models(db))
-        history = histories(db, engine)
+        history = histories(restore(db, config))
         alerts = {
             alert.id: (alert.summary, None if alert.status == "firing" else format_time(alert.time))
-            for alert in tickets.find_alerts(db)
+            for alert in find_alerts(db)
             if alert.kind not in ("silent", "monitor")
         }
     scores = {
@@ -105,8 +103,8 @@ def stored(daemon: Daemon) -> tuple[Outcome, dict[str, bytes]]:
     return Outcome(scores, alerts), {name: s.table.tobytes() for name, s in history.items()}
 
 
-def histories(db: sqlite3.Connection, engine: Engine) -> dict[str, Series]:
-    found = {name: archive.between(db, engine, name) for name in engine.stations}
+def histories(archive: Archive) -> dict[str, Series]:
+    found = {name: archive.between(name) for name in archive.view.names()}
     for series in found.values():
         series.threshold[:] = series.threshold.astype("float32")  # as it is once on disk
     return found

@@ -20,7 +20,8 @@ def set_clock(clock: Path, now: float) -> None:
 
 if __name__ == "__main__":
     from monitor.cli.main import main
-    from monitor.daemon import keeper, service
+    from monitor.daemon import service
+    from monitor.runtime import recorder
 
     (offset, journal, waiting), real_time = json.loads(sys.argv.pop(1)), time.time
     time.time = lambda: real_time() + float(Path(offset).read_text())
@@ -28,5 +29,5 @@ if __name__ == "__main__":
     if journal:
         import river.drift  # noqa: F401  # now, or its 70 MB would look like growth later
 
-        keeper._CHECKPOINT_SAMPLES = journal
+        recorder.CHECKPOINT_SAMPLES = journal
     main()

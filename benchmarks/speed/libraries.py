@@ -14,7 +14,7 @@ from benchmarks.detection.compare import measure
 from benchmarks.detection.data import Benchmark
 from benchmarks.detection.product import replay as stationwatch
 from monitor.config.detector import Detector
-from monitor.detectors.choose import fit_detector, score_many
+from monitor.model.detectors.choose import fit_detector, score_many
 
 _STATIONS, _ROWS, _WIDTH = 1000, 800, 6
 _HEATING = Path(__file__).parents[2] / "configs/heating.yaml"

@@ -16,14 +16,15 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from monitor.config.root import Config
-from monitor.daemon.keeper import Keeper
 from monitor.engine.state import FleetState
+
+from monitor.config.root import Config
 from monitor.records import Sample, UserError
 from monitor.runtime import transfer
+from monitor.runtime.recorder import Recorder
 from monitor.store import snapshot
 from monitor.store.database import FILE_NAME, open_for_writing
-from tests.store.keeping import feed
+from tests.support.recording import feed
 
 STEP, INTERVAL, GROUP = 100, 10, 100
 NOW = 1_700_000_000  # where history ends and live traffic begins
@@ -79,7 +80,7 @@ def build_originals(folder: Path) -> None:
     config = Config.model_validate(data)
     transfer.backfill(config, samples(NOW - _LIVE - _HISTORY, NOW - _LIVE))
     with open_for_writing(folder) as db:
-        feed(Keeper(db, config), list(samples(NOW - _LIVE, NOW)), checkpoint=True)
+        feed(Recorder(db, config), list(samples(NOW - _LIVE, NOW)), checkpoint=True)
 
 
 def build(originals: Path, folder: Path, stations: int) -> None:

@@ -1,1 +1,1 @@
-"""When an alert fires and resolves, and what it says."""
+"""The rules that raise alerts, and an alert's life from firing to resolving."""

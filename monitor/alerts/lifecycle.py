@@ -6,19 +6,15 @@ While pending, a good step takes back three bad ones instead of starting the hol
 lucky step does not hide a fault. Time is an argument; nothing here reads a clock.
 """
 
-import hashlib
-import json
-from dataclasses import dataclass
 from typing import Literal
 
 from monitor.config.values import Span
-from monitor.records import Kind
+from monitor.records import State
 
 _FORGIVENESS = 3
 
 
-@dataclass(slots=True)
-class Lifecycle:
+class Lifecycle(State):
     firing: bool = False
     since: float | None = None  # when the trouble began, while pending or firing
     steps: float = 0  # towards the hold while pending, towards the clear while firing
@@ -52,9 +48,3 @@ class Lifecycle:
 
     def _reached(self, span: Span) -> bool:
         return self.steps >= span.steps and (not span.seconds or self.seconds >= span.seconds)
-
-
-def alert_id(subject: str | None, kind: Kind, channel: str | None, time: float) -> str:
-    """The same in every run, so a restart can never page twice for one thing."""
-    identity = json.dumps([subject, kind, channel, round(time * 1000)])
-    return hashlib.sha256(identity.encode()).hexdigest()[:16]

@@ -1,41 +1,77 @@
-"""How long a channel stands still in health, and so when it counts as stuck."""
+"""`stuck` alerts: a channel has stood still far longer than it ever does in health."""
 
-from collections.abc import Sequence
+from math import nan
 
-import numpy as np
-
+from monitor.alerts.owner import Alerts
+from monitor.alerts.rule import AssessedStep, Rule, Watched
+from monitor.alerts.wording import listing, quantity
 from monitor.config.detection import Detection
-from monitor.features.series import Array, Series
-
-_TIMES_LONGER = 3
-_FEWEST_STEPS = 12
-_FEWEST_MOVES = 20  # a channel that has moved less often is a setting or a switch
+from monitor.records import Cause, Finding, State, format_duration
+from monitor.steps.builder import Step
 
 
-def learn_stillness(
-    histories: Sequence[Series], settings: Detection
-) -> dict[str, tuple[float, ...]]:
-    """Per channel that can be stuck: the steps that this takes, then values where it may rest."""
-    limits = {}
-    for place, name in enumerate(histories[0].channels):
-        if settings.role_of(name) != "signal":
-            continue
-        runs = [_runs(history, place) for history in histories]
-        values, lengths = (np.concatenate(part) for part in zip(*runs, strict=True))
-        if len(values) < _FEWEST_MOVES:
-            continue
-        # A stopped pump or a saturated valve sits at an end of its range for as long as it likes.
-        ends = {0.0, float(values.min()), float(values.max())}
-        rests = sorted(end for end in ends if lengths[values == end].max(initial=0) >= 3)
-        moving = lengths[~np.isin(values, rests)]
-        if len(moving) >= _FEWEST_MOVES:
-            limits[name] = (max(_TIMES_LONGER * float(moving.max()), _FEWEST_STEPS), *rests)
-    return limits
+class Standstill(State):
+    value: float = nan
+    since: float = 0.0
+    steps: int = 0
+    stuck: bool = False
 
 
-def _runs(history: Series, place: int) -> tuple[Array, Array]:
-    """The value and length of each run of equal readings. Held values do not count."""
-    read = (history.count[:, place] > 0) & ~np.isnan(history.mean[:, place])
-    values, varied = history.mean[read, place], history.spread[read, place] > 0
-    firsts = np.flatnonzero((np.diff(values, prepend=np.nan) != 0) | varied)
-    return values[firsts], np.diff(firsts, append=len(values)).astype(float)
+class StuckRule(Rule):
+    channels: dict[str, Standstill] = {}
+    on_change: list[str] = []  # channels that are meant to stand still
+
+    def on_assessment(self, step: AssessedStep, alerts: Alerts) -> None:
+        for name, (value, spread, count) in step.readings().items():
+            if not count:  # a held value says nothing about the sensor
+                continue
+            still = self.channels.get(name) or self.channels.setdefault(name, Standstill())
+            if value != still.value or spread:
+                if still.stuck:
+                    alerts.resolve("stuck", step.time, name)
+                still.value, still.since, still.steps, still.stuck = value, step.start, 1, False
+                continue
+            still.steps += 1
+            limit = step.assessment.stillness.get(name)
+            if limit and still.steps > limit[0] and value not in limit[1:]:
+                self._fire(name, step, alerts)
+
+    def on_step(self, step: Step, station: Watched) -> None:
+        self.on_change = [name for name, c in station.stream.state.channels.items() if c.on_change]
+        for name in step.retired:
+            self.channels.pop(name, None)
+            station.alerts.resolve("stuck", step.newest, name, "retired")
+
+    def review(self, station: Watched) -> None:
+        alerts = station.alerts
+        keys = alerts.open_keys("stuck")
+        self.channels = {n: s for n, s in self.channels.items() if not s.stuck or n in keys}
+        for name in filter(None, keys):
+            if station.settings.role_of(name) != "signal":
+                alerts.resolve("stuck", alerts.log.now, name, "reconfigured")
+            elif alert := alerts.firing("stuck", name):
+                for channel, value, *_ in alert.causes:
+                    still = Standstill(nan if value is None else value, alert.onset, 1)
+                    self.channels.setdefault(channel, still).stuck |= channel == name
+
+    def _fire(self, name: str, step: AssessedStep, alerts: Alerts) -> None:
+        """Channels that froze together, as when a logger hangs, are one alert."""
+        still, near = self.channels[name], 2 * step.elapsed
+        others = sorted(
+            other
+            for other, theirs in self.channels.items()
+            if other != name and abs(theirs.since - still.since) <= near
+        )
+        if name in self.on_change or any(self.channels[other].stuck for other in others):
+            return
+        still.stuck = True
+        causes = tuple(Cause(each, self.channels[each].value, None) for each in (name, *others))
+        finding = Finding("stuck", still.since, causes, running=step.running)
+        alerts.fire("stuck", finding, step.time, name, _describe, channel=name)
+
+
+def _describe(finding: Finding, _: Detection, time: float) -> str:
+    first, *others = finding.causes
+    text = f"{first.channel} has stood at {quantity(first.observed, first.unit)}"
+    text += f" for {format_duration(time - finding.onset)}, far longer than it does in health"
+    return text + f"; {listing([cause.channel for cause in others])} stopped with it" * bool(others)

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from monitor.config.channels import Channel
+from monitor.config.detection import Detection
+from monitor.records import Cause, Finding
 
 
 def rounded(observed: float, expected: float) -> tuple[float, float]:
@@ -19,9 +20,21 @@ def number(value: float) -> str:
     return f"{value:.12g}"
 
 
-def deviation(channel: str, feature: str, observed: float, expected: float, related: bool) -> str:
-    seen, wanted = number(observed), number(expected)
-    match feature:
+def quantity(value: float | None, unit: str | None) -> str:
+    return number(value or 0.0) + (f" {unit}" if unit else "")
+
+
+def deviations(finding: Finding, settings: Detection, time: float) -> str:
+    """A clause for each cause, with what was read and what was expected."""
+    loaded = settings.model.relations and finding.running is not False
+    related = loaded and len({deviation.channel for deviation in finding.evidence}) > 1
+    return "; ".join(_deviation(cause, related) for cause in finding.causes)
+
+
+def _deviation(cause: Cause, related: bool) -> str:
+    channel, seen = cause.channel, quantity(cause.observed, cause.unit)
+    wanted = quantity(cause.expected, cause.unit)
+    match cause.feature:
         case "roughness" | "std":
             return f"{channel} fluctuates by {seen}, expected {wanted}"
         case "slope":
@@ -29,16 +42,6 @@ def deviation(channel: str, feature: str, observed: float, expected: float, rela
         case "seasonal":
             return f"{channel} {seen}, expected {wanted} at this time"
     return f"{channel} {seen}, expected {wanted}" + (" at this load" if related else "")
-
-
-def breach(name: str, value: float, limit: float, channel: Channel) -> str:
-    side = "above its maximum" if value > limit else "below its minimum"
-    text = f"{name} {number(value)}, {side} of {number(limit)}"
-    if when := channel.when:
-        bounds = [("above", when.above), ("below", when.below)]
-        state = " and ".join(f"{word} {number(at)}" for word, at in bounds if at is not None)
-        text += f" while {when.channel} is {state}"
-    return text
 
 
 def listing(names: Sequence[str], most: int = 8) -> str:

@@ -53,7 +53,7 @@ def demo(
 
     signals = Signals()  # before the slow imports, so that an early Ctrl-C is a clean exit too
     signal.signal(signal.SIGHUP, signal.getsignal(signal.SIGTERM))  # the terminal was closed
-    from monitor.daemon.service import serve
+    from monitor.daemon.main import serve
     from simulators.demo import BURST_DAYS, Story, printing_receiver
     from simulators.embedded_broker import embedded_broker
 

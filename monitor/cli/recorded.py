@@ -51,23 +51,23 @@ def replay(
 def backfill(files: Files, config: ConfigOption = None, *, table: TableOptions) -> None:
     """Load history, so that scoring starts with the first live step. Stop the daemon first."""
     from monitor.files.recordings import read_recordings
-    from monitor.runtime import transfer
+    from monitor.runtime.backfill import backfill as load
     from monitor.runtime.settings import load_settings
 
     settings = load_settings(config)
     with progress_bar("Loading") as progress:
         recordings = read_recordings(files, settings, table, progress)
-        engine = transfer.backfill(settings, (sample for _, sample in recordings))
-    stations = engine.stations.values()
-    warm = sum(engine.schedule.warmup_of(station) >= 1 for station in stations)
+        view = load(settings, (sample for _, sample in recordings))
+    stations = view.stations()
+    warm = sum(station.warmup >= 1 for station in stations)
     print(f"{settings.state_dir} now has {len(stations)} stations, {warm} of them past warm-up.")
-    for reason, count in (recordings.rejections + engine.ledger.rejections).items():
+    for reason, count in (recordings.rejections + view.rejections).items():
         print(f"left out: {count:,} {reason.replace('_', ' ')}")
 
 
 def export(config: ConfigOption = None) -> None:
     """Print the stored history as CSV: a row per station and step."""
-    from monitor.runtime import transfer
+    from monitor.runtime.export import export as write
     from monitor.runtime.settings import load_settings
 
-    transfer.export(load_settings(config), sys.stdout)
+    write(load_settings(config), sys.stdout)

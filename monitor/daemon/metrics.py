@@ -13,8 +13,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from monitor.daemon.service import Daemon
 from monitor.decode.decoder import REASONS
-from monitor.engine.engine import Engine
-from monitor.engine.station import Station
+from monitor.engine.view import EngineView, StationView
 from monitor.records import Kind
 from monitor.store.database import FILE_NAME
 
@@ -30,7 +29,7 @@ class Metrics:
         ProcessCollector(registry=self._registry)
 
     def text(self) -> bytes:
-        stations = "".join(_of_stations(self._daemon.keeper.engine))
+        stations = "".join(_of_stations(self._daemon.recorder.view))
         return generate_latest(self._registry) + stations.encode()
 
     def collect(self) -> Iterator[Metric]:
@@ -50,13 +49,13 @@ def _family(
 
 
 def _of_daemon(daemon: Daemon) -> Iterable[Metric]:
-    engine, broker, vitals = daemon.keeper.engine, daemon.subscriber.status(), daemon.vitals
-    counts, decoder = engine.ledger.counts, daemon.decoder
+    view, broker, health = daemon.recorder.view, daemon.subscriber.status(), daemon.health
+    counts, decoder = view.counts, daemon.decoder
     rejected = {reason: decoder.rejections[reason] for reason in REASONS}
-    fits = len(engine.schedule.requests) + len(daemon.workers)
-    firing = Counter(alert.kind for alert in engine.firing())
+    fits = view.waiting_fits + len(daemon.workers)
+    firing = Counter(alert.kind for alert in view.firing())
     fired, open_ = ({kind: by[kind] for kind in get_args(Kind)} for by in (daemon.fired, firing))
-    unscored, failed, drops = engine.ledger.rejections, counts["failed_fits"], broker.broker_dropped
+    unscored, failed, drops = view.rejections, counts["failed_fits"], broker.broker_dropped
     rows = (
         ("messages_total", "Messages stored and through the engine.", daemon.counts["messages"]),
         ("messages_rejected_total", "Messages or parts that gave no reading.", rejected, "reason"),
@@ -65,10 +64,10 @@ def _of_daemon(daemon: Daemon) -> Iterable[Metric]:
         ("wrong_clocks_total", "Times that gave way to the arrival.", decoder.wrong_clocks),
         ("readings_rejected_total", "Readings that were not scored.", unscored, "reason"),
         ("readings_other_shard_total", "Readings left to other shards.", counts["other_shard"]),
-        ("stations", "Stations being watched.", len(engine.stations)),
+        ("stations", "Stations being watched.", len(view)),
         ("steps_total", "Steps closed.", counts["steps"]),
         ("steps_scored_total", "Steps scored.", counts["scored"]),
-        ("steps_waiting", "Closed steps that wait for a model.", engine.waiting),
+        ("steps_waiting", "Closed steps that wait for a model.", view.waiting_steps),
         ("refits_total", "Models fitted.", counts["fits"]),
         ("refit_failures_total", "Fits that failed or were not promoted.", failed),
         ("refits_waiting", "Fits ordered and not yet done.", fits),
@@ -79,8 +78,8 @@ def _of_daemon(daemon: Daemon) -> Iterable[Metric]:
         ("broker_connected", "1 while connected and subscribed.", broker.subscribed),
         ("broker_reconnects_total", "Connections after the first.", broker.reconnects),
         ("broker_dropped_messages_total", "The broker's own count of drops.", drops),
-        ("healthy", "1 while the engine makes progress.", vitals.problem() is None),
-        ("backpressure", "1 while too many steps wait to take messages.", vitals.backpressure),
+        ("healthy", "1 while the engine makes progress.", health.problem() is None),
+        ("backpressure", "1 while too many steps wait to take messages.", health.backpressure),
         ("internal_errors_total", "Inputs passed over after a bug.", counts["internal_errors"]),
         ("storage_failures_total", "Commits that failed.", daemon.counts["failed_commits"]),
         ("storage_bytes", "Size of the files in state_dir.", _storage_bytes(daemon)),
@@ -108,27 +107,23 @@ def _of_receivers(daemon: Daemon) -> Iterator[Metric]:
         yield _family(name, text, {row.name: getattr(row, field) for row in rows}, "receiver")
 
 
-def _of_stations(engine: Engine) -> Iterator[str]:
+def _of_stations(view: EngineView) -> Iterator[str]:
     """As text, since the library's objects for a city's samples would take seconds to make.
 
     The engine runs on meanwhile, so every collection is copied before it is walked.
     """
-    stations = {_label("station", s.name): s for s in list(engine.stations.values())}
-    schedule = engine.schedule
+    stations = {_label("station", station.name): station for station in view.stations()}
 
-    def age(station: Station) -> float | None:
-        since = schedule.learner_of(station).since
-        return None if since is None else max(station.state.newest - since, 0)
+    def age(station: StationView) -> float | None:
+        since = station.model_since
+        return None if since is None else max((station.newest or since) - since, 0)
 
-    gauges: dict[str, tuple[str, Callable[[Station], float | None]]] = {
-        "anomaly_score": ("The newest step's score.", lambda s: s.state.score),
-        "anomaly_threshold": ("Its threshold, as the peers raise it.", lambda s: s.state.threshold),
-        "anomaly_index": ("The score from 0 to 100; 50 is the threshold.", engine.index_of),
-        "last_seen_timestamp_seconds": (
-            "When a reading last arrived.",
-            lambda s: s.state.seen or None,
-        ),
-        "warmup_ratio": ("Progress of the warm-up, from 0 to 1.", schedule.warmup_of),
+    gauges: dict[str, tuple[str, Callable[[StationView], float | None]]] = {
+        "anomaly_score": ("The newest step's score.", lambda s: s.score),
+        "anomaly_threshold": ("Its threshold, as the peers raise it.", lambda s: s.threshold),
+        "anomaly_index": ("The score from 0 to 100; 50 is the threshold.", lambda s: s.index),
+        "last_seen_timestamp_seconds": ("When a reading last arrived.", lambda s: s.seen),
+        "warmup_ratio": ("Progress of the warm-up, from 0 to 1.", lambda s: s.warmup),
         "model_age_seconds": ("Reading time since the model took effect.", age),
     }
     for name, (text, read) in gauges.items():
@@ -137,19 +132,19 @@ def _of_stations(engine: Engine) -> Iterator[str]:
     firing = (
         (f'kind="{kind}",{own}', kind in kinds)
         for own, station in stations.items()
-        for kinds in [{alert.kind for alert in list(station.state.alerts.values())}]
+        for kinds in [{alert.kind for alert in station.alerts}]
         for kind in _STATION_KINDS
     )
     yield _gauge("alert_firing", "1 while such an alert fires.", firing)
     readings = (
-        (f"{_label('channel', channel)},{own}", track.value)
+        (f"{_label('channel', channel)},{own}", value)
         for own, station in stations.items()
-        for channel, track in list(station.state.tracks.items())
+        for channel, value in station.readings().items()
     )
     yield _gauge("reading", "A channel's newest reading.", readings)
     info = ((f"{_info_labels(station)},{own}", 1) for own, station in stations.items())
     yield _gauge("station_info", "Its group and its row in the station table.", info)
-    paused = ((_label("group", n), g.paused(engine.fleet.now)) for n, g in engine.groups.items())
+    paused = ((_label("group", n), n in view.paused_groups(view.now)) for n in view.config.groups)
     yield _gauge("group_paused", "1 out of season or while paused.", paused)
 
 
@@ -168,9 +163,9 @@ def _label(name: str, value: str) -> str:
     return f'{name}="{escaped}"'
 
 
-def _info_labels(station: Station) -> str:
+def _info_labels(station: StationView) -> str:
     labels = {_label_name(key): value for key, value in station.info.items()}
-    labels["group"] = station.group.name if station.group else labels.get("group", "")
+    labels["group"] = station.group or labels.get("group", "")
     return ",".join(_label(*pair) for pair in sorted(labels.items()))
 
 

@@ -15,9 +15,9 @@ from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 
 from monitor.config.detection import Detection
-from monitor.engine.fitting import FitRequest, try_fit
-from monitor.engine.model import Model
-from monitor.features.series import Series
+from monitor.model.fitting import FitRequest, try_fit
+from monitor.model.model import Model
+from monitor.series import Series
 
 log = logging.getLogger(__name__)
 

@@ -1,1 +1,1 @@
-"""Readings, ticks, actions and fitted models in; scores, alerts and fit requests out."""
+"""Puts steps, models and rules in order. It touches no socket, disk or clock."""

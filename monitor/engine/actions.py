@@ -1,194 +1,162 @@
 """What operators can do: verdicts on alerts, maintenance windows, and changes to the fleet."""
 
+import unicodedata
 from dataclasses import replace
 from math import inf
 
+from monitor.alerts import verdicts
+from monitor.alerts.episodes import Episode
 from monitor.engine.engine import Engine
-from monitor.engine.judge import close_anomaly, pattern_of, stand_down
-from monitor.engine.ledger import slot
-from monitor.engine.state import Action, Episode, Learner
-from monitor.engine.station import Group, Station
-from monitor.records import Alert, UserError, format_duration
+from monitor.engine.fleet import parts_of
+from monitor.engine.station import Station
+from monitor.records import Action, Alert, UserError, format_duration
 
-VERDICTS = ("acknowledge", "confirm", "false_alarm", "accept")
-UNDOABLE = (*VERDICTS, "silence", "pause")
+WORK = ("take", "put_off", "close")  # of the work list; the engine only checks them
+UNDOABLE = (*verdicts.VERDICTS, *WORK, "silence", "pause")
 LONGEST_MUTE = 30 * 86400.0  # for a silence or a false-alarm mark: nothing blinds us for good
 DEFAULT_MUTE = 7 * 86400.0
-_MAX_ACTIONS = 500  # that stand per station or group
 
 
 def apply(engine: Engine, action: Action, alert: Alert | None = None) -> Action:
     """Returns the action with its details filled in. Raises `UserError` before any change."""
+    if not action.by.strip():
+        raise UserError("give your name, so that colleagues know who did this")
     if action.type in ("pause", "resume"):
         return _pause_or_resume(engine, action)
-    if action.type in VERDICTS:
-        assert alert is not None
+    if alert is not None:
+        verdicts.check(action, alert)
         if alert.station is None:
-            if action.type != "acknowledge":
-                raise UserError(f"a {alert.kind} alert can only be acknowledged")
             return action
-    station = _station(engine, action.station)
-    engine.changed.add(station.name)
-    # A backlog's readings are older than the wall clock, and are meant too.
-    now = min(action.time, station.state.newest)
+    station = engine.fleet.stations.get(unicodedata.normalize("NFC", action.station or ""))
+    if station is None:
+        raise UserError(f"there is no station {action.station}")
+    action, time = replace(action, station=station.name), _reading_time(station, action.time)
+    engine.fleet.touch(station)
+    if action.type in WORK:
+        return replace(action, start=time)
     if action.type == "retire":
         engine.retire(station, action.time)
     elif action.type == "rename":
-        _rename(engine, station, action)
+        action = replace(action, new_name=unicodedata.normalize("NFC", action.new_name or ""))
+        _rename(engine, station, action.new_name or "", action.time)
     elif action.type == "reset":
-        _reset(engine, station, action.channel, now)
+        _reset(engine, station, action.channel, time)
     else:
         if action.type in ("silence", "false_alarm"):
-            action = _bounded(action, now)
+            action = _bounded(action)
+        elif action.type == "accept":  # it is excused for as long as a station takes to be learnt
+            learning = station.settings.model.warmup.in_seconds(station.step)
+            action = replace(action, start=action.time, end=action.time + learning)
         if alert is not None:
-            action = _verdict(engine, station, action, alert, now)
-        _keep(station, action)
+            action = verdicts.give(station.alerts, action, alert, time)
+            if action.type == "accept" or (action.type == "confirm" and alert.status == "resolved"):
+                engine.schedule.refit_soon(station)
+        station.alerts.keep(action)
     return action
 
 
-def undo(engine: Engine, action: Action) -> None:
+def undo(engine: Engine, action: Action, now: float) -> None:
+    """Takes an action back at this time of our clock."""
     if action.type not in UNDOABLE:
         raise UserError(f"a {action.type} cannot be undone")
-    for owner in engine.owners():
-        if not any(standing.id == action.id for standing in owner.state.actions):
-            continue
-        owner.state.actions = [a for a in owner.state.actions if a.id != action.id]
-        if isinstance(owner, Station):
-            engine.changed.add(owner.name)
-            if action.type in ("accept", "silence") and (action.start or 0) < owner.state.newest:
-                # What happened meanwhile was no more normal for that, and must be unlearnt.
-                owner.begin(Episode(action.start or 0, owner.state.newest + 1e-3, cause="undo"))
-            _refit(owner, action.type in ("accept", "confirm"))
+    if action.type == "pause" and (group := engine.fleet.groups.get(action.group or "")):
+        verdicts.withdraw(group.alerts, action, now)
+    station = engine.fleet.stations.get(action.station or "")
+    if station and any(standing.id == action.id for standing in station.alerts.state.actions):
+        engine.fleet.touch(station)
+        verdicts.withdraw(station.alerts, action, _reading_time(station, now))
+        episodes = station.alerts.state.episodes
+        for episode in [
+            e for e in episodes.past if action.type == "accept" and e.alert == action.alert
+        ]:
+            # It was learnt since, and was no more normal for that.
+            episodes.add(Episode("undo", episode.end, station.newest + 1e-3))
+        if action.type in ("accept", "confirm"):
+            engine.schedule.refit_soon(station)
+        engine.look_at(station, 0)
 
 
-def _station(engine: Engine, name: str | None) -> Station:
-    if name not in engine.stations:
-        raise UserError(f"there is no station {name}")
-    return engine.stations[name or ""]
+def _reading_time(station: Station, now: float) -> float:
+    """Our clock in the station's terms: a backlog's readings are older, and are meant too."""
+    return min(now, station.newest) if station.newest > -inf else now
 
 
-def _keep(owner: Station | Group, action: Action) -> None:
-    owner.state.actions = [*owner.state.actions[1 - _MAX_ACTIONS :], action]
-
-
-def _refit(station: Station, wanted: bool = True) -> None:
-    for owner in (station, station.pool):
-        if wanted and owner and owner.state.learner.model:
-            owner.state.learner.urgent = True
-
-
-def _bounded(action: Action, now: float) -> Action:
+def _bounded(action: Action) -> Action:
     start = max(action.start or 0, action.time)
     end = action.end or start + DEFAULT_MUTE
-    if end <= (action.start or action.time):
-        raise UserError("the end must be after the start")
+    if end <= start:
+        past = end > (action.start or action.time)
+        raise UserError("that time is already over" if past else "the end must be after the start")
     if end - start > LONGEST_MUTE:
         raise UserError(
             f"this can last at most {format_duration(LONGEST_MUTE)};"
             " for longer, pause the group or retire the station"
         )
-    return replace(action, start=action.start or now, end=end)
-
-
-def _verdict(engine: Engine, station: Station, action: Action, alert: Alert, now: float) -> Action:
-    state = station.state
-    if action.type == "acknowledge":
-        return action
-    if action.type == "confirm":
-        _refit(station, alert.status == "resolved")  # it may have been learnt since
-        return action
-    if alert.kind not in ("anomaly", "stuck"):
-        if action.type == "accept":
-            raise UserError(f"a {alert.kind} alert cannot become normal; change the config instead")
-        return replace(action, start=None, end=None)  # noted, but a limit is never suppressed
-
-    key = slot(alert.kind, alert.channel)
-    firing = key in state.alerts and state.alerts[key].id == alert.id
-    if alert.kind == "stuck":
-        action = replace(action, channel=alert.channel)
-    else:
-        pattern = pattern_of(alert.causes)
-        # What the operator judges is the deviation as it is now, which may have grown.
-        for name, deviation in pattern_of(engine.causes(station) if firing else ()).items():
-            if name in pattern:
-                pattern[name] = max(pattern[name], deviation, key=abs)
-        action = replace(action, pattern=pattern)
-    resolution = "false alarm"
-    if action.type == "accept":
-        # The new normal is excused for as long as a model takes to learn a station.
-        learning = station.settings.model.warmup.in_seconds(state.step or 1)
-        action, resolution = replace(action, start=now, end=now + learning), "accepted"
-        _refit(station)
-    if firing:
-        if alert.kind == "anomaly":
-            close_anomaly(engine.ledger, station, now, resolution)
-        else:
-            station.end("stuck", alert.channel, now)
-            engine.ledger.resolve(state.alerts, key, now, resolution)
-    return action
+    return replace(action, start=action.start or action.time, end=end)
 
 
 def _pause_or_resume(engine: Engine, action: Action) -> Action:
-    group = engine.groups.get(action.group or "")
+    group = engine.fleet.groups.get(action.group or "")
     if group is None:
         raise UserError(f"there is no group {action.group}")
-    pauses = [a for a in group.state.actions if a.type == "pause" and (a.end or inf) > action.time]
+    state = group.alerts.state
     if action.type == "resume":
-        if not pauses:
+        if not any((pause.end or inf) > action.time for pause in state.actions):
             raise UserError(f"{group.name} is not paused by command")
-        group.state.actions = [a for a in group.state.actions if a not in pauses]
+        state.actions = []
         return action
-    newest = max((member.state.newest for member in group.members.values()), default=inf)
-    action = replace(action, start=min(action.time, newest))
-    _keep(group, action)
-    group.state.change.reset()
-    for key in list(group.state.alerts):
-        engine.ledger.resolve(group.state.alerts, key, action.time, "paused")
+    action = replace(action, start=action.time)
+    group.alerts.keep(action)
+    group.stand_down(action.time)
     for member in group.members.values():
-        stand_down(engine.ledger, member, action.start or action.time, "paused")
-        engine.changed.add(member.name)
+        engine.fleet.touch(member)
+        member.stand_down(_reading_time(member, action.time), "paused")
     return action
 
 
-def _reset(engine: Engine, station: Station, channel: str | None, now: float) -> None:
-    state = station.state
-    if channel is not None and channel not in state.tracks:
-        raise UserError(f"{station.name} has no channel {channel}")
-    if [name for name in state.tracks if station.settings.role_of(name) == "signal"] == [channel]:
-        state.tracks[channel or ""].meter, channel = None, None  # there is no other to keep scoring
-    station.begin(Episode(0.0, state.newest + 1e-3, channel, "reset"))
+def _reset(engine: Engine, station: Station, channel: str | None, time: float) -> None:
+    channels, alerts = station.stream.channels, station.alerts
+    if channel is not None:
+        if channel not in channels:
+            raise UserError(f"{station.name} has no channel {channel}")
+        channels[channel].meter = channels[channel].late_meter = None
+    if [name for name in channels if station.settings.role_of(name) == "signal"] == [channel]:
+        channel = None  # there is no other to keep scoring
+    episode = Episode("reset", 0.0, station.newest + 1e-3, (channel,) if channel else ())
+    alerts.state.episodes.add(episode)
     if channel is None:
-        stand_down(engine.ledger, station, now, "reset")
-        engine.forget_model(station)
-        state.learner = Learner(time=state.newest)
-        state.score = state.threshold = None
+        station.stand_down(time, "reset")
+        engine.schedule.forget(station)
+        engine.queues.wake_all()
+        station.last_score = None
         return
-    state.tracks[channel].meter, state.tracks[channel].still_steps = None, 0
-    station.end("stuck", channel, now)
-    engine.ledger.resolve(state.alerts, slot("stuck", channel), now, "reset")
-    anomaly = state.alerts.get("anomaly")
-    if anomaly and any(cause.channel == channel for cause in anomaly.causes):
-        close_anomaly(engine.ledger, station, now, "reset")
-    _refit(station)
+    findings = {slot: alert.causes for slot, alert in alerts.state.firing.items()}
+    findings |= {slot: finding.causes for slot, finding in alerts.state.present.items()}
+    for slot, causes in findings.items():
+        if slot.startswith(("anomaly", "stuck")) and any(c.channel == channel for c in causes):
+            alerts.close(slot, time, "reset")
+    station.review()
+    engine.schedule.refit_soon(station)
 
 
-def _rename(engine: Engine, station: Station, action: Action) -> None:
-    name = action.new_name or ""
+def _rename(engine: Engine, station: Station, name: str, time: float) -> None:
     if not name.strip() or not name.isprintable() or len(name) > engine.config.bounds.name_length:
         raise UserError("the new name must be printable text within `bounds.name_length`")
     if not engine.config.watches(name):
         raise UserError(f"{name} belongs to another shard")
-    other = engine.stations.get(name)
-    if other is station or (other and other.state.learner.model):
+    other = engine.fleet.stations.get(name)
+    if other is station or (other and other.training.model):
         raise UserError(f"{name} is in use and has a model of its own; retire it first")
     if other:  # the device has begun to report under its new name, and those steps are kept
-        engine.retire(other, action.time)
-    engine.remove(station)
-    engine.retired.append(station)
-    state = station.state
-    engine.ledger.resolve(state.alerts, "silent", action.time, "renamed")
-    state.heard = engine.fleet.clock
-    renamed = engine.admit(name, state, station.steps(0, state.rows))
-    engine.changed.add(name)
-    state.learner.order = None  # it asked for history under the old name
-    _refit(renamed)
+        engine.retire(other, time)
+    station.alerts.resolve("silent", time, resolution="renamed")
+    station.stream.state.arrivals.heard = engine.state.listened
+    engine.schedule.cancel(station)  # it asked for history under the old name
+    engine.queues.remove(station)
+    engine.fleet.remove(station)
+    renamed = engine.fleet.changed[station.origin] = engine.fleet.add(
+        parts_of(station)._replace(name=name)
+    )
+    renamed.review()
+    engine.look_at(renamed, 0)
+    engine.schedule.refit_soon(renamed)

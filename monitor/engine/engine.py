@@ -1,291 +1,347 @@
 """The one engine behind the daemon, `replay` and `backfill`.
 
-A sample passes `Intake` and `Gatherer` at once. The steps that it closes wait in a lane until
-`drain` scores and judges them, in order. A lane that needs a model which is still being fitted is
-parked, while all others go on. Nothing here touches a socket, a disk or a clock.
+    ingest   sample -> its time -> channels -> rules on readings -> steps -> queue
+    drain    queue -> assess -> rules on steps -> refit schedule
+    tick     quiet stations -> idle steps close -> rules on quiet
+
+An exception costs one station one input. It is counted, and everything else goes on.
 """
 
-from collections import deque
+import heapq
+import logging
+from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from math import inf
 
-from monitor.config.root import Config
-from monitor.engine import peers
-from monitor.engine.context import Feeds
-from monitor.engine.intake import Intake
-from monitor.engine.judge import judge, stand_down
-from monitor.engine.ledger import Ledger
-from monitor.engine.model import Model
-from monitor.engine.schedule import Schedule
-from monitor.engine.scoring import explain, score_ahead
-from monitor.engine.silence import Silence
-from monitor.engine.state import Episode, FleetState, GroupState, StationState, Work
-from monitor.engine.station import LOOK_BACK, Group, Station
-from monitor.engine.steps import Gatherer
-from monitor.features.series import Series
-from monitor.records import Alert, Cause, Sample
+import numpy as np
 
-Lane = Station | Group
+from monitor.alerts.log import AlertLog
+from monitor.alerts.owner import Alerts, AlertsState
+from monitor.alerts.rules import with_hook
+from monitor.config.root import Config
+from monitor.engine import notices
+from monitor.engine.fleet import Fleet, FleetState, GroupParts, StationParts
+from monitor.engine.queue import StepQueues, Work
+from monitor.engine.schedule import Schedule
+from monitor.engine.scoring import Scoring
+from monitor.engine.station import Group, Station
+from monitor.engine.training_state import PlannedFit
+from monitor.model.model import Model
+from monitor.records import Sample
+from monitor.steps.builder import LateSteps, Opened, Step
+from monitor.steps.interval import PATIENCE, SHORTEST_SILENCE
+from monitor.steps.stream import SHORTEST_IDLE
+
+log = logging.getLogger(__name__)
+
+MAX_WAITING_STEPS = 50_000  # for models; from half of this on, background fits are not waited for
+MAX_LATENESS = 7 * 86400.0  # steps that come later than this are stored and learnt, but not scored
+_LONGEST_WAIT = 3600.0  # between two looks at a station
 
 
 class Engine:
     def __init__(
         self,
         config: Config,
-        fleet: FleetState | None = None,
-        stations: Iterable[tuple[str, StationState, Series]] = (),
+        state: FleetState | None = None,
+        groups: dict[str, GroupParts] | None = None,
+        stations: Iterable[StationParts] = (),
         models: Mapping[str, Model] | None = None,
         fit_first: int | None = None,
     ) -> None:
         """Starts empty, or goes on from stored state, which may have been under other settings."""
-        self.config, self.fleet = config, fleet or FleetState()
-        self.stations: dict[str, Station] = {}
-        self.changed: set[str] = set()  # names of the stations that differ from what is stored
-        self.retired: list[Station] = []  # their last steps have yet to be stored
-        self.waiting = 0  # steps in lanes
-        self._lanes: dict[Lane, deque[Work]] = {}
-        self._ready: dict[Lane, None] = {}
-        self._parked: dict[str, list[Lane]] = {}
-
-        self.ledger = Ledger(self.fleet)
-        self.schedule = Schedule(self.ledger, config.timezone.key, fit_first)
+        self.config, self.state = config, state or FleetState()
+        self.live = True  # False while history is only gathered: nothing is scored, nothing alerts
+        self.counts: Counter[str] = Counter()
+        self.log = AlertLog()
+        self.log.now = self.state.now
+        self.monitor = Alerts(self.log, AlertsState(), config)  # about our own trouble
+        self.fleet = Fleet(config, self.state, self.log, groups or {})
+        self.queues = StepQueues()
+        self.schedule = Schedule(config.timezone.key, fit_first)
         self.schedule.models.update(models or {})
-        self._feeds = Feeds(config, self.fleet, self.ledger)
-        self._intake = Intake(self.fleet, self.ledger, config.bounds)
-        self.gatherer = Gatherer(self.ledger, self._feeds, self._queue)
-        self.silence = Silence(
-            self.fleet, self.stations, self.ledger, self.gatherer, self._feeds, self.retire
-        )
-        self.groups = self._restore_groups()
-        for name, state, recent in stations:
-            self.admit(name, state, recent)
-        for work in self.fleet.waiting:
-            self._queue(self.stations[work.station], work)
-        self.fleet.waiting = []
-        for station in self.stations.values():
-            self._follow_settings(station)
+        self.schedule.failures.update(self.state.failures)
+        self.scoring = Scoring(self.schedule, self.counts)
+        self._on_readings, self._on_quiet = with_hook("on_readings"), with_hook("on_quiet")
+        self._on_step = with_hook("on_step")
+        self._due: list[tuple[float, str]] = []  # a heap of looks at stations that may be quiet
+        self._resume([self.fleet.add(parts) for parts in stations])
 
-    def only_gather(self) -> None:
-        """From here on, steps become history without being scored, and nothing alerts."""
-        self.gatherer.alerting = False
-        self._ready, self._parked = dict.fromkeys(self._lanes), {}
-
-    def ingest(self, sample: Sample) -> None:
-        self.ledger.sequence = self.fleet.sequence = self.fleet.sequence + 1
-        if sample.station in self._feeds.lenders:
-            self._feeds.hear(sample)
-        station = self.stations.get(sample.station) or self._discover(sample)
-        if station is None:
-            return
-        self.changed.add(station.name)
-        live = self.gatherer.alerting
-        familiar = not sample.dead and sample.channels[0] in station.state.tracks
-        news = None if sample.dead else self._intake.take(station, sample, live)
-        # A retained message that comes again says nothing of the station's being alive.
-        if live and (news or sample.dead or sample.time > station.state.newest):
-            self.silence.hear(station, sample, familiar)
-        if news:
-            self.gatherer.add(station, news)
-        elif sample.dead:
-            self.gatherer.let_go(station)
+    def ingest(self, sample: Sample, now: float) -> None:
+        """Takes a sample that arrived at `now` on our clock."""
+        state = self.state
+        self.log.sequence = state.sequence = state.sequence + 1
+        self.log.now = state.now = now
+        try:
+            station = self.fleet.stations.get(sample.station) or self._discover(sample)
+            if station is None:
+                if sample.station in self.fleet.context.lenders:
+                    self.fleet.context.add(sample)
+                return
+            self.fleet.touch(station)
+            stream = station.stream
+            if not self.live:
+                self._take(station, () if sample.dead or stream.repeats(sample) else (sample,))
+            elif sample.dead:
+                stream.lose_connection(now, state.listened)
+                self._take(station, ())
+                self.look_at(station, SHORTEST_IDLE)
+            else:
+                idle = not stream.state.steps.open
+                self._take(station, stream.place(sample, now, state.listened))
+                if idle or stream.state.burst or stream.state.steps.backlog.steps:
+                    self.look_at(station, 0.5 if stream.state.burst else SHORTEST_IDLE)
+        except Exception:
+            self.note_error()
 
     def tick(self, now: float, listened: float) -> None:
         """`listened` is how many seconds since the last tick a message would have reached us."""
-        self.ledger.sequence = self.fleet.sequence = self.fleet.sequence + 1
-        self.fleet.now = now
-        self.fleet.clock += listened
-        if listened or self.silence.deferred:
-            self.changed.update(station.name for station in self.silence.tick(self.groups))
+        state = self.state
+        self.log.sequence = state.sequence = state.sequence + 1
+        self.log.now = state.now = now
+        state.listened += listened
+        for group in self.fleet.groups.values():
+            if group.alerts.state.firing and group.paused(now, now):
+                group.stand_down(now)
+            for rule in group.rules.values():
+                rule.on_tick(state.listened, group.members, group.alerts)
+        while self._due and self._due[0][0] <= state.listened:
+            due, name = heapq.heappop(self._due)
+            if (station := self.fleet.stations.get(name)) and station.due == due:
+                station.due = inf
+                try:
+                    self._visit(station)
+                except Exception:
+                    self.note_error()
+                    self.look_at(station, SHORTEST_SILENCE)
+        notices.review(self.fleet, self.monitor)
+
+    def drain(self, most: float = inf) -> None:
+        """Judges the waiting steps whose model is there, or the first `most` of them."""
+        queues, stations = self.queues, self.fleet.stations
+        patient = 2 * queues.waiting < MAX_WAITING_STEPS
+        if not patient:
+            queues.wake_background()
+        ready = queues.take_ready(most)
+        if self.live:
+            names = {work.station: None for _, works in ready for work in works if work.step}
+            try:
+                self.scoring.prepare(map(stations.__getitem__, names))
+            except Exception:  # each station is then assessed alone, and only the culprit fails
+                self.scoring.release()
+        for owner, works in ready:
+            for place, work in enumerate(works):
+                if wanted := self._judge(stations[work.station], work, patient):
+                    queues.put_back(owner, works[place:], wanted)
+                    break
+            else:
+                queues.put_back(owner, [], None)
+        self.scoring.release()
+        self.log.sequence, self.log.now = self.state.sequence, self.state.now
 
     def fitted(self, key: str, result: Model | str) -> None:
-        """A request's model, or why there is none."""
-        if isinstance(result, Model):
-            self.schedule.models[key] = result
-        else:
-            self.schedule.failures[key] = result
-        self.ledger.counts["fits" if isinstance(result, Model) else "failed_fits"] += 1
-        self._ready.update(dict.fromkeys(self._parked.pop(key, ())))
+        """Takes a request's model, or the reason why there is none."""
+        self.counts["fits" if isinstance(result, Model) else "failed_fits"] += 1
+        self.schedule.fitted(key, result)
+        self.queues.wake(key)
 
-    def drain(self) -> None:
-        """Judges every waiting step whose model is there."""
-        lanes, self._ready = [lane for lane in self._ready if lane in self._lanes], {}
-        if self.gatherer.alerting:
-            names = {work.station for lane in lanes for work in self._lanes[lane] if work.row}
-            score_ahead(
-                (station, model)
-                for station in map(self.stations.__getitem__, names)
-                if (model := self.schedule.model_of(station))
-                and station.state.judged not in station.scores
-            )
-        for lane in lanes:
-            queue = self._lanes[lane]
-            while queue and (wanted := self._work(queue[0])) is None:
-                self.waiting -= queue.popleft().row is not None
-            if queue and wanted:
-                self._parked.setdefault(wanted, []).append(lane)
-            else:
-                del self._lanes[lane]
-        self.ledger.sequence = self.fleet.sequence
+    def finish(self, before: float = inf) -> None:
+        """At the end of a recording, closes the steps that end by `before`."""
+        self.log.sequence = self.state.sequence = self.state.sequence + 1
+        for station in self.fleet.stations.values():
+            self._finish(station, before)
 
-    def close_steps(self, before: float = inf) -> None:
-        """At the end of a recording, nothing more will come for the steps that are still open."""
-        self.ledger.sequence = self.fleet.sequence = self.fleet.sequence + 1
-        for station in self.stations.values():
-            state = station.state
-            if state.early:
-                self.gatherer.settle(station)
-            if state.open and state.open[-1].start + (state.step or 0) <= before:
-                self.gatherer.close_all(station)
-            self.changed.add(station.name)
-
-    def firing(self) -> list[Alert]:
-        """Safe to call from another thread."""
-        books = [self.fleet.alerts, *(owner.state.alerts for owner in self.owners())]
-        return [alert for alerts in books if alerts for alert in list(alerts.values())]
-
-    def owners(self) -> list[Lane]:
-        return [*list(self.stations.values()), *self.groups.values()]
-
-    def index_of(self, station: Station) -> float | None:
-        model, state = self.schedule.model_of(station), station.state
-        if model is None or state.score is None or state.threshold is None:
-            return None
-        return model.index(state.score, state.threshold)
-
-    def models_in_use(self) -> set[str]:
-        learners = [owner.state.learner for owner in self.owners()]
-        keys = {learner.model for learner in learners if learner.model}
-        return keys | {learner.order.key for learner in learners if learner.order}
-
-    def fleet_to_store(self) -> FleetState:
-        return replace(self.fleet, waiting=[work for lane in self._lanes.values() for work in lane])
-
-    def admit(self, name: str, state: StationState, recent: Series | None = None) -> Station:
-        group = self.groups.get(self.config.group_of(name) or "")
-        settings = group.settings if group else self.config
-        station = Station(name, state, settings, group, self.config.info_for(name), recent)
-        self.stations[name] = station
-        if group:
-            group.members[name] = station
-        self.silence.look_at(station, self.fleet.clock)
-        return station
+    def stop_judging(self) -> None:
+        """From here on, steps become history without being scored, and nothing alerts."""
+        self.live = False
+        self.queues.wake_all()
 
     def retire(self, station: Station, time: float) -> None:
         """Closes its alerts and forgets it. Its history stays until the retention ends."""
-        if station.state.early:
-            self.gatherer.settle(station)
-        self.gatherer.close_all(station)
-        for key in list(station.state.alerts):
-            self.ledger.resolve(station.state.alerts, key, time, "retired")
-        self.remove(station)
-        self.forget_model(station)
-        self.retired.append(station)
+        self._finish(station, inf)
+        station.alerts.close_all(time, "retired")
+        self.queues.remove(station)
+        self.schedule.forget(station)
+        self.fleet.remove(station)
+        self.fleet.gone.setdefault(station.name, []).append(station)
 
-    def remove(self, station: Station) -> None:
-        """Its waiting steps stay in its history, unscored."""
-        del self.stations[station.name]
-        self.changed.add(station.name)
-        if station.group:
-            del station.group.members[station.name]
-        if queue := self._lanes.pop(station.lane, None):
-            self.waiting -= station.state.rows - station.state.judged
-            if others := deque(work for work in queue if work.station != station.name):
-                self._lanes[station.lane], self._ready[station.lane] = others, None
-        station.state.judged = station.state.rows
+    def drop_unused_models(self, stored: Iterable[str]) -> None:
+        """Lists those of the stored models that nothing uses or waits for as dropped."""
+        owners: list[Station | Group] = [*self.fleet.stations.values(), *self.fleet.groups.values()]
+        states = [owner.training for owner in owners]
+        used = {t.model for t in states} | {t.planned.key for t in states if t.planned}
+        for key in set(stored) - used:
+            self.schedule.drop(key)
 
-    def forget_model(self, station: Station) -> None:
-        learner = station.state.learner
-        self.schedule.models.pop(learner.model or "", None)
-        self.schedule.requests.pop(learner.order.key if learner.order else "", None)
-        self._ready[station.lane] = None
+    @property
+    def next_due(self) -> float:
+        """The seconds of listening until a tick has something to do."""
+        return self._due[0][0] - self.state.listened if self._due else inf
 
-    def causes(self, station: Station) -> tuple[Cause, ...]:
-        """Of its newest score."""
-        model, state = self.schedule.model_of(station), station.state
-        if model is None or state.score is None or not state.judged:
-            return ()
-        return explain(station, model, state.judged - 1, LOOK_BACK)[0]
+    def look_at(self, station: Station, wait: float) -> None:
+        """Has the station visited within so many seconds of listening."""
+        if (due := self.state.listened + wait) < station.due:
+            station.due = due
+            heapq.heappush(self._due, (due, station.name))
+
+    def note_error(self) -> None:
+        """Counts the exception that is being handled, and logs it ever more seldom."""
+        self.counts["internal_errors"] += 1
+        if self.counts["internal_errors"].bit_count() == 1:
+            log.exception("an input was passed over after an internal error; please report it")
+
+    def _resume(self, stations: list[Station]) -> None:
+        for work in self.state.waiting:
+            self.queues.add(self.fleet.stations[work.station], work)
+        self.state.waiting, self.state.failures = [], {}
+        for station in stations:
+            planned = station.training.planned
+            self._take(station, ())  # steps that a change of `step` has closed
+            if station.settings.model.scope != "pooled":
+                self.schedule.resume(station, station.step)
+            if (
+                station.training.planned is not planned
+                or station.stream.rows.end > station.stream.rows.judged
+            ):
+                self.fleet.touch(station)
+            self.look_at(station, 0)
+        for group in self.fleet.groups.values():
+            if group.settings.model.scope != "station" and group.members:
+                self.schedule.resume(group, min(member.step for member in group.members.values()))
 
     def _discover(self, sample: Sample) -> Station | None:
-        if sample.dead:
+        if not sample.values:
             return None
         if not self.config.watches(sample.station):
-            self.ledger.counts["other_shard"] += len(sample.values)
+            self.counts["other_shard"] += len(sample.values)
             return None
-        if len(self.stations) >= self.config.bounds.stations:
-            self.ledger.rejections["too_many_stations"] += len(sample.values)
-            return None
-        state = StationState(self.fleet.sequence, heard=self.fleet.clock)
-        station = self.admit(sample.station, state)
-        state.step = station.settings.step
-        return station
+        if len(self.fleet.stations) >= self.config.bounds.stations:
+            self.state.crowded = self.state.now
+            if (passing := self.fleet.passing_station()) is None:
+                self.fleet.rejections["too_many_stations"] += len(sample.values)
+                return None
+            self.retire(passing, self.state.now)
+            self.counts["evicted"] += 1
+        return self.fleet.discover(sample.station)
 
-    def _queue(self, station: Station, work: Work) -> None:
-        if station.lane not in self._lanes:
-            self._lanes[station.lane], self._ready[station.lane] = deque(), None
-        self._lanes[station.lane].append(work)
-        self.waiting += work.row is not None
+    def _take(self, station: Station, samples: Iterable[Sample]) -> None:
+        """Adds samples to the station's steps, and passes on whatever that closes."""
+        stream, sequence, now = station.stream, self.log.sequence, self.log.now
+        for sample in samples:
+            if station.name in self.fleet.context.lenders:
+                self.fleet.context.add(sample)
+            self._check(station, stream.add(sample, self.state.listened))
+        if not stream.steps.events:
+            return
+        events, stream.steps.events = stream.steps.events, []
+        for event in events:
+            if isinstance(event, Step):
+                self.queues.add(station, Work(sequence, now, station.name, event.start, event))
+            elif isinstance(event, Opened):
+                if station.peers:
+                    self.queues.add(station, Work(sequence, now, station.name, event.start))
+            elif isinstance(event, LateSteps):
+                self._take_late(station, event)
+            else:
+                self._check(station, event)
 
-    def _work(self, work: Work) -> str | None:
-        """Returns the key of a model that it must wait for."""
-        station, ledger = self.stations[work.station], self.ledger
-        ledger.sequence = work.sequence
-        self.changed.add(work.station)
-        live, paused = self.gatherer.alerting, station.paused(work.start)
-        if work.row is None:
-            if station.peers and live and not paused:
-                peers.open_step(ledger, station, station.peers, work, self.causes)
-            return None
+    def _check(self, station: Station, readings: Sample) -> None:
+        for name in self._on_readings if self.live else ():
+            if (wait := station.rules[name].on_readings(readings, station)) < inf:
+                self.look_at(station, wait)
+
+    def _take_late(self, station: Station, late: LateSteps) -> None:
+        series, size = late.series, station.step
+        self.fleet.rejections["late"] += late.joined * self.live
+        if not len(series):
+            return
+        gaps = np.diff(series.start, prepend=series.start[0] - size)
+        seconds = float(np.minimum(gaps, PATIENCE * size).sum())
+        self.schedule.count_late(station, len(series), seconds)
+        self.counts["steps"] += len(series)
+        if self.live and not (
+            station.group and station.group.paused(series.start[0], self.log.now)
+        ):
+            old = int(np.searchsorted(series.start, station.newest - MAX_LATENESS))
+            self.fleet.rejections["late"] += int(series.count[:old].sum())
+            self.scoring.judge_late(station, series[old:])
+
+    def _finish(self, station: Station, before: float) -> None:
+        self.fleet.touch(station)
+        self._take(station, station.stream.end_burst(inf))
+        station.stream.finish(before)
+        self._take(station, ())
+
+    def _judge(self, station: Station, work: Work, patient: bool) -> PlannedFit | None:
+        """Judges one entry of a queue, unless it must wait for the fit that is returned."""
+        self.log.sequence, self.log.now = work.sequence, work.now
+        group, step, wanted = station.group, work.step, None
+        paused = group is not None and group.paused(work.start, work.now)
+        try:
+            if step is not None:
+                self.fleet.touch(station)
+                wanted = self._judge_step(station, step, paused, patient)
+            elif group and self.live and not paused:
+                for rule in group.rules.values():
+                    rule.on_opened(station.name, work.start, station.step, group.alerts)
+        except Exception:
+            self.note_error()
+        if step is not None and wanted is None:
+            station.stream.rows.judged = step.row + 1
+            self.queues.waiting -= 1
+            self.counts["steps"] += 1
+        return wanted
+
+    def _judge_step(
+        self, station: Station, step: Step, paused: bool, patient: bool
+    ) -> PlannedFit | None:
+        alerts = station.alerts
+        if paused or alerts.state.actions or alerts.state.episodes.ongoing:
+            alerts.state.episodes.follow("pause", paused, step.start)
+            alerts.state.episodes.follow(
+                "silence", alerts.under("silence", self.log.now), step.start
+            )
         if paused:
-            station.begin(Episode(work.start, cause="pause"))
-            stand_down(ledger, station, work.newest, "paused")
-        else:
-            if station.state.episodes and station.group:
-                station.end("pause", None, work.start)
-            if live and (wanted := self.schedule.prepare(station, work)):
+            station.stand_down(step.newest, "paused")
+            return None
+        if self.live:
+            if wanted := self.schedule.before_step(station, step, patient):
                 return wanted
-            if live and (model := self.schedule.model_of(station)):
-                judge(ledger, station, model, work, relearn=not self.schedule.fit_first)
-                self._feeds.notice_absent(station, work.newest)
-            self.schedule.count(station, work)
-        station.state.judged = work.row + 1
-        ledger.counts["steps"] += 1
+            for name in self._on_step:
+                station.rules[name].on_step(step, station)
+            if model := self.schedule.model_of(station):
+                self.scoring.judge(station, model, step)
+                if station.settings.borrowed:
+                    notices.missing_context(station, step.newest, self.fleet, self.monitor)
+        self.schedule.after_step(station, step, may_fit=self.live)
         return None
 
-    def _restore_groups(self) -> dict[str, Group]:
-        stored, config = self.fleet.groups, self.config
-        for name in stored.keys() - config.groups.keys():
-            alerts = stored.pop(name).alerts
-            for key in list(alerts):
-                self.ledger.resolve(alerts, key, self.fleet.now, "reconfigured")
-        groups = {
-            name: Group(name, settings, stored.setdefault(name, GroupState()), config.timezone)
-            for name, settings in config.groups.items()
-        }
-        for group in groups.values():
-            self.schedule.resume(group)
-            if not group.settings.peers:
-                self.ledger.resolve(group.state.alerts, "change", self.fleet.now, "reconfigured")
-        return groups
+    def _visit(self, station: Station) -> None:
+        """Does what falls due while a station sends nothing."""
+        stream, now, listened = station.stream, self.state.now, self.state.listened
+        arrivals, settings = stream.state.arrivals, station.settings.alerts
+        self.fleet.touch(station)
+        self._take(station, stream.end_burst(listened))
+        wait = stream.close_idle(listened)
+        self._take(station, ())
+        quiet = listened - arrivals.heard
+        if station.group and station.group.paused(now, now):
+            if quiet >= max(PATIENCE * arrivals.interval.longest, SHORTEST_SILENCE):
+                if stream.rows.judged < stream.rows.end:
+                    return self._put_off(station)
+                station.stand_down(now, "paused")
+                arrivals.heard, arrivals.dead = listened, False  # the wait begins after the pause
+            wait = min(wait, max(arrivals.interval.longest, SHORTEST_SILENCE))
+        elif quiet >= max(settings.retire_after, PATIENCE * arrivals.interval.longest):
+            if stream.rows.judged < stream.rows.end and not stream.steps.on_change:
+                return self._put_off(station)
+            return self.retire(station, now)
+        elif self.live:
+            for name in self._on_quiet:
+                wait = min(wait, station.rules[name].on_quiet(quiet, station))
+        self.look_at(station, max(min(wait, _LONGEST_WAIT), 1e-3))
 
-    def _follow_settings(self, station: Station) -> None:
-        state, settings, now = station.state, station.settings, self.fleet.now
-        if settings.step and state.step != settings.step:
-            self.gatherer.close_all(station)
-            self.gatherer.settle(station)
-            state.closed = min(state.closed, state.newest // settings.step * settings.step - 1e-3)
-            self.changed.add(station.name)
-        if not station.peers:
-            state.allowance = 1.0
-        for key, alert in list(state.alerts.items()):
-            name = alert.channel
-            if name and (
-                settings.channel(name).role == "ignore"
-                or (alert.kind == "limit" and not settings.channel(name).limited)
-            ):
-                state.tracks[name].limit = None
-                station.end(alert.kind, name, state.newest)
-                self.ledger.resolve(state.alerts, key, now, "reconfigured")
-                self.changed.add(station.name)
-        self.schedule.resume(station)
+    def _put_off(self, station: Station) -> None:
+        """Has the visit repeated once the station's last steps are judged."""
+        self.counts["put_off"] += 1
+        self.look_at(station, SHORTEST_IDLE)

@@ -4,20 +4,19 @@ import logging
 import zlib
 from heapq import nsmallest
 from math import ceil, inf
-from statistics import median
 
 from monitor.config.detection import Detection
 from monitor.config.values import Span
-from monitor.engine.drift import has_drifted
-from monitor.engine.fitting import FitRequest
-from monitor.engine.ledger import Ledger
-from monitor.engine.model import Model
-from monitor.engine.peers import RESTLESS_ALLOWANCE
-from monitor.engine.state import Learner, Order, Work
 from monitor.engine.station import Group, Station
-from monitor.engine.training import MAX_STEPS, Gap, Source
+from monitor.engine.training_state import PlannedFit, TrainingState
+from monitor.model.fitting import FitRequest
+from monitor.model.model import Model
+from monitor.model.training import MAX_STEPS, Gap, Source
+from monitor.steps.builder import Step
 
 log = logging.getLogger(__name__)
+
+Owner = Station | Group
 
 _NOTICE_SECONDS = 10.0  # and at least two steps, so that scoring seldom waits for a refit
 _ROUND_SHARE = 0.02  # of the refit period, over which a round of peers is spread
@@ -26,204 +25,274 @@ _RETRY_SHARE = 0.1  # of the warm-up or the refit period, after a fit that faile
 
 
 class Schedule:
-    def __init__(self, ledger: Ledger, zone: str, fit_first: int | None) -> None:
-        self._ledger, self._zone, self.fit_first = ledger, zone, fit_first
+    def __init__(self, zone: str, fit_first: int | None) -> None:
+        self._zone, self._fit_first = zone, fit_first
         self.models: dict[str, Model] = {}
         self.failures: dict[str, str] = {}
         self.requests: dict[str, FitRequest] = {}  # that no one has taken yet
+        self.dropped: list[str] = []  # keys of models that are no longer needed
+        self._wanted: set[str] = set()
+        self._recipes: dict[tuple[int, tuple[str, ...]], int] = {}
 
     def model_of(self, station: Station) -> Model | None:
-        own = station.state.learner.model if station.settings.model.scope != "pooled" else None
-        key = own or (station.pool.state.learner.model if station.pool else None)
-        return self.models.get(key or "")
+        own = station.training.model if station.settings.model.scope != "pooled" else None
+        pool = station.pool
+        return self.models.get(own or (pool.training.model if pool else None) or "")
 
-    def prepare(self, station: Station, work: Work) -> str | None:
-        """Orders and promotes what is due at this step. Returns a model that it must wait for."""
-        for owner in _owners(station):
-            learner = owner.state.learner
-            if (
-                learner.order is None
-                and work.start > learner.time
-                and self._is_due(owner, work.start)
-            ):
-                self._order(owner, station, work)
-            order = learner.order
-            if order and work.start >= order.effective:
-                if order.key not in self.models and order.key not in self.failures:
-                    return order.key
-                self._promote(owner, order, work)
-        return None
-
-    def count(self, station: Station, work: Work) -> None:
-        for owner in _owners(station):
-            learner = owner.state.learner
-            if work.start > learner.time:
-                learner.time = work.start
-                learner.steps += work.instants if self.fit_first else 1
-                learner.seconds += work.elapsed
-
-    def learner_of(self, station: Station) -> Learner:
-        """The one whose model scores the station, or will be the first to."""
-        learners = [owner.state.learner for owner in _owners(station)]
-        return next((learner for learner in learners if learner.model), learners[0])
+    def training_of(self, station: Station) -> TrainingState:
+        """Of the model that scores the station, or will be the first to."""
+        states = [owner.training for owner in _owners(station)]
+        return next((state for state in states if state.model), states[0])
 
     def warmup_of(self, station: Station) -> float:
         """From 0 to 1."""
-        if self.model_of(station):
+        if self.training_of(station).model:
             return 1.0
         return min(max(map(self._progress, _owners(station))), 1.0)
 
-    def _progress(self, owner: Station | Group) -> float:
-        """Towards the end of the warm-up, or the next refit."""
-        learner, span = owner.state.learner, self._span(owner)
-        return learner.steps / span.steps if span.steps else learner.seconds / span.seconds
+    def before_step(self, station: Station, step: Step, patient: bool) -> PlannedFit | None:
+        """Promotes the models that take effect at this step. Returns a fit that it must wait for.
 
-    def resume(self, owner: Station | Group) -> None:
-        """After a restart or a reload: asks again for what was ordered, and heeds new settings."""
-        learner = owner.state.learner
-        if (order := learner.order) and order.key not in self.models:
-            self._request(owner, order)
-        if (learner.model or learner.order) and learner.recipe != self._recipe(owner.settings):
-            learner.urgent = True
+        A station that has no model waits for a background fit too, while the engine is `patient`.
+        """
+        for owner in _owners(station):
+            planned = owner.training.planned
+            if planned is None or step.start < (planned.effective or -inf):
+                continue
+            if planned.key in self.models or planned.key in self.failures:
+                self._promote(owner, planned, step.start)
+            elif planned.effective is not None or (patient and not self.model_of(station)):
+                return planned
+        return None
 
-    def _span(self, owner: Station | Group) -> Span:
-        if self.fit_first:
-            return Span(steps=self.fit_first)
+    def after_step(self, station: Station, step: Step, may_fit: bool) -> None:
+        """Counts the step, and asks for any fit that is now due."""
+        for owner in _owners(station):
+            training = owner.training
+            if owner is station and step.start < training.planned_at:  # a clock has been corrected
+                self.cancel(owner)
+                training.planned_at = step.start
+            if step.start > training.time or owner is station:
+                training.time = step.start
+                training.steps += step.instants if self._fit_first else 1
+                training.seconds += step.elapsed
+                if may_fit and training.planned is None and self._is_due(owner, step.start):
+                    at_once = training.model is None or training.urgent
+                    notice = 0 if at_once else max(2, ceil(_NOTICE_SECONDS / station.step))
+                    self._plan(owner, station.step, step.start + (notice + 0.5) * station.step)
+
+    def count_late(self, station: Station, steps: int, seconds: float) -> None:
+        """Counts steps from a backlog, which the next fit will find in the history."""
+        for owner in _owners(station):
+            if owner is station or owner.training.model is None:
+                owner.training.steps += steps
+                owner.training.seconds += seconds
+
+    def fitted(self, key: str, result: Model | str) -> None:
+        if key not in self._wanted:
+            self.dropped.append(key)
+        elif isinstance(result, Model):
+            self.models[key] = result
+        else:
+            self.failures[key] = result
+        self.requests.pop(key, None)
+
+    def refit_soon(self, station: Station) -> None:
+        for owner in _owners(station):
+            owner.training.urgent |= owner.training.model is not None
+
+    def resume(self, owner: Owner, step: float) -> None:
+        """After a start or a reload: asks for the fits that were under way, or are needed now."""
+        training = owner.training
+        if training.model and training.step != step and isinstance(owner, Station):
+            self.drop(training.model)  # its windows are counted in steps of another length
+        outdated = training.recipe != self._recipe(owner)
+        if planned := training.planned:
+            self._request(owner, planned)
+            training.urgent |= outdated
+        elif (outdated or training.model not in self.models) and (
+            training.model or self._progress(owner) >= 1
+        ):
+            self._plan(owner, step, None)
+
+    def cancel(self, owner: Owner) -> None:
+        """Forgets the fit that is under way."""
+        if planned := owner.training.planned:
+            self.drop(planned.key)
+            owner.training.planned = None
+
+    def forget(self, station: Station) -> None:
+        """Drops the station's model, so that its warm-up begins again."""
+        self.cancel(station)
+        if station.training.model:
+            self.drop(station.training.model)
+        station.training = TrainingState()
+
+    def request_for(self, station: Station, until: float) -> FitRequest:
+        """What a refit of this station would have learnt from at that time."""
+        steps = min(station.settings.model.history.in_steps(station.step), MAX_STEPS)
+        source = Source(station.name, until, steps, gaps_of(station))
+        return FitRequest("", (source,), station.settings, self._zone, station.step, None)
+
+    def drop(self, key: str) -> None:
+        for held in (self.models, self.failures, self.requests):
+            held.pop(key, None)
+        self._wanted.discard(key)
+        self.dropped.append(key)
+
+    def _span(self, owner: Owner) -> Span:
+        if self._fit_first:
+            return Span(steps=self._fit_first)
         model = owner.settings.model
-        return model.refit if owner.state.learner.model else model.warmup
+        return model.refit if owner.training.model else model.warmup
 
-    def _is_due(self, owner: Station | Group, time: float) -> bool:
-        learner, progress = owner.state.learner, self._progress(owner)
-        if learner.model is None:
-            return progress >= 1
-        if self.fit_first or learner.urgent:
-            return learner.urgent
-        due, calm = progress >= 1, True
+    def _progress(self, owner: Owner) -> float:
+        """Towards the end of the warm-up, or the next refit."""
+        training, span = owner.training, self._span(owner)
+        return training.steps / span.steps if span.steps else training.seconds / span.seconds
+
+    def _is_due(self, owner: Owner, time: float) -> bool:
+        training = owner.training
+        if training.model is None:
+            return self._progress(owner) >= 1
+        if self._fit_first or training.urgent:
+            return training.urgent
         if isinstance(owner, Station):
-            state = owner.state
-            if state.anomaly.firing:
+            episodes = owner.alerts.state.episodes
+            if episodes.past and episodes.past[-1].resolution == "relearned":
+                training.urgent = episodes.past[-1].end >= training.planned_at + owner.step
+                if training.urgent:
+                    return True
+            if "anomaly" in episodes.ongoing and "accept" not in owner.alerts.verdicts("anomaly"):
                 return False  # there is nothing new to learn but the trouble itself
-            calm = state.anomaly.since is None and state.allowance < RESTLESS_ALLOWANCE
-            if owner.peers:
-                due = _round(owner, owner.peers, time) > _round(owner, owner.peers, learner.ordered)
-        if not due and calm and progress >= 0.5 and has_drifted(learner):
-            self._ledger.counts["drifts"] += 1
-            return True
-        return due
+            if peers := owner.peers:
+                return _round(owner, peers, time) > _round(owner, peers, training.planned_at)
+        return self._progress(owner) >= 1
 
-    def _order(self, owner: Station | Group, station: Station, work: Work) -> None:
-        learner, step = owner.state.learner, station.state.step or 1
-        members = _sample(owner) if isinstance(owner, Group) else [station]
+    def _plan(self, owner: Owner, step: float, effective: float | None) -> None:
+        training = owner.training
+        members = _sample(owner) if isinstance(owner, Group) else [owner]
         # A peer's newest step may or may not have been closed yet, depending on the pace.
-        until = work.start - step * (0.5 if owner is station else 1.5)
+        until = training.time + step * (0.5 if isinstance(owner, Station) else -0.5)
         history = owner.settings.model.history.in_steps(step)
-        steps = max(history, learner.steps if learner.model is None else 0)
+        steps = max(history, training.steps if training.model is None else 0)
         steps = min(steps, MAX_STEPS // min(len(members), 5))
         sources = tuple(Source(m.name, until, steps, gaps_of(m)) for m in members)
-        at_once = learner.model is None or learner.urgent
-        notice = 0 if at_once else max(2, ceil(_NOTICE_SECONDS / step))
-        name = owner.state.origin if isinstance(owner, Station) else f"group {owner.name}"
-        learner.ordered = work.start
-        learner.urgent, learner.recipe = False, self._recipe(owner.settings)
-        key = f"{name}/{work.start!r}/{learner.recipe:x}"
-        learner.order = Order(key, work.start + notice * step, sources, step)
-        learner.order.shared_creep = self._shared_creep(station) if owner is station else None
-        if learner.order.key not in self.models:  # it is there when a journal is gone through again
-            self._request(owner, learner.order)
+        name = owner.origin if isinstance(owner, Station) else f"group {owner.name}"
+        training.planned_at, training.urgent = training.time, False
+        training.recipe = self._recipe(owner)
+        key = f"{name}/{training.time!r}/{training.recipe:x}"
+        key += "+" * (key == training.model)
+        training.planned = PlannedFit(key, sources, step, effective)
+        self._request(owner, training.planned)
 
-    def _shared_creep(self, station: Station) -> dict[str, float] | None:
-        """The peers' median creep, or None while a new normal is meant to be learnt."""
-        state, model = station.state, self.model_of(station)
-        changes = [a.start or 0 for a in state.actions if a.type == "accept"]
-        changes += [e.end for e in state.episodes if e.cause in ("reset", "pause")]
-        changes += [station.peers.state.changed] if station.peers else []
-        if (
-            not model
-            or station.settings.alerts.relearn_after
-            or max(changes, default=0) > model.first
-        ):
-            return None
-        moves: dict[str, list[float]] = {}
-        for peer in _sample(station.peers) if station.peers else ():
-            if peer is not station and (theirs := self.model_of(peer)):
-                for name, moved in theirs.creep.items():
-                    moves.setdefault(name, []).append(moved)
-        return {name: median(values) for name, values in moves.items() if len(values) > 1}
+    def _request(self, owner: Owner, planned: PlannedFit) -> None:
+        key, previous = planned.key, self.models.get(owner.training.model or "")
+        self._wanted.add(key)
+        if key not in self.models and key not in self.failures:
+            episodes = owner.alerts.state.episodes.all()
+            changes = [e.end for e in episodes if e.cause in ("reset", "pause")]
+            changes += [a.start or 0 for a in owner.alerts.state.actions if a.type == "accept"]
+            guarded = previous and max(changes, default=0) <= previous.first
+            guarded = guarded and not owner.settings.alerts.relearn_after
+            self.requests[key] = FitRequest(
+                key, planned.sources, owner.settings, self._zone, planned.step, previous,
+                {} if guarded and isinstance(owner, Station) else None,
+            )  # fmt: skip
 
-    def _request(self, owner: Station | Group, order: Order) -> None:
-        previous = self.models.get(owner.state.learner.model or "")
-        self.requests[order.key] = FitRequest(
-            order.key,
-            order.sources,
-            owner.settings,
-            self._zone,
-            order.step,
-            previous,
-            order.shared_creep,
-        )
-
-    def _promote(self, owner: Station | Group, order: Order, work: Work) -> None:
-        learner = owner.state.learner
-        learner.order, learner.levels = None, []
-        failure = self.failures.pop(order.key, None)
+    def _promote(self, owner: Owner, planned: PlannedFit, time: float) -> None:
+        training = owner.training
+        training.planned = None
+        self._wanted.discard(planned.key)
+        failure = self.failures.pop(planned.key, None)
         if failure is None:
             # A share of the first period is skipped, which spreads a fleet's refits over all of it.
-            done = 0.0 if learner.model else _stagger(owner.name)
-            self.models.pop(learner.model or "", None)
-            learner.model, learner.since = order.key, work.start
+            done = 0.0 if training.model else _stagger(owner.name)
+            if training.model:
+                self.drop(training.model)
+            training.model, training.since, training.step = planned.key, time, planned.step
         else:
             done = 1 - _RETRY_SHARE
-            if failure != learner.failure:
+            if failure != training.failure:
                 log.warning("no new model for %s: %s", owner.name, failure)
-        learner.failure = failure
+            if training.model not in self.models:
+                training.model = None
+        training.failure = failure
         span = self._span(owner)
-        learner.steps, learner.seconds = int(done * span.steps), done * span.seconds
+        training.steps, training.seconds = int(done * span.steps), done * span.seconds
 
-    def _recipe(self, settings: Detection) -> int:
-        channels = [(name, c.role, c.source, c.features) for name, c in settings.channels.items()]
-        parts = settings.step, dict(settings.model), channels, settings.derived, self._zone
-        return zlib.crc32(repr(parts).encode())
+    def _recipe(self, owner: Owner) -> int:
+        """Covers only what is set and concerns this owner, so that other changes refit nothing."""
+        settings = owner.settings
+        names = settings.channels if isinstance(owner, Group) else owner.stream.channels
+        key = id(settings), tuple(sorted(names))
+        if key not in self._recipes:
+            self._recipes[key] = _checksum(settings, key[1], self._zone)
+        return self._recipes[key]
+
+
+def _checksum(settings: Detection, names: tuple[str, ...], zone: str) -> int:
+    fields = {"role", "source", "features"}
+    channels = {
+        n: settings.channel(n).model_dump(include=fields, exclude_defaults=True) for n in names
+    }
+    parts = (
+        settings.step,
+        {key: value for key, value in settings.model if value != _default(settings, key)},
+        {name: channel for name, channel in channels.items() if channel},
+        settings.derived,
+        sorted(settings.borrowed),
+        zone,
+    )
+    return zlib.crc32(repr(parts).encode())
+
+
+def _default(settings: Detection, key: str) -> object:
+    return type(settings.model).model_fields[key].default
 
 
 def _sample(group: Group) -> list[Station]:
-    return nsmallest(_MAX_SAMPLE, group.members.values(), key=lambda s: (s.seed, s.name))
+    return nsmallest(_MAX_SAMPLE, group.members.values(), key=lambda s: (_hash(s.name), s.name))
 
 
 def _round(station: Station, group: Group, time: float) -> float:
     """Peers refit in rounds, or the last to learn of a cold spell would stand out among them."""
-    period = station.settings.model.refit.in_seconds(station.state.step or 1)
+    period = station.settings.model.refit.in_seconds(station.step)
     return (time / period - _stagger(group.name) - _ROUND_SHARE * _stagger(station.name)) // 1
 
 
+def _hash(name: str) -> int:
+    return zlib.crc32(name.encode())
+
+
 def _stagger(name: str) -> float:
-    return zlib.crc32(name.encode()) % 1000 / 1000
+    return _hash(name) % 1000 / 1000
 
 
-def _owners(station: Station) -> tuple[Station | Group, ...]:
-    if station.pool is None:
+def _owners(station: Station) -> tuple[Owner, ...]:
+    if (pool := station.pool) is None:
         return (station,)
-    return (station.pool,) if station.settings.model.scope == "pooled" else (station, station.pool)
+    return (pool,) if station.settings.model.scope == "pooled" else (station, pool)
 
 
 def gaps_of(station: Station) -> tuple[Gap, ...]:
     """What this station's models must not learn from."""
-    state = station.state
+    state, window = station.alerts.state, station.settings.model.window.in_seconds(station.step)
     verdicts = {(action.alert, action.type) for action in state.actions}
+    episodes = state.episodes.all()
     # Where stations relearn, an incident is normal once another has followed it.
-    incidents = [episode for episode in state.episodes if episode.cause == "anomaly"]
-    forgiven = incidents[-1].start if incidents and station.settings.alerts.relearn_after else -inf
-    gaps = []
-    for episode in state.episodes:
-        learnt = episode.cause == "relearned" or (
-            episode.cause == "anomaly"
-            and episode.start < forgiven
-            and (episode.alert, "acknowledge") not in verdicts
-        )
-        if (episode.alert, "confirm") in verdicts and (episode.alert, "accept") not in verdicts:
-            gaps.append(Gap(episode.start, episode.end))
-        elif not learnt and (episode.alert, "accept") not in verdicts:
-            gaps.append(Gap(episode.start, episode.end, episode.channel))
-    gaps += [Gap(a.start or 0, a.end or inf) for a in state.actions if a.type == "silence"]
-    if state.anomaly.since is not None:
-        gaps.append(Gap(state.anomaly.since))
+    starts = [episode.start for episode in episodes if episode.cause == "anomaly"]
+    forgiven = max(starts) if starts and station.settings.alerts.relearn_after else -inf
+    gaps = [Gap(since) for rule in station.rules.values() if (since := rule.pending_since)]
+    for episode in episodes:
+        anomaly, alert = episode.cause == "anomaly", episode.alert
+        passed = anomaly and episode.start < forgiven and (alert, "acknowledge") not in verdicts
+        confirmed = (alert, "confirm") in verdicts
+        if (alert, "accept") in verdicts or (
+            not confirmed and (passed or episode.resolution == "relearned")
+        ):
+            continue
+        start = episode.start - (window if anomaly else station.step * (episode.cause == "limit"))
+        channels = episode.channels if episode.channels and not (anomaly or confirmed) else (None,)
+        gaps += [Gap(start, episode.end, channel) for channel in channels]
     return tuple(gaps)

@@ -1,157 +1,124 @@
-"""Scores closed steps in batches, and says what is behind a score."""
+"""Has steps assessed in batches, and shows each assessed step to the rules."""
 
+from collections import Counter
 from collections.abc import Iterable
-from math import inf
+from typing import NamedTuple
 
-import numpy as np
+from monitor.alerts.owner import Alerts
+from monitor.alerts.rule import AssessedStep
+from monitor.alerts.rules import RULES, with_hook
+from monitor.engine.schedule import Schedule
+from monitor.engine.station import LastScore, Station
+from monitor.model.assess import Query, assess, look_back
+from monitor.model.assessment import Assessment
+from monitor.model.model import Model
+from monitor.records import Score
+from monitor.series import Series, concatenate
+from monitor.steps.builder import Step
 
-from monitor.alerts import wording
-from monitor.config.channels import Channel
-from monitor.detectors.choose import score_many
-from monitor.engine.creep import creep_ratio
-from monitor.engine.model import LEADING, Finding, Model
-from monitor.engine.station import LOOK_BACK, Station
-from monitor.features.series import Array
-from monitor.features.windows import LEVELS
-from monitor.records import Cause
-
-_AHEAD = 128  # steps scored at once; those beyond a change of model are scored again
-_MAX_CAUSES = 3
-_LEAST_SHARE = 0.5  # of the strongest cause's strength, for another to be named
+_AHEAD = 256  # steps assessed at once; those beyond a change of model are assessed again
 
 
-def score_ahead(pairs: Iterable[tuple[Station, Model]]) -> None:
-    """Scores each station's steps that wait to be judged. Lone steps are scored all together."""
-    lone: list[tuple[Station, Model, Array]] = []
-    for station, model in pairs:
-        first = station.state.judged
-        end = min(station.state.rows, first + _AHEAD)
-        features = _features(station, model, first, end)
-        rows = model.scaled(features)
-        station.scored_by, station.features = model, (first, features)
-        if len(rows) == 1:
-            lone.append((station, model, rows[0]))
-        else:
-            station.scores = dict(enumerate(_settled(model.scorer.score(rows)), first))
-    if lone:
-        scores = score_many([model.scorer for _, model, _ in lone], [row for *_, row in lone])
-        for (station, *_), score in zip(lone, _settled(scores), strict=True):
-            station.scores = {station.state.judged: score}
+class Assessed(NamedTuple):
+    """The station's rows in [first, end) are those of `assessment` from `row` on."""
+
+    model: Model
+    first: int
+    end: int
+    assessment: Assessment
+    row: int
 
 
-def _settled(scores: Array) -> list[float]:
-    """Rounded, since the last bits of a matrix product depend on the size of the batch."""
-    rounded: list[float] = np.minimum(scores, 1e30).astype(np.float32).tolist()
-    return rounded
+class Scoring:
+    def __init__(self, schedule: Schedule, counts: Counter[str]) -> None:
+        self._schedule, self._counts = schedule, counts
+        self._rules = with_hook("on_assessment")
+        self._assessed: dict[Station, Assessed] = {}
+        self._look_backs: dict[tuple[int, float], int] = {}
+        self.scores: list[Score] | None = None  # a list, where someone wants them
 
+    def look_back(self, station: Station) -> int:
+        """How many steps before the next one its model, or a later one, may read."""
+        key = id(station.settings), station.step
+        if key not in self._look_backs:
+            self._look_backs[key] = look_back(station.settings, station.step)
+        model = self._schedule.model_of(station)
+        return max(self._look_backs[key], model.reach if model else 0)
 
-def _features(station: Station, model: Model, first: int, end: int) -> Array:
-    if station.scored_by is model and station.features:
-        known, rows = station.features
-        if known <= first and end <= known + len(rows):
-            return rows[first - known : end - known]
-    steps = station.steps(first - model.windows.reach + 1, end)
-    at = np.arange(max(len(steps) - (end - first), 0), len(steps))
-    return model.features(station.name, steps, at)
+    def prepare(self, stations: Iterable[Station]) -> None:
+        """Assesses the next steps of all these stations in one call."""
+        asked = [(s, self._query(s, m)) for s in stations if (m := self._schedule.model_of(s))]
+        results = assess([query for _, query in asked])
+        for (station, query), (assessment, row) in zip(asked, results, strict=True):
+            first = station.stream.rows.judged
+            self._assessed[station] = Assessed(
+                query.model, first, first + query.count, assessment, row
+            )
 
+    def release(self) -> None:
+        self._assessed.clear()
 
-def usual_mode(station: Station, model: Model, row: int, steps: int) -> int:
-    if len(model.expectation.means) == 1:
-        return 0
-    features = _features(station, model, max(row + 1 - steps, 0), row + 1)
-    return int(np.bincount(model.expectation.modes(features)).argmax())
+    def judge(self, station: Station, model: Model, step: Step) -> None:
+        """Runs the rules on the station's next step, and records its score."""
+        assessed = self._assessed.get(station)
+        if assessed is None or assessed.model is not model or step.row >= assessed.end:
+            self.prepare([station])
+            assessed = self._assessed[station]
+        rows, alerts, row = (
+            station.stream.rows,
+            station.alerts,
+            assessed.row + step.row - assessed.first,
+        )
+        score, threshold, expected = assessed.assessment.verdicts[row]
+        judged = AssessedStep(
+            station.name, station.settings, station.step, step.start, step.newest, step.elapsed,
+            rows.row(step.row), assessed.assessment, row, score, threshold,
+            station.group_rules if station.peers else {},
+        )  # fmt: skip
+        for name in self._rules:
+            station.rules[name].on_assessment(judged, alerts)
+        rows.record(step.row, judged.score, judged.threshold, expected)
+        station.last_score = LastScore(judged.score, judged.threshold, alerts.log.now)
+        self._report(judged, alerts)
 
+    def judge_late(self, station: Station, late: Series) -> None:
+        """Scores a backlog's steps with fresh rules. What they find fires and resolves, as past."""
+        model = self._schedule.model_of(station)
+        if model is None or not len(late):
+            return
+        held = station.stream.rows.series(0, station.stream.rows.end)
+        before = held[held.start < late.start[0]][-self.look_back(station) :]
+        steps = concatenate([before, late])
+        assessment, row = assess([Query(model, station.name, station.settings, steps, len(late))])[
+            0
+        ]
+        rules = [rule() for rule in RULES.values() if rule.judges_backlog]
+        alerts, size = station.alerts.of_the_past(), station.step
+        places = [steps.channels.index(name) for name in late.channels]
+        for n, values in enumerate(steps.table[len(before) :].tolist()):
+            score, threshold, expected = assessment.verdicts[row + n]
+            judged = AssessedStep(
+                station.name, station.settings, size, values[0], values[0], size,
+                values, assessment, row + n, score, threshold, {},
+            )  # fmt: skip
+            for rule in rules:
+                rule.on_assessment(judged, alerts)
+            late.score[n], late.threshold[n] = judged.score, judged.threshold
+            late.expected[n] = [expected[place] for place in places]
+            self._report(judged, alerts)
+        alerts.close_all(float(late.start[-1]) + size, "past")
+        for episode in alerts.state.episodes.past:
+            station.alerts.state.episodes.add(episode)
 
-def set_aside(station: Station, model: Model) -> list[str]:
-    """Channels that are stuck or halfway there, which is an alert of its own."""
-    return [
-        name
-        for name, track in station.state.tracks.items()
-        if track.still_steps > 1
-        and not track.on_change
-        and (limit := model.stillness.get(name))
-        and 2 * track.still_steps > limit[0]
-        and track.still_at not in limit[1:]
-    ]
+    def _query(self, station: Station, model: Model) -> Query:
+        rows = station.stream.rows
+        end = min(rows.end, rows.judged + _AHEAD)
+        steps = rows.series(rows.judged - self.look_back(station), end)
+        return Query(model, station.name, station.settings, steps, end - rows.judged)
 
-
-def reconsidered(station: Station, model: Model, row: int, score: float, bar: float) -> float:
-    """The score without the deviations that do not matter, for as long as they lead."""
-    aside = set_aside(station, model)
-    channels = station.settings.channels.values()
-    if not aside and not any(c.role == "context" or _is_picky(c) for c in channels):
-        return score
-    features = _features(station, model, row, row + 1)
-    while score > bar and (aside := aside or _beside_the_point(station, model, features)):
-        for channel in aside:
-            features = model.without(features, channel)
-        score, aside = min(score, _settled(model.scorer.score(model.scaled(features)))[0]), []
-    return score
-
-
-def crept_score(station: Station, model: Model, row: int) -> float:
-    return model.threshold * creep_ratio(model, _features(station, model, row, row + 1))
-
-
-def apart_from_peers(station: Station, model: Model, row: int) -> tuple[str | None, float]:
-    """The step's leading channel, and its score without the channel that the peers blame."""
-    features = _features(station, model, row, row + 1)
-    leading = next((finding.channel for finding in model.findings(features)), None)
-    if station.state.blamed is None:
-        return leading, inf
-    rest = model.scaled(model.without(features, station.state.blamed))
-    return leading, _settled(model.scorer.score(rest))[0]
-
-
-def _is_picky(channel: Channel) -> bool:
-    return bool(channel.min_deviation) or channel.direction != "both"
-
-
-def _beside_the_point(station: Station, model: Model, features: Array) -> list[str]:
-    windows = model.windows
-    column = model.expectation.wrong_context(features[0]) if windows.context else None
-    if column is not None and column < len(windows.context):
-        return [windows.channels[windows.context[column]]]
-    found = model.findings(features)
-    leading = [each for each in found if each.strength >= LEADING * found[0].strength]
-    return [] if any(_matters(station, f) for f in leading) else [f.channel for f in found[:1]]
-
-
-def _matters(station: Station, finding: Finding) -> bool:
-    channel, excess = station.settings.channel(finding.channel), finding.observed - finding.expected
-    if abs(excess) < channel.min_deviation:
-        return False
-    if channel.direction == "both":
-        return True
-    # To fluctuate more is to go further either way; to fluctuate less is to go nowhere.
-    rising = channel.direction == "up" or finding.feature not in (*LEVELS, "slope")
-    return (excess > 0) == rising
-
-
-def _level(station: Station, model: Model, row: int, channel: str) -> float:
-    steps = station.steps(row + 1 - model.windows.window, row + 1)
-    return float(np.nanmean(steps.with_channels((channel,)).mean))
-
-
-def explain(
-    station: Station, model: Model, row: int, steps: int, own: bool = False
-) -> tuple[tuple[Cause, ...], str]:
-    """The channels behind the score of the last `steps`, strongest first, and a sentence."""
-    features = _features(station, model, max(row + 1 - min(steps, LOOK_BACK), 0), row + 1)
-    for channel in set_aside(station, model):
-        features = model.without(features, channel)
-    found = model.findings(features)
-    found = [finding for finding in found if _matters(station, finding)] or found
-    found = [f for f in found[:_MAX_CAUSES] if f.strength >= _LEAST_SHARE * found[0].strength]
-    if own:  # what its peers share comes last
-        found.sort(key=lambda finding: finding.channel == station.state.blamed)
-    related = station.settings.model.relations and len(model.windows.channels) > 1
-    causes, clauses = [], []
-    for finding in found:
-        usual = 0.0
-        if finding.feature == "seasonal":  # people want the level, not the residual
-            usual = _level(station, model, row, finding.channel) - finding.observed
-        values = wording.rounded(finding.observed + usual, finding.expected + usual)
-        causes.append(Cause(finding.channel, *values))
-        clauses.append(wording.deviation(finding.channel, finding.feature, *values, related))
-    return tuple(causes), "; ".join(clauses)
+    def _report(self, step: AssessedStep, alerts: Alerts) -> None:
+        self._counts["scored"] += 1
+        if self.scores is not None:
+            firing = any(a.kind in ("anomaly", "stuck") for a in alerts.state.firing.values())
+            facts = step.time, step.station, step.score, step.threshold, firing
+            self.scores.append(Score(alerts.log.sequence, *facts))

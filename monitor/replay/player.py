@@ -9,12 +9,14 @@ from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from monitor.config.root import Config
+from monitor.engine import actions
 from monitor.engine.engine import Engine
-from monitor.engine.fitting import try_fit
-from monitor.engine.ledger import Score
-from monitor.records import Alert, Sample
-from monitor.runtime import archive
-from monitor.store.database import transaction
+from monitor.model.fitting import try_fit
+from monitor.records import Action, Alert, Sample, Score
+from monitor.runtime import checkpoint
+from monitor.runtime.archive import Archive
+from monitor.store.sql import transaction
 
 _BATCH = 5000
 _SAMPLES_PER_WRITE = 50_000
@@ -23,21 +25,18 @@ Sink = Callable[[list[Score], list[Alert]], None]
 Event = TypeVar("Event", Score, Alert)
 
 
-def play(
-    db: sqlite3.Connection, engine: Engine, samples: Iterable[tuple[float, Sample]], sink: Sink
-) -> None:
-    """Scores and alerts come in time order, so a prefix gives a prefix of the whole's."""
+def play(player: "Player", samples: Iterable[tuple[float, Sample]], sink: Sink) -> None:
+    """Plays a whole recording. `sink` gets scores and alerts in time order, as they settle."""
     held_scores: list[Score] = []
     held_alerts: list[Alert] = []
 
     def in_time_order(scores: list[Score], alerts: list[Alert]) -> None:
         held_scores.extend(scores)
         held_alerts.extend(alerts)
-        starts = (step.start for station in engine.stations.values() for step in station.state.open)
-        settled = min(starts, default=inf)
+        settled = player.settled
         sink(_take_before(held_scores, settled), _take_before(held_alerts, settled))
 
-    player = Player(db, engine, in_time_order)
+    player.sink = in_time_order
     with threadpool_limits(1):  # the matrices are small, and threads only get in each other's way
         player.play(samples)
         player.finish()
@@ -53,52 +52,74 @@ def _take_before(events: list[Event], time: float) -> list[Event]:
 class Player:
     """Gives `sink` the scores and alerts in the order of the samples that decided them."""
 
-    def __init__(self, db: sqlite3.Connection, engine: Engine, sink: Sink) -> None:
-        self._db, self._engine, self._sink = db, engine, sink
+    def __init__(
+        self, db: sqlite3.Connection, config: Config, fit_first: int | None = None
+    ) -> None:
+        """`db` is a scratch database, for the history that fits read."""
+        self._engine = Engine(config, fit_first=fit_first)
+        self.archive = Archive(db, self._engine)
+        self.view = self.archive.view
+        self.sink: Sink = lambda scores, alerts: None
         self._now: float | None = None
-        self._unwritten = 0
-        engine.ledger.scores = []
+        self._unwritten = self._put_off = 0
+        self._engine.scoring.scores = []
+
+    @property
+    def settled(self) -> float:
+        """The time before which no open step can give a score any more."""
+        stations = self._engine.fleet.stations.values()
+        return min((o.start for s in stations for o in s.stream.state.steps.open), default=inf)
 
     def play(self, samples: Iterable[tuple[float, Sample]]) -> None:
+        """Takes pairs of an arrival and a sample."""
         remaining, engine = iter(samples), self._engine
         while batch := list(islice(remaining, _BATCH)):
             for arrival, sample in batch:
                 if self._now is None or arrival > self._now:
                     self.pass_time(arrival)
-                engine.ingest(sample)
+                engine.ingest(sample, engine.state.now)
             self.settle()
             self._unwritten += len(batch)
             if self._unwritten >= _SAMPLES_PER_WRITE:
-                with transaction(self._db):
-                    archive.store_steps(self._db, engine, inf)
-                archive.steps_stored(engine)
+                with transaction(self.archive.db):
+                    checkpoint.write_whole(self.archive, history_only=True)
                 self._unwritten = 0
 
     def pass_time(self, until: float) -> None:
         """Stops at every moment when something falls due, as a daemon's clock would."""
         engine, now = self._engine, until if self._now is None else self._now
-        while (wait := max(engine.silence.next_due - engine.fleet.clock, 1e-3)) < until - now:
+        while (wait := max(engine.next_due, 1e-3)) < until - now:
+            if engine.counts["put_off"] != self._put_off:  # a daemon has judged those steps by now
+                self._put_off = engine.counts["put_off"]
+                self.settle()
             now += wait
-            self._tick(now, wait)
-        self._tick(until, until - now)
+            engine.tick(now, wait)
+        engine.tick(until, until - now)
         self._now = until
 
-    def _tick(self, now: float, listened: float) -> None:
-        self._engine.tick(now, listened)
-        if self._engine.silence.deferred:  # in a daemon, those steps were judged long ago
-            self.settle()
-            self._engine.tick(now, 0.0)
+    def act(self, action: Action, alert: Alert | None = None) -> Action:
+        """Applies an operator's action now. A verdict comes with its alert."""
+        self.settle()
+        action = actions.apply(self._engine, action, alert)
+        self.settle()
+        return action
+
+    def undo(self, action: Action) -> None:
+        actions.undo(self._engine, action, self.view.now)
+        self.settle()
 
     def settle(self) -> None:
+        """Judges every closed step, with the fits that this takes."""
         engine = self._engine
         engine.drain()
         while requests := engine.schedule.requests:
             request = requests.pop(next(iter(requests)))
-            engine.fitted(request.key, try_fit(request, archive.for_fit(self._db, engine, request)))
-            engine.drain()
-        scores, engine.ledger.scores = engine.ledger.scores or [], []
-        self._sink(sorted(scores, key=lambda score: score.sequence), engine.ledger.take_alerts())
+            engine.fitted(request.key, try_fit(request, self.archive.for_fit(request)))
+            if not requests:
+                engine.drain()
+        scores, engine.scoring.scores = engine.scoring.scores or [], []
+        self.sink(sorted(scores, key=lambda score: score.sequence), engine.log.take())
 
     def finish(self) -> None:
-        self._engine.close_steps()
+        self._engine.finish()
         self.settle()

@@ -7,9 +7,8 @@ from statistics import median
 
 import numpy as np
 
-from monitor.engine.ledger import Score
-from monitor.features.series import Array, Mask
-from monitor.records import Sample, UserError, format_duration
+from monitor.records import Sample, Score, UserError, format_duration
+from monitor.series import Array, Mask
 
 
 class Labels:

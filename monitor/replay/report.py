@@ -1,6 +1,5 @@
 """`replay --report`: one HTML file. What it holds, and what it takes to make, is bounded below."""
 
-import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -11,19 +10,16 @@ import numpy as np
 from markupsafe import Markup
 from threadpoolctl import threadpool_limits
 
-from monitor.engine.engine import Engine
-from monitor.engine.fitting import FitRequest, try_fit
-from monitor.engine.model import Model
-from monitor.engine.schedule import gaps_of
-from monitor.engine.state import StationState
-from monitor.engine.station import Station
-from monitor.engine.training import MAX_ROWS, MAX_STEPS, Source, evenly, healthy
-from monitor.features.series import Array, Series
+from monitor.engine.view import StationView
+from monitor.model.fitting import FitRequest
+from monitor.model.model import Model
+from monitor.model.training import MAX_ROWS, evenly, healthy
 from monitor.records import Alert, Sample
 from monitor.replay.report_history import EDGES, Quality, Survey
 from monitor.replay.report_model import Study, rows_of, study, threshold_factors
 from monitor.replay.summary import Summary, model_text
-from monitor.runtime import archive
+from monitor.runtime.archive import Archive
+from monitor.series import Array, Series
 from monitor.web import figures
 from monitor.web.chart import Band, Trace, chart, number_axis, time_axis, timeline
 from monitor.web.models import AlertView
@@ -51,8 +47,8 @@ class _Findings:
 
 
 class Report:
-    def __init__(self, db: sqlite3.Connection, engine: Engine) -> None:
-        self._db, self._engine, self._zone = db, engine, engine.config.timezone
+    def __init__(self, archive: Archive) -> None:
+        self._archive, self._view, self._zone = archive, archive.view, archive.view.config.timezone
         self._alerts: dict[str, Alert] = {}
         self._fired: Counter[str] = Counter()
         self._anomalies: Counter[str] = Counter()
@@ -60,7 +56,7 @@ class Report:
         self._first, self._last = inf, -inf
 
     def watch(self, samples: Iterable[tuple[float, Sample]]) -> Iterator[tuple[float, Sample]]:
-        counts, most = Counter[str](), self._engine.config.bounds.stations
+        counts, most = Counter[str](), self._view.config.bounds.stations
         for entry in samples:
             yield entry
             name, time = entry[1].station, entry[1].time
@@ -92,7 +88,7 @@ class Report:
             zone=self._zone,
             period=(self._first, self._last),
             station_count=len(names),
-            counts=self._engine.ledger.counts,
+            counts=self._view.counts,
             summary=summary,
             rejections=rejections,
             labels=labels,
@@ -104,27 +100,16 @@ class Report:
             close_ups=close_ups,
             histogram=_histogram(found.histogram),
             rates=_rates(found.rehearsed, summary),
-            anomalies=sum(self._anomalies[survey.station.name] for survey in found.rehearsed),
+            anomalies=sum(self._anomalies[survey.name] for survey in found.rehearsed),
             found=found,
         )
 
-    def _station(self, name: str) -> Station:
-        """One that fell silent for good was retired on the way, and its history is still there."""
-        settings = self._engine.config.settings_for(name)
-        return self._engine.stations.get(name) or Station(name, StationState(0), settings, None, {})
-
-    def _between(self, name: str, first: float, end: float) -> Series:
-        return archive.between(self._db, self._engine, name, first, end)
-
-    def _training(self, station: Station, until: float) -> tuple[FitRequest, list[Series]]:
+    def _training(self, station: StationView, until: float) -> tuple[FitRequest, list[Series]]:
         """What a fit at that time would have been given."""
-        step = station.state.step or 1
-        steps = min(station.settings.model.history.in_steps(step), MAX_STEPS)
-        source = Source(station.name, until, steps, gaps_of(station))
-        request = FitRequest("report", (source,), station.settings, self._zone.key, step, None)
-        return request, archive.for_fit(self._db, self._engine, request)
+        request = station.fit_request(until)
+        return request, self._archive.for_fit(request)
 
-    def _healthy_rows(self, station: Station, model: Model) -> Array | None:
+    def _healthy_rows(self, station: StationView, model: Model) -> Array | None:
         request, (history,) = self._training(station, model.last)
         series, after_cut = healthy(history, request.sources[0])
         broken = np.convolve(after_cut, np.ones(model.windows.reach)) if len(series) else after_cut
@@ -135,26 +120,31 @@ class Report:
 
     def _survey(self, names: list[str]) -> _Findings:
         """`names` has those with the most alerts first, so an even choice of them is a fair one."""
-        found, engine = _Findings(), self._engine
-        modelled = [name for name in names if engine.schedule.model_of(self._station(name))]
+        found, view = _Findings(), self._view
+        modelled = [name for name in names if (each := view.station(name)) and each.model]
         chosen = {modelled[place] for place in evenly(len(modelled), MAX_REHEARSED)}
         for name in names:
-            station, factors = self._station(name), {}
-            model, studied = engine.schedule.model_of(station), name in modelled[:MAX_STUDIED]
-            if model and name in chosen:
+            station, factors = view.station(name), {}  # None if it fell silent for good
+            model, studied = station.model if station else None, name in modelled[:MAX_STUDIED]
+            if station and model and name in chosen:
                 factors = threshold_factors(*self._training(station, model.last))
-            survey, sample = Survey(station, factors), []
-            since, state = model.first if model else inf, station.state
-            stride = int(np.clip((state.newest - since) / (state.step or 1), 0, state.rows))
-            stride = stride // _STUDIED_STEPS + 1
+            step, newest = (station.step or 1, station.newest or 0) if station else (1, 0)
+            survey, sample = Survey(name, view.config.settings_for(name), step, factors), []
+            since = model.first if model else inf
+            stride = int(max((newest - since) / step, 0)) // _STUDIED_STEPS + 1
             for first, end in pairwise([-inf, *sorted(self._cuts[name][1:]), inf]):
-                part = self._between(name, first, end)
+                part = self._archive.between(name, first, end)
                 if model and studied:
                     at = np.arange(-survey.steps % stride, len(part), stride)
                     at = at[(at >= model.windows.reach - 1) & (part.start[at] >= since)]
                     sample.append(rows_of(model, name, part, at))
                 survey.add(part)
-            if model and studied and (rows := self._healthy_rows(station, model)) is not None:
+            if (
+                station
+                and model
+                and studied
+                and (rows := self._healthy_rows(station, model)) is not None
+            ):
                 found.studies.append(study(name, model, rows, np.concatenate(sample)))
             found.rehearsed += [survey] * bool(factors)
             self._note(found, survey)
@@ -163,8 +153,8 @@ class Report:
     def _note(self, found: _Findings, survey: Survey) -> None:
         found.histogram += survey.histogram
         if len(found.stations) < MAX_TABLE_ROWS:
-            present = survey.station.name in self._engine.stations
-            text = model_text(self._engine, survey.station) if present else "retired, as silent"
+            station = self._view.station(survey.name)
+            text = model_text(station) if station else "retired, as silent"
             found.stations.append((survey, text))
         for name, quality in survey.channels.items():
             if name in found.channels:
@@ -187,19 +177,15 @@ class Report:
             end = self._last if alert.status == "firing" else alert.time.timestamp()
             return end - alert.started.timestamp()
 
-        stations, close_ups = self._engine.stations, []
-        blaming = [alert for alert in alerts if alert.causes and alert.station in stations]
-        for alert in sorted(blaming, key=length, reverse=True)[:MAX_CLOSE_UPS]:
-            station = stations[alert.station or ""]
-            state, model = station.state, self._engine.schedule.model_of(station)
-            step, started = state.step or 1, alert.started.timestamp()
-            if model and model.last > started:  # by the end, the season may have changed
-                earlier = try_fit(*self._training(station, started))
-                model = earlier if isinstance(earlier, Model) else None
-            end, span = figures.around(alert, step, len(state.tracks), state.newest)
-            lead = (model.windows.reach if model else 0) * step
-            series = self._between(station.name, end - span - lead, end + 1e-3)
-            history = figures.history_of(station, model, series, end - span, end)
+        close_ups = []
+        blaming = [
+            (a, s) for a in alerts if a.causes and (s := self._view.station(a.station or ""))
+        ]
+        for alert, station in sorted(blaming, key=lambda pair: -length(pair[0]))[:MAX_CLOSE_UPS]:
+            channels, newest = len(station.channels()), station.newest or 0
+            end, span = figures.around(alert, station.step or 1, channels, newest)
+            series = self._archive.between(station.name, end - span, end + 1e-3)
+            history = figures.history_of(station.settings, series, end - span, end)
             if (name := alert.causes[0].channel) in history.channels:
                 drawn = figures.channel_chart(history, name, figures.bands_of([alert]), self._zone)
                 close_ups.append((alert, drawn))
@@ -223,11 +209,11 @@ def _histogram(counts: Array) -> Markup:
 
 def _rates(surveys: list[Survey], summary: Summary) -> list[dict[str, float]]:
     """Per percentile that all these stations were tried at."""
-    spans = [summary.spans.get(survey.station.name, [0, 0]) for survey in surveys]
+    spans = [summary.spans.get(survey.name, [0, 0]) for survey in surveys]
     months = sum(last - first for first, last in spans) / (30 * 86400)
     if not months:
         return []
-    configured = {survey.station.settings.model.percentile for survey in surveys}
+    configured = {survey.settings.model.percentile for survey in surveys}
     return [
         {
             "percentile": percentile,

@@ -6,8 +6,8 @@ from math import inf
 import numpy as np
 
 from monitor.alerts.lifecycle import Lifecycle
-from monitor.engine.station import Station
-from monitor.features.series import Array, Series
+from monitor.config.detection import Detection
+from monitor.series import Array, Series
 
 EDGES = 10 ** np.linspace(-3, 3, 241)  # of the histogram of scores over their thresholds
 
@@ -49,8 +49,10 @@ class Quality:
 class Survey:
     """One station's. `factors` are its thresholds at other percentiles, over the one it had."""
 
-    def __init__(self, station: Station, factors: dict[float, float]) -> None:
-        self.station, self._factors = station, factors
+    def __init__(
+        self, name: str, settings: Detection, step: float, factors: dict[float, float]
+    ) -> None:
+        self.name, self.settings, self._step, self._factors = name, settings, step, factors
         self.channels: dict[str, Quality] = {}
         self.steps = self.scored = self.over = 0
         self.histogram = np.zeros(len(EDGES) - 1)
@@ -64,7 +66,7 @@ class Survey:
         for place, name in enumerate(part.channels):
             read = part.count[:, place] > 0
             if read.any():  # derived and borrowed channels have no readings of their own
-                quality = self.channels.setdefault(name, Quality(gap_at=self.station.name))
+                quality = self.channels.setdefault(name, Quality(gap_at=self.name))
                 quality.add(part.start[read], part.mean[read, place])
         for quality in self.channels.values():
             quality.steps = self.steps
@@ -78,7 +80,7 @@ class Survey:
 
     def _rehearse(self, times: Array, ratios: Array) -> None:
         """Puts the scores through the hold and the clear again, under each other threshold."""
-        settings, step = self.station.settings.alerts, self.station.state.step or 1
+        settings, step = self.settings.alerts, self._step
         spacings = np.diff(times, prepend=self._last)
         elapsed = np.minimum(spacings, 2 * np.median(spacings) if len(times) > 2 else step)
         self._last = times[-1]

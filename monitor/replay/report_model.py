@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from monitor.detectors.choose import fit_detector
-from monitor.detectors.clusters import cluster, k_distances, min_samples, silhouettes
-from monitor.engine.fitting import FitRequest, try_fit
-from monitor.engine.model import Model
-from monitor.engine.training import evenly
-from monitor.features.series import Array, Indices, Mask, Series
+from monitor.model.detectors.choose import fit_detector
+from monitor.model.detectors.clusters import cluster, k_distances, min_samples, silhouettes
+from monitor.model.fitting import FitRequest, try_fit
+from monitor.model.model import Model
+from monitor.model.training import evenly
+from monitor.series import Array, Indices, Mask, Series
 from monitor.web.chart import Axis, Trace, chart, number_axis
 
 PERCENTILES = (80.0, 90.0, 95.0, 98.0, 99.0, 99.9)

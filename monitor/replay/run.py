@@ -9,12 +9,10 @@ from pathlib import Path
 from typing import TextIO
 
 from monitor.config.root import Config, Shard
-from monitor.engine.engine import Engine
-from monitor.engine.ledger import Score
 from monitor.files.csv_out import CsvWriter
 from monitor.files.recordings import Recordings
-from monitor.records import Alert, Sample, UserError, format_time
-from monitor.replay.player import play
+from monitor.records import Alert, Sample, Score, UserError, format_time
+from monitor.replay.player import Player, play
 from monitor.replay.quality import Labels
 from monitor.replay.report import Report
 from monitor.replay.summary import Summary
@@ -36,15 +34,16 @@ def replay(
     fit_first: int | None = None,
 ) -> list[str]:
     """Returns the summary's lines."""
-    engine = Engine(config.model_copy(update={"shard": Shard()}), fit_first=fit_first)
     summary, labels = Summary(), Labels(label) if label else None
     samples: Iterable[tuple[float, Sample]] = labels.strip(recordings) if labels else recordings
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="stationwatch-")))
         db = stack.enter_context(open_scratch(folder / "replay.db"))
+        player = Player(db, config.model_copy(update={"shard": Shard()}), fit_first)
+        view = player.view
         score_file, alert_file = (_create(stack, path) for path in (outputs.scores, outputs.alerts))
         report_file = _create(stack, outputs.report)
-        report = Report(db, engine) if report_file else None
+        report = Report(player.archive) if report_file else None
         columns = ["time", "station", "score", "threshold", "firing"]
         writer = CsvWriter(score_file, columns) if score_file else None
 
@@ -60,11 +59,11 @@ def replay(
             for alert in alerts if alert_file else ():
                 print(json.dumps(alert.to_json(), ensure_ascii=False), file=alert_file)
 
-        play(db, engine, report.watch(samples) if report else samples, sink)
-        if not engine.stations and not engine.ledger.counts["steps"]:
+        play(player, report.watch(samples) if report else samples, sink)
+        if not len(view) and not view.counts["steps"]:
             raise UserError(_why_nothing(recordings))
-        rejections = recordings.rejections + engine.ledger.rejections
-        lines, figures = summary.lines(engine, rejections), labels.figures() if labels else {}
+        rejections = recordings.rejections + view.rejections
+        lines, figures = summary.lines(view, rejections), labels.figures() if labels else {}
         if report and report_file:
             report_file.write(report.html(summary, rejections, figures))
     if labels:

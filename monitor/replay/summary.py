@@ -4,10 +4,8 @@ from collections import Counter
 from collections.abc import Mapping
 
 from monitor.alerts.wording import listing
-from monitor.engine.engine import Engine
-from monitor.engine.ledger import Score
-from monitor.engine.station import Station
-from monitor.records import Alert, format_duration, format_time
+from monitor.engine.view import EngineView, StationView
+from monitor.records import Alert, Score, format_duration, format_time
 
 _MONTH = 30 * 86400
 _SHOWN = 10
@@ -32,9 +30,9 @@ class Summary:
     def station_months(self) -> float:
         return sum(last - first for first, last in self.spans.values()) / _MONTH
 
-    def lines(self, engine: Engine, rejections: Mapping[str, int]) -> list[str]:
-        counts, stations = engine.ledger.counts, [s for _, s in sorted(engine.stations.items())]
-        steps = sorted({station.state.step or 0 for station in stations})
+    def lines(self, view: EngineView, rejections: Mapping[str, int]) -> list[str]:
+        counts, stations = view.counts, sorted(view.stations(), key=lambda station: station.name)
+        steps = sorted({station.step or 0 for station in stations})
         total = self.kinds.total()
         kinds = ", ".join(f"{count} {kind}" for kind, count in self.kinds.most_common())
         rows = {
@@ -53,11 +51,13 @@ class Summary:
             f"{n:,} {reason.replace('_', ' ')}" for reason, n in rejections.items() if n
         ]:
             rows["not scored"] = ", ".join(dropped)
+        if wrong := [s.name for s in stations if s.clock_error or s.clock_frozen]:
+            rows["wrong clocks"] = listing(wrong)
         lines = [f"{name:<17}{value}" for name, value in rows.items()]
 
         models: dict[str, list[str]] = {}
         for station in stations:
-            models.setdefault(model_text(engine, station), []).append(station.name)
+            models.setdefault(model_text(station), []).append(station.name)
         lines += [
             f"{'model':<17}{listing(names, 4)}: {text}"
             for text, names in [*models.items()][:_SHOWN]
@@ -70,10 +70,10 @@ class Summary:
         ]
 
 
-def model_text(engine: Engine, station: Station) -> str:
-    if model := engine.schedule.model_of(station):
-        return model.scorer.reason
-    if failure := engine.schedule.learner_of(station).failure:
+def model_text(station: StationView) -> str:
+    if model := station.model:
+        return model.description
+    if failure := station.fit_failure:
         return f"none, as {failure}"
-    done = engine.schedule.warmup_of(station)
+    done = station.warmup
     return f"none, as the data covers {done:.0%} of the warm-up; see model.warmup and --fit-first"

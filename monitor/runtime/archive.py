@@ -1,77 +1,51 @@
 """A station's history, which is partly on disk and partly still in the engine."""
 
 import sqlite3
-from collections.abc import Iterator
 from math import inf
 
 from monitor.engine.engine import Engine
-from monitor.engine.fitting import FitRequest
-from monitor.engine.station import BLOCK_ROWS, Block, Station
-from monitor.features.series import Series, merge
+from monitor.engine.view import EngineView
+from monitor.model.fitting import FitRequest
+from monitor.series import Series, merge
 from monitor.store import history
 
 
-def between(
-    db: sqlite3.Connection, engine: Engine, name: str, first: float = -inf, end: float = inf
-) -> Series:
-    """The closed steps that start in [first, end), late readings included."""
-    held, parts = _in_memory(engine, name)
-    series = merge([*history.read_between(db, name, held, first, end), *parts])
-    return series[(series.start >= first) & (series.start < end)]
+class Archive:
+    """For the thread that runs the engine. Blocks after `newest` are not this engine's."""
 
+    def __init__(self, db: sqlite3.Connection, engine: Engine, newest: int = 0) -> None:
+        self.db, self.engine, self.view, self.newest = db, engine, EngineView(engine), newest
 
-def for_fit(db: sqlite3.Connection, engine: Engine, request: FitRequest) -> list[Series]:
-    histories = []
-    for source in request.sources:
-        held, parts = _in_memory(engine, source.station)
-        histories.append(merge([*history.read_for_fit(db, source, held), *parts]))
-    return histories
+    def between(
+        self, name: str, first: float = -inf, end: float = inf, unclosed: bool = False
+    ) -> Series:
+        """The steps that start in [first, end), late readings included, and open ones if asked."""
+        parts = history.read_between(self.db, name, first, end, self.newest)
+        series = merge([*parts, *self.unstored(name, unclosed)])
+        return series[(series.start >= first) & (series.start < end)]
 
+    def for_fit(self, request: FitRequest) -> list[Series]:
+        """At least the steps that each of the request's sources asks for."""
+        histories = []
+        for name, until, steps, gaps in request.sources:
+            whole = [(gap.start, gap.end) for gap in gaps if gap.channel is None]
+            parts = history.read_latest(self.db, name, until, steps, whole, self.newest)
+            histories.append(merge([*parts, *self.unstored(name)]))
+        return histories
 
-def _in_memory(engine: Engine, name: str) -> tuple[tuple[int, int], list[Series]]:
-    """Also of earlier stations of that name, retired since the last checkpoint."""
-    stations = [s for s in (*engine.retired, engine.stations.get(name)) if s and s.name == name]
-    if not stations:
-        return (-1, 0), []
-    number, steps = stations[-1].unstored()
-    earlier = [station.steps(station.stored, station.state.rows) for station in stations[:-1]]
-    late = [part for station in stations for part in station.late]
-    return (stations[-1].state.origin, number), [*earlier, steps, *late]
+    def unstored(self, name: str, unclosed: bool = False) -> list[Series]:
+        """The steps that are not on disk yet, also of stations of this name that were retired."""
+        fleet, parts = self.engine.fleet, []
+        for station in filter(None, (*fleet.gone.get(name, ()), fleet.stations.get(name))):
+            rows = station.stream.rows
+            parts += [rows.series(rows.stored, rows.end), *rows.late]
+            parts += [station.stream.steps.unclosed()] if unclosed else []
+        return parts
 
-
-def store_steps(db: sqlite3.Connection, engine: Engine, retention: float) -> None:
-    """Within a transaction. Once that is committed, call `steps_stored`."""
-    stations = _changed(engine)
-    history.write(db, _blocks([*engine.retired, *stations]))
-    for station in stations:
-        state = station.state
-        grew = state.rows // BLOCK_ROWS > station.stored // BLOCK_ROWS or station.late
-        if grew and retention < inf:
-            model = engine.schedule.model_of(station)
-            age = retention if model else retention + _warmup_seconds(station)
-            oldest_held = station.steps(0, state.rows).start.min(initial=inf)
-            before = min(state.newest - age, float(oldest_held))
-            history.prune(db, station.name, before, (model.first, model.last) if model else (0, 0))
-
-
-def steps_stored(engine: Engine) -> None:
-    for station in _changed(engine):
-        model = engine.schedule.model_of(station)
-        station.mark_stored(model.windows.reach if model else 0)
-    engine.changed.clear()
-    engine.retired.clear()
-
-
-def _changed(engine: Engine) -> list[Station]:
-    return [engine.stations[name] for name in engine.changed if name in engine.stations]
-
-
-def _blocks(stations: list[Station]) -> Iterator[Block]:
-    for station in stations:
-        yield from station.blocks()
-        if station.late:
-            yield history.late_block(station.name, station.state.origin, station.late)
-
-
-def _warmup_seconds(station: Station) -> float:
-    return station.settings.model.warmup.in_seconds(station.state.step or 1)
+    def channels(self) -> dict[str, set[str]]:
+        """Every station that has any history, and its channels."""
+        known, fleet = history.channels(self.db), self.engine.fleet
+        for name in {*fleet.stations, *fleet.gone}:
+            parts = self.unstored(name, unclosed=True)
+            known.setdefault(name, set()).update(*(part.channels for part in parts))
+        return known

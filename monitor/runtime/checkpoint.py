@@ -1,112 +1,144 @@
-"""Saves an engine, and brings it back as it was at its last commit."""
+"""Writes the engine's state as it was at one instant, in parts, while the engine goes on.
 
-import logging
-import sqlite3
-from collections.abc import Mapping
+A station that is about to change is first captured as it was. So no turn waits for more than a few
+stations, however large the fleet.
+"""
 
-from monitor.config.root import Config
-from monitor.engine.engine import Engine
-from monitor.engine.model import Model
-from monitor.engine.station import first_row_needed
-from monitor.records import UserError
-from monitor.runtime import archive
-from monitor.store import history, snapshot, tickets
-from monitor.store.database import get_meta, set_meta
+import time
+from collections import deque
+from math import inf
+from typing import NamedTuple
 
-log = logging.getLogger(__name__)
+from monitor.engine.station import Station
+from monitor.runtime import state
+from monitor.runtime.archive import Archive
+from monitor.series import merge
+from monitor.store import actions, alerts, checkpoints, history
+from monitor.store.sql import get_meta, set_meta
 
-
-def apply(engine: Engine, entry: snapshot.Entry) -> None:
-    """Outlives a bug: the input that met it would come again at every start, and stop that too."""
-    engine.fleet.now = entry.now
-    for sample in entry.samples:
-        try:
-            engine.ingest(sample)
-        except Exception:
-            note_bug(engine)
-    try:
-        engine.tick(entry.now, entry.listened)
-    except Exception:
-        note_bug(engine)
+_TIDY_STEPS = 32  # each time a station has so many more, its blocks are joined and pruned
+_SWEEP_SECONDS = 86400.0
 
 
-def drain(engine: Engine) -> None:
-    """After a bug, the steps that wait become history without a score."""
-    try:
-        engine.drain()
-    except Exception:
-        note_bug(engine)
-        engine.only_gather()
-        engine.drain()
-        engine.gatherer.alerting = True
+class Captured(NamedTuple):
+    station: Station
+    record: bytes | None  # None for one that has been retired
+    end: int  # of its rows that are judged
+    late: int  # how many parts of late steps it had
 
 
-def note_bug(engine: Engine) -> None:
-    counts = engine.ledger.counts
-    counts["internal_errors"] += 1
-    if counts["internal_errors"].bit_count() == 1:  # ever more seldom
-        log.exception("an input was passed over after an internal error; please report it")
+class Checkpoint:
+    """Begin one only when every input so far is committed, or needs no journal."""
 
-
-def restore(
-    db: sqlite3.Connection, config: Config, models: Mapping[str, Model], judging: bool = True
-) -> Engine:
-    """Alerts that the journal raises again are in the engine's ledger; most are on record."""
-    fleet, states = snapshot.load(db)
-    stations = []
-    for name, state in states.items():
-        model = models.get(state.learner.model or "")
-        reach = model.windows.reach if model else 0
-        first = first_row_needed(state, config.settings_for(name), reach)
-        stations.append((name, state, history.read_recent(db, state.origin, first)))
-    engine = Engine(config, fleet, stations, models)
-    for entry in snapshot.journal(db):
-        apply(engine, entry)
-        if judging:
-            drain(engine)
-    return engine
-
-
-def save(db: sqlite3.Connection, engine: Engine) -> None:
-    """Within a transaction. Once that is committed, call `saved`."""
-    archive.store_steps(db, engine, engine.config.retention)
-    states = {n: s.state if (s := engine.stations.get(n)) else None for n in engine.changed}
-    snapshot.save(db, engine.fleet_to_store(), states)
-    snapshot.keep_models(db, engine.models_in_use())
-    set_meta(db, "shard", [engine.config.shard.index, engine.config.shard.count])
-    if abs(engine.fleet.now - (get_meta(db, "swept") or 0)) > 86400:
-        _sweep(db, engine)
-
-
-def saved(engine: Engine) -> None:
-    archive.steps_stored(engine)
-    in_use = engine.models_in_use()
-    for results in (engine.schedule.models, engine.schedule.failures):
-        for key in results.keys() - in_use:
-            del results[key]
-
-
-def _sweep(db: sqlite3.Connection, engine: Engine) -> None:
-    """Ages out old alerts, and the history of retired stations."""
-    # By the readings' time too, so that a clock which jumps ahead deletes nothing.
-    newest = max((station.state.newest for station in engine.stations.values()), default=0)
-    before = min(engine.fleet.now, newest) - engine.config.retention
-    tickets.prune(db, before)
-    for name in history.stations(db):
-        if name not in engine.stations:
-            history.prune(db, name, before, (0, 0))
-    set_meta(db, "swept", engine.fleet.now)
-
-
-def check_shard(db: sqlite3.Connection, config: Config) -> None:
-    """A shard that quietly took on other stations would start their warm-up again."""
-    shard = [config.shard.index, config.shard.count]
-    stored = get_meta(db, "shard") or shard
-    names = (name for (name,) in db.execute("SELECT name FROM stations"))
-    strays = [name for name in names if not config.watches(name)]
-    if stored != shard or strays:
-        what = f"shard {stored[0]} of {stored[1]}" if stored != shard else f"station {strays[0]}"
-        raise UserError(
-            f"{config.state_dir} holds {what}, which is not this shard's under this config."
-            " Move the stations with `stationwatch reshard`."
+    def __init__(self, archive: Archive, history_only: bool = False) -> None:
+        """With `history_only`, for a replay, no state is stored and nothing is pruned."""
+        db, engine = archive.db, archive.engine
+        self._archive, self._history_only, before = archive, history_only, checkpoints.latest(db)
+        self._whole = before.history if before else 0  # later blocks may yet be discarded
+        generation = before.generation + 1 if before else 1
+        self.record = state.checkpoint_record(
+            engine, generation, checkpoints.last_id(db, "journal")
         )
+        self._pending, engine.fleet.changed = engine.fleet.changed, {}
+        self._dropped, engine.schedule.dropped = engine.schedule.dropped, []
+        self._captured: deque[Captured] = deque()
+        self._written = 0  # of those, in a transaction that is not yet known to be committed
+        self._complete = False
+        engine.fleet.before_change = self._capture
+
+    def write(self, seconds: float = inf) -> None:
+        """Writes for about so long, within the caller's transaction. Call `committed` after that."""
+        deadline, self._written, self._complete = time.monotonic() + seconds, 0, False
+        while self._written < len(self._captured) or self._pending:
+            if self._written == len(self._captured):
+                self._capture(self._pending[next(reversed(self._pending))])
+            self._write_station(self._captured[self._written])
+            self._written += 1
+            if time.monotonic() > deadline:
+                return
+        if not self._history_only:
+            self._write_rest()
+        self._complete = True
+
+    def committed(self) -> bool:
+        """Frees the memory of what was written. Returns whether the checkpoint is now whole."""
+        archive, fleet = self._archive, self._archive.engine.fleet
+        for _ in range(self._written):
+            station, record, end, late = self._captured.popleft()
+            station.stream.rows.mark_stored(end, late, archive.engine.scoring.look_back(station))
+            if record is None:
+                fleet.gone[station.name].remove(station)
+                if not fleet.gone[station.name]:
+                    del fleet.gone[station.name]
+        self._written, archive.newest = 0, history.EVERY_BLOCK
+        if self._complete:
+            fleet.before_change = None
+        return self._complete
+
+    def _capture(self, station: Station) -> None:
+        if self._pending.pop(station.origin, None):
+            rows, record = station.stream.rows, None
+            if self._archive.engine.fleet.stations.get(station.name) is station:
+                record = b"" if self._history_only else state.station_record(station)
+            self._captured.append(Captured(station, record, rows.judged, len(rows.late)))
+
+    def _write_station(self, captured: Captured) -> None:
+        db, (station, record, end, late) = self._archive.db, captured
+        origin, rows = station.origin, station.stream.rows
+        if not rows.stored:
+            history.name_origin(db, origin, station.name)
+        if end > rows.stored:
+            history.write(db, origin, rows.stored, rows.series(rows.stored, end))
+        if late:
+            history.write(db, origin, None, merge(rows.late[:late]))
+        if self._history_only:
+            return
+        checkpoints.write_station(db, origin, self.record.generation, record)
+        # The origin staggers this, so that a fleet's blocks are not all joined at one checkpoint.
+        if (end + origin) // _TIDY_STEPS > (rows.stored + origin) // _TIDY_STEPS or late:
+            history.compact(db, origin, self._whole, late=False)
+            history.compact(db, origin, self._whole, late=True)
+            self._prune(station)
+
+    def _prune(self, station: Station) -> None:
+        engine, rows = self._archive.engine, station.stream.rows
+        model, age = engine.schedule.model_of(station), engine.config.retention
+        age += 0 if model else station.settings.model.warmup.in_seconds(station.step)
+        # By both clocks, so that neither deletes anything by jumping ahead.
+        before = min(station.newest, engine.state.now) - age
+        before = min(before, float(rows.series(0, rows.end).start.min(initial=inf)))
+        learnt = (model.first, model.last) if model else (0, 0)
+        history.prune(self._archive.db, station.origin, before, learnt)
+
+    def _write_rest(self) -> None:
+        db, engine = self._archive.db, self._archive.engine
+        self.record.history = checkpoints.last_id(db, "history")
+        checkpoints.complete(db, self.record)
+        checkpoints.delete_models(db, self._dropped)
+        set_meta(db, "shard", [engine.config.shard.index, engine.config.shard.count])
+        if abs(engine.state.now - (get_meta(db, "swept") or 0)) > _SWEEP_SECONDS:
+            self._sweep()
+
+    def _sweep(self) -> None:
+        """Ages out old alerts and actions, and the history of retired stations."""
+        db, engine = self._archive.db, self._archive.engine
+        stations = engine.fleet.stations.values()
+        newest = max((station.newest for station in stations), default=0)
+        before = min(engine.state.now, newest) - engine.config.retention
+        alerts.prune(db, before)
+        actions.prune(db, before)
+        checkpoints.forget_retired(db, self.record.generation)
+        present = {station.origin for station in stations} | engine.fleet.changed.keys()
+        for origin, _ in history.origins(db):
+            if origin not in present:
+                history.prune(db, origin, before, (0, 0))
+                history.forget_origin(db, origin)
+        set_meta(db, "swept", engine.state.now)
+
+
+def write_whole(archive: Archive, history_only: bool = False) -> None:
+    """A checkpoint in one piece, within the caller's transaction, which must not fail and go on."""
+    checkpoint = Checkpoint(archive, history_only)
+    checkpoint.write()
+    checkpoint.committed()
+    checkpoints.trim_journal(archive.db, checkpoint.record.journal, -1)

@@ -1,117 +1,173 @@
-"""Steps on disk, in blocks, as a row per reading would halve the ingestion rate."""
+"""Steps on disk, in compressed blocks.
+
+Each checkpoint appends a station's new steps as a small block, and small blocks are later joined
+into full ones. Blocks belong to an origin, so a rename changes one row.
+"""
 
 import sqlite3
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import groupby
-from operator import itemgetter
+from math import inf
 
 import numpy as np
 import orjson
 
-from monitor.engine.station import BLOCK_ROWS, Block
-from monitor.engine.training import Source
-from monitor.features.series import FIXED, PER_CHANNEL, START, Indices, Series, merge
-from monitor.store.database import readable
+from monitor.series import FIXED, MEAN, PER_CHANNEL, START, Indices, Series, concatenate, merge
+from monitor.store.sql import readable
 
-_Stored = tuple[str, bytes, bytes]
-# A block still in memory is newer than its copy on disk.
-_STORED = "station = ? AND (origin != ? OR number IS NULL OR number < ?)"
-_NEXT_STATION = "SELECT min(station) FROM blocks WHERE station > ?"
+BLOCK_STEPS = 512
+EVERY_BLOCK = 2**62
+_OF_STATION = "origin IN (SELECT origin FROM origins WHERE station = ?) AND id <= ?"
 
 
 @lru_cache(maxsize=256)
 def _columns(channels: int) -> tuple[Indices, Indices]:
+    """Those kept in float64, which are the start and the means, and those kept in float32."""
     every = np.arange(FIXED + PER_CHANNEL * channels)
-    exact = np.r_[START, every[FIXED::PER_CHANNEL]]
+    exact = np.r_[START, every[FIXED + MEAN :: PER_CHANNEL]]
     return exact, np.setdiff1d(every, exact)
 
 
-def write(db: sqlite3.Connection, blocks: Iterable[Block]) -> None:
-    def rows() -> Iterator[tuple[object, ...]]:
-        for station, origin, number, series in blocks:
-            table, (exact, rough) = series.table, _columns(len(series.channels))
-            yield (
-                *(station, origin, number, float(table[0, START]), float(table[-1, START])),
-                *(len(table), orjson.dumps(series.channels).decode()),
-                table[:, exact].astype("<f8").tobytes(),
-                table[:, rough].astype("<f4").tobytes(),
-            )
-
-    db.executemany("REPLACE INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows())
+def encode(series: Series) -> bytes:
+    """Column by column. The float32 columns go byte by byte, since only their high bytes repeat."""
+    columns, (exact, rough) = series.table.T, _columns(len(series.channels))
+    rough_bytes = np.ascontiguousarray(columns[rough], "<f4").view(np.uint8)
+    planes = rough_bytes.reshape(len(rough), -1, 4).transpose(0, 2, 1)
+    return zlib.compress(columns[exact].astype("<f8").tobytes() + planes.tobytes(), 4)
 
 
-@readable("a block of history")
-def _decoded(stored: Iterable[_Stored]) -> list[Series]:
-    parts = []
-    for names, alike in groupby(stored, itemgetter(0)):
-        channels = tuple(orjson.loads(names))
-        _, exact_bytes, rough_bytes = zip(*alike, strict=True)
-        exact, rough = _columns(len(channels))
-        values = np.frombuffer(b"".join(exact_bytes), "<f8").reshape(-1, len(exact))
-        table = np.empty((len(values), len(exact) + len(rough)))
-        table[:, exact] = values
-        table[:, rough] = np.frombuffer(b"".join(rough_bytes), "<f4").reshape(-1, len(rough))
-        parts.append(Series(channels, table))
-    return parts
+@lru_cache(maxsize=256)
+def _names(channels: str) -> tuple[str, ...]:
+    return tuple(orjson.loads(channels))
 
 
-def read_recent(db: sqlite3.Connection, origin: int, first_row: int) -> Series:
-    """A station's own steps from that row's block on, as the engine held them."""
-    query = "SELECT channels, exact, rough FROM blocks WHERE origin = ? AND number >= ?"
-    parts = _decoded(db.execute(query + " ORDER BY number", [origin, first_row // BLOCK_ROWS]))
-    channels = tuple(sorted({name for part in parts for name in part.channels}))
-    tables = [part.with_channels(channels).table for part in parts]
-    return Series(channels, np.concatenate(tables or [np.empty((0, FIXED))]))
+def _decode(steps: int, channels: str, data: bytes) -> Series:
+    names, raw = _names(channels), zlib.decompress(data)
+    exact, rough = _columns(len(names))
+    table = np.empty((steps, len(exact) + len(rough)))
+    table[:, exact] = np.frombuffer(raw, "<f8", steps * len(exact)).reshape(-1, steps).T
+    planes = np.frombuffer(raw, np.uint8, offset=8 * steps * len(exact)).reshape(
+        len(rough), 4, steps
+    )
+    table[:, rough] = np.ascontiguousarray(planes.transpose(2, 0, 1)).view("<f4")[..., 0]
+    return Series(names, table)
+
+
+def _read(db: sqlite3.Connection, ids: Iterable[int]) -> list[Series]:
+    query = "SELECT steps, channels, data FROM history WHERE id = ?"
+    with readable("a block of history"):
+        return [_decode(*db.execute(query, [id]).fetchone()) for id in ids]
+
+
+def write(
+    db: sqlite3.Connection, origin: int, row: int | None, series: Series, ids: Sequence[int] = ()
+) -> None:
+    """Stores steps from number `row` on, or late ones. `ids` are those of the blocks it replaces."""
+    names, free = orjson.dumps(series.channels).decode(), iter(ids)
+    for first in range(0, len(series), BLOCK_STEPS):
+        block = series[first : first + BLOCK_STEPS]
+        starts, number = block.start.tolist(), None if row is None else row + first
+        fields = origin, number, min(starts), max(starts), len(block), names, encode(block)
+        db.execute(
+            "REPLACE INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (next(free, None), *fields)
+        )
+    db.executemany("DELETE FROM history WHERE id = ?", [[id] for id in free])
+
+
+def compact(db: sqlite3.Connection, origin: int, newest: int, late: bool) -> None:
+    """Joins the small blocks at the end of a station's history, up to the one with id `newest`."""
+    query = "SELECT id, row, steps FROM history WHERE origin = ? AND id <= ? AND (row IS NULL) = ?"
+    small: list[tuple[int, int | None]] = []
+    for id, row, steps in db.execute(query + " ORDER BY row DESC, id DESC", [origin, newest, late]):
+        if steps >= BLOCK_STEPS or (small and not late and row + steps != small[0][1]):
+            break
+        small.insert(0, (id, row))
+    if len(small) > 1:
+        ids = [id for id, _ in small]
+        write(db, origin, small[0][1], (merge if late else concatenate)(_read(db, ids)), ids)
+
+
+def read_rows(db: sqlite3.Connection, origin: int, first: int, end: int, newest: int) -> Series:
+    """A station's own steps by number, as the engine held them, as far back as they are kept."""
+    query = "SELECT id, row, steps FROM history WHERE origin = ? AND row + steps > ? AND id <= ?"
+    ids: list[int] = []
+    for id, row, steps in db.execute(query + " ORDER BY row DESC", [origin, first, newest]):
+        if row + steps != end:
+            break
+        ids.insert(0, id)
+        end = row
+    return concatenate(_read(db, ids))[max(first - end, 0) :]
 
 
 def read_between(
-    db: sqlite3.Connection, station: str, held: Sequence[int], first: float, end: float
+    db: sqlite3.Connection,
+    station: str,
+    first: float = -inf,
+    end: float = inf,
+    newest: int = EVERY_BLOCK,
+    most: float = inf,
 ) -> list[Series]:
-    """Blocks that overlap [first, end). `held` is the origin and first block held in memory."""
-    query = f"SELECT channels, exact, rough FROM blocks WHERE {_STORED} AND last >= ? AND first < ?"
-    return _decoded(db.execute(query + " ORDER BY last", [station, *held, first, end]))
+    """The blocks that overlap [first, end). Beyond `most` steps, an even choice of them."""
+    query = f"SELECT id, steps FROM history WHERE {_OF_STATION} AND last >= ? AND first < ?"
+    found = db.execute(query + " ORDER BY last", [station, newest, first, end]).fetchall()
+    stride = int(sum(steps for _, steps in found) // most) + 1
+    return _read(db, [id for id, _ in found[::-stride][::-1]])
 
 
-def read_for_fit(db: sqlite3.Connection, source: Source, held: Sequence[int]) -> list[Series]:
-    """Enough blocks to give the source its healthy steps, wherever the blocks' bounds lie."""
-    query = "SELECT first, last, steps, number, channels, exact, rough FROM blocks"
-    query += f" WHERE {_STORED} AND first <= ? ORDER BY last DESC"
-    gaps = [gap for gap in source.gaps if gap.channel is None]
-    wanted, stored = source.steps, []
-    cursor = db.execute(query, [source.station, *held, source.until])
-    for first, last, steps, number, *block in cursor:
-        touching = [gap for gap in gaps if gap.start <= last and first < gap.end]
-        if not any(gap.start <= first and last < gap.end for gap in touching):
-            stored.append(tuple(block))
-        if not touching and last <= source.until and number is not None:
+def read_latest(
+    db: sqlite3.Connection,
+    station: str,
+    until: float,
+    wanted: int,
+    gaps: Sequence[tuple[float, float]],
+    newest: int,
+) -> list[Series]:
+    """Enough blocks to hold the `wanted` newest steps up to `until` that lie outside the gaps."""
+    query = f"SELECT id, first, last, steps, row FROM history WHERE {_OF_STATION} AND first <= ?"
+    ids = []
+    found = db.execute(query + " ORDER BY last DESC", [station, newest, until]).fetchall()
+    for id, first, last, steps, row in found:
+        touching = [(start, end) for start, end in gaps if start <= last and first < end]
+        if not any(start <= first and last < end for start, end in touching):
+            ids.append(id)
+        if not touching and last <= until and row is not None:
             wanted -= steps
         if wanted <= 0:
             break
-    cursor.close()
-    return _decoded(reversed(stored))
+    return _read(db, reversed(ids))
 
 
-def stations(db: sqlite3.Connection) -> Iterator[str]:
-    """Skips through the index, where DISTINCT would read an entry for every block."""
-    name = ""
-    while name := db.execute(_NEXT_STATION, [name]).fetchone()[0]:
-        yield name
+def name_origin(db: sqlite3.Connection, origin: int, station: str) -> None:
+    """Says whose blocks these are, unless a rename has said so already."""
+    db.execute("INSERT OR IGNORE INTO origins VALUES (?, ?)", [origin, station])
+
+
+def rename(db: sqlite3.Connection, origin: int, old: str, new: str) -> None:
+    db.execute("UPDATE origins SET station = ? WHERE station = ?", [new, old])
+    db.execute("REPLACE INTO origins VALUES (?, ?)", [origin, new])
+
+
+def origins(db: sqlite3.Connection) -> Iterator[tuple[int, str]]:
+    return iter(db.execute("SELECT origin, station FROM origins").fetchall())
 
 
 def channels(db: sqlite3.Connection) -> dict[str, set[str]]:
     """By station."""
     known: dict[str, set[str]] = {}
-    for station, names in db.execute("SELECT DISTINCT station, channels FROM blocks"):
-        known.setdefault(station, set()).update(orjson.loads(names))
+    query = "SELECT DISTINCT station, channels FROM history JOIN origins USING (origin)"
+    for station, names in db.execute(query):
+        known.setdefault(station, set()).update(_names(names))
     return known
 
 
-def prune(db: sqlite3.Connection, station: str, before: float, kept: tuple[float, float]) -> None:
+def prune(db: sqlite3.Connection, origin: int, before: float, kept: tuple[float, float]) -> None:
     """Deletes steps from before that time, but not those in the span that a model learnt from."""
-    query = "DELETE FROM blocks WHERE station = ? AND last < ? AND NOT (last >= ? AND first <= ?)"
-    db.execute(query, [station, before, *kept])
+    query = "DELETE FROM history WHERE origin = ? AND last < ? AND NOT (last >= ? AND first <= ?)"
+    db.execute(query, [origin, before, *kept])
 
 
-def late_block(station: str, origin: int, late: Sequence[Series]) -> Block:
-    return Block(station, origin, None, merge(late))
+def forget_origin(db: sqlite3.Connection, origin: int) -> None:
+    """Deletes a retired station's name once none of its history is left."""
+    unused = "NOT EXISTS (SELECT 1 FROM history WHERE origin = ?1)"
+    db.execute(f"DELETE FROM origins WHERE origin = ?1 AND {unused}", [origin])

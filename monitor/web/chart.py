@@ -16,7 +16,7 @@ import orjson
 from markupsafe import Markup, escape
 from numpy.typing import ArrayLike
 
-from monitor.features.series import Array
+from monitor.series import Array
 from monitor.web.text import number, when
 
 _SIDE = 1000

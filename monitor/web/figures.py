@@ -7,9 +7,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from markupsafe import Markup
 
-from monitor.engine.model import Model
-from monitor.engine.station import Station
-from monitor.features.series import Array, Series
+from monitor.config.detection import Detection
+from monitor.series import Array, Series
 from monitor.web.chart import Band, Trace, chart, number_axis, time_axis
 from monitor.web.models import AlertView, ChannelHistory, History
 
@@ -31,22 +30,17 @@ def around(alert: AlertView, step: float, channels: int, newest: float) -> tuple
     return end, min(max(2 * (end - started), end - started + _LEAD_STEPS * step), longest)
 
 
-def history_of(
-    station: Station, model: Model | None, series: Series, start: float, end: float
-) -> History:
-    """`series` begins a model's reach before `start`, so that the first windows are whole."""
-    at = np.flatnonzero(series.start >= start)[-MAX_STEPS:]
-    expected = model.expected_levels(station.name, series, at) if model and len(at) else {}
-    shown, settings, channels = series[at], station.settings, {}
+def history_of(settings: Detection, series: Series, start: float, end: float) -> History:
+    shown, channels = series[series.start >= start][-MAX_STEPS:], {}
     for place, name in enumerate(shown.channels):
         observed, limits = shown.mean[:, place], settings.channel(name)
-        level = np.where(np.isnan(observed), np.nan, expected[name]) if name in expected else None
+        level = np.where(np.isnan(observed), np.nan, shown.expected[:, place])
         channels[name] = ChannelHistory(
             role=settings.role_of(name),
             min=limits.min,
             max=limits.max,
             observed=_listed(observed),
-            expected=None if level is None else _listed(level),
+            expected=None if np.isnan(level).all() else _listed(level),
         )
     return History(
         start=start,

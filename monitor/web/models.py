@@ -8,10 +8,9 @@ from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 
 from monitor.config.root import Config
 from monitor.config.values import PositiveDuration
-from monitor.engine.state import ActionType
-from monitor.records import Kind, Severity, UserError
+from monitor.records import ActionType, Kind, Severity, UserError
 
-State = Literal["firing", "silent", "pending", "healthy", "warming", "paused"]
+State = Literal["firing", "silent", "unwatched", "pending", "healthy", "warming", "paused"]
 Status = Literal["firing", "resolved"]
 Name = Annotated[str, Field(min_length=1, max_length=1000)]
 

@@ -1,7 +1,8 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.durability import fleet
-from monitor.store import snapshot
+from monitor.model.model import Model
+from monitor.store import checkpoints
 from monitor.store.database import open_for_reading
 from tests.support.programs import wait_until
 
@@ -28,7 +29,7 @@ def test_new_features_step_and_inputs_take_effect(daemon, mosquitto):
 
     def features():
         with open_for_reading(daemon.state_dir) as db:
-            models = snapshot.load_models(db).values()
+            models = [Model.unpack(data) for *_, data in checkpoints.models(db)]
         return {feature for model in models for _, feature in model.windows.signals}
 
     send(0, 63)

@@ -3,7 +3,7 @@ from contextlib import closing
 from benchmarks.durability import fleet, rigged
 from monitor.config.detection import Detection
 from monitor.daemon import workers
-from monitor.engine.fitting import FitRequest
+from monitor.model.fitting import FitRequest
 from tests.support.daemon import Daemon
 from tests.support.programs import wait_until
 

@@ -7,15 +7,17 @@ from contextlib import contextmanager
 import pytest
 
 from monitor.config.root import Config
-from monitor.daemon.keeper import Keeper
-from monitor.engine.fitting import try_fit
-from monitor.engine.state import Action
-from monitor.records import Sample, UserError
-from monitor.runtime import archive, reshard
+from monitor.model.fitting import try_fit
+from monitor.records import Action, Sample, UserError
+from monitor.runtime import reshard
 from monitor.runtime.placement import Placement
-from monitor.store import snapshot, tickets
-from monitor.store.database import FILE_NAME, SCHEMA, get_meta, open_for_writing
+from monitor.runtime.recorder import Recorder
+from monitor.store.actions import find_actions
+from monitor.store.alerts import find_alerts
+from monitor.store.database import FILE_NAME, open_for_writing
 from monitor.store.outbox import Outbox
+from monitor.store.schema import SCHEMA
+from monitor.store.sql import get_meta
 from tests.deploy import fleet
 
 
@@ -30,27 +32,25 @@ def hashed(folder, count):
 @contextmanager
 def running(settings, clean_stop=True):
     with open_for_writing(settings.state_dir) as db:
-        keeper = Keeper(db, settings)
-        keeper.remember("filters", [source.filter for source in settings.inputs])
-        commit(keeper)
-        yield keeper
-        keeper.wants_checkpoint = clean_stop
-        commit(keeper)
+        recorder = Recorder(db, settings)
+        recorder.remember("filters", [source.filter for source in settings.inputs])
+        commit(recorder)
+        yield recorder
+        recorder.wants_checkpoint = clean_stop
+        commit(recorder)
 
 
-def commit(keeper):
-    return keeper.commit(lambda _: ["hook"])
+def commit(recorder):
+    return recorder.commit(lambda _: ["hook"])
 
 
-def feed(keeper, samples, listened=0.0, fitting=True):
-    keeper.turn(list(samples), time.time(), listened)
-    while fitting and (requests := keeper.engine.schedule.requests):
-        key, request = requests.popitem()
-        keeper.fitted(
-            key, try_fit(request, archive.for_fit(keeper.db, keeper.engine, request)).pack()
-        )
-        keeper.turn([], time.time(), 0.0)
-    return commit(keeper)
+def feed(recorder, samples, listened=0.0, fitting=True):
+    recorder.turn(list(samples), time.time(), listened)
+    while fitting and ((fit := recorder.next_fit()) or recorder.archive.engine.queues.any_ready):
+        if fit:
+            recorder.fitted(fit[0].key, try_fit(*fit).pack())
+        recorder.turn([], time.time(), 0.0)
+    return commit(recorder)
 
 
 def move(old, new, accept_gap=True, **hints):
@@ -75,9 +75,9 @@ def test_one_to_three_and_back_changes_no_alert(tmp_path, scope):
         """Its last `waiting` days get no new model, so steps wait across the move."""
         alerts = []
         for settings in layout:
-            with running(settings) as keeper:
-                alerts += feed(keeper, fleet.samples(first, end - waiting))
-                alerts += feed(keeper, fleet.samples(end - waiting, end), fitting=False)
+            with running(settings) as recorder:
+                alerts += feed(recorder, fleet.samples(first, end - waiting))
+                alerts += feed(recorder, fleet.samples(end - waiting, end), fitting=False)
         return alerts
 
     one, before, three, after = shards("one", 1), shards("a", 1), shards("b", 3), shards("c", 1)
@@ -96,22 +96,21 @@ def test_one_to_three_and_back_changes_no_alert(tmp_path, scope):
 
 
 def test_a_merge_keeps_apart_what_had_the_same_numbers(tmp_path):
-    old, states = [], {}
+    old = []
     for n, (district, station) in enumerate([("north", "S01"), ("south", "S04")]):
         limit = {"flow": {"max": 0}}
         old.append(config(tmp_path / district, inputs=fleet.inputs(district), channels=limit))
-        with running(old[-1]) as keeper:
-            feed(keeper, [s for s in fleet.samples(0, 2.2) if s.station == station])
-            feed(keeper, [], listened=1000.0 * n)
-            limit_alert = keeper.engine.stations[station].state.alerts["limit:flow"]
-            keeper.act(Action("acknowledge", "a", time.time(), alert=limit_alert.id))
-            keeper.act(Action("pause", "a", time.time(), group=district))
+        with running(old[-1]) as recorder:
+            feed(recorder, [s for s in fleet.samples(0, 2.2) if s.station == station])
+            feed(recorder, [], listened=1000.0 * n)
+            (limit_alert,) = [a for a in recorder.view.firing() if a.kind == "limit"]
+            recorder.act(Action("acknowledge", "a", time.time(), alert=limit_alert.id))
+            commit(recorder)
+            recorder.act(Action("pause", "a", time.time(), group=district))
             births = {f"{district}/node": {"time": 5, "names": {"1": "flow"}, "datatypes": {}}}
-            keeper.remember(
+            recorder.remember(
                 "decoder", {"sparkplug": {f"{district}/node": {"bd_seq": 1, "births": births}}}
             )
-            states[station] = keeper.engine.stations[station].state
-    assert states["S01"].origin == states["S04"].origin
     queued = [a for c in old for _, a in Outbox(c.state_dir / FILE_NAME).waiting("hook", 99, ())]
     files = [(c.state_dir / FILE_NAME).read_bytes() for c in old]
 
@@ -122,36 +121,32 @@ def test_a_merge_keeps_apart_what_had_the_same_numbers(tmp_path):
     outbox = Outbox(new.state_dir / FILE_NAME)
     assert [alert for _, alert in outbox.waiting("hook", 99, ())] == queued
     assert outbox.backlogs()["hook"][0] == len(queued)
-    with running(new) as keeper:
-        engine, db = keeper.engine, keeper.db
-        north, south = engine.stations["S01"], engine.stations["S04"]
-        assert [engine.fleet.clock - s.state.heard for s in (north, south)] == [0, 1000]
-        models = {engine.schedule.model_of(station).pack() for station in (north, south)}
-        assert len(models) == len(snapshot.load_models(db)) == 2
+    with running(new) as recorder:
+        view, db = recorder.view, recorder.db
+        north, south = view.station("S01"), view.station("S04")
+        assert [station.condition(time.time()) for station in (north, south)] == ["firing"] * 2
+        assert north.model.pack() != south.model.pack()
         assert set(get_meta(db, "decoder")["sparkplug"]) == {"north/node", "south/node"}
-        limits = [station.state.alerts["limit:flow"] for station in (north, south)]
-        assert keeper.acknowledged == {alert.id for alert in limits}
+        limits = [*north.alerts, *south.alerts]
+        assert recorder.taken == {alert.id for alert in limits}
         assert len(outbox.told("hook", limits)) == 2
 
-        pause = next(e.action for e in tickets.find_actions(db) if e.action.group == "south")
-        keeper.undo(pause.id, "b")
-        assert [engine.groups[name].paused(time.time()) for name in ("north", "south")] == [
-            True,
-            False,
-        ]
-        assert keeper.act(Action("silence", "b", time.time(), station="S01")).id == 5
+        pause = next(e.action for e in find_actions(db) if e.action.group == "south")
+        recorder.undo(pause.id, "b", time.time())
+        assert view.paused_groups(time.time()) == {"north": "command"}
+        assert recorder.act(Action("silence", "b", time.time(), station="S01")).id == 5
 
 
 def test_a_monitor_alert_stays_open_on_one_shard(tmp_path):
     old, new = config(tmp_path / "old"), hashed(tmp_path / "new", 3)
-    with running(old) as keeper:
-        feed(keeper, [reading(name) for name in ("S01", "S02", "S03", "airport")])
-        keeper.engine.ledger.fire_monitor("broker", time.time(), "lost", "critical")
+    with running(old) as recorder:
+        feed(recorder, [reading(name) for name in ("S01", "S02", "S03", "airport")])
+        recorder.monitor.announce("monitor", "broker", time.time(), "lost")
     move([old], new)
     found = []
     for settings in new:
-        with running(settings) as keeper:
-            found += [alert.status for alert in tickets.find_alerts(keeper.db)]
+        with running(settings) as recorder:
+            found += [alert.status for alert in find_alerts(recorder.db)]
     assert found == ["firing"]
 
 
@@ -162,7 +157,17 @@ def test_every_table_is_moved():
     assert {
         name for (name,) in db.execute("SELECT name FROM sqlite_schema WHERE type = 'table'")
     } == {
-        *("meta", "journal", "stations", "models", "blocks", "alerts", "actions"),
+        *(
+            "meta",
+            "journal",
+            "stations",
+            "models",
+            "origins",
+            "history",
+            "receipts",
+            "alerts",
+            "actions",
+        ),
         *("outbox", "outbox_open", "outbox_receivers", "sqlite_sequence"),
     }
 
@@ -209,12 +214,12 @@ def test_what_would_lose_something_is_refused(tmp_path, embedded_port):
 
     def run_all():
         for settings in old:
-            with running(settings) as keeper:
-                feed(keeper, [reading(f"P{n}") for n in range(8)])
+            with running(settings) as recorder:
+                feed(recorder, [reading(f"P{n}") for n in range(8)])
 
     run_all()
-    with running(old[0], clean_stop=False) as keeper:
-        feed(keeper, [reading(f"P{n}", 15) for n in range(8)])
+    with running(old[0], clean_stop=False) as recorder:
+        feed(recorder, [reading(f"P{n}", 15) for n in range(8)])
         refused("is in use")
     refused("did not stop cleanly")
     run_all()

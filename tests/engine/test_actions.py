@@ -1,6 +1,5 @@
 import pytest
 
-from monitor.engine.actions import undo
 from monitor.records import UserError
 from tests.support.plant import DAY, MINUTE, QUICK, START, Plant, pump, together
 
@@ -24,7 +23,7 @@ def test_undoing_an_accept_brings_the_alert_back():
     plant, alert = firing_plant()
     accepted = plant.act("accept", alert)
     plant.feed(pump(450, 700, temp=4))
-    undo(plant.engine, accepted)
+    plant.undo(accepted)
     assert len(plant.feed(pump(700, 750, temp=4)).fired()) == 2
 
 
@@ -39,7 +38,7 @@ def test_a_false_alarm_mark_covers_one_station_at_a_similar_magnitude_until_it_e
     plant.feed(both(800, 850, 40), both(850, 1000, 0))
     assert len(plant.fired(station="p")) == 2
     plant.feed(both(1000, 1250, 4))
-    assert plant.fired(station="p")[2].time == START + 1200 * MINUTE
+    assert plant.fired(station="p")[2].time == START + 1199 * MINUTE  # whose step closes then
 
 
 def test_a_false_alarm_mark_covers_no_other_channel():
@@ -59,26 +58,26 @@ def test_a_maintenance_window_pages_no_one_and_is_not_learnt():
     plant.act("silence", station="p", end=START + 900 * MINUTE)
     plant.feed(pump(400, 950, temp=4))
     assert {alert.kind for alert in plant.fired()} == {"anomaly", "limit"}
-    assert {alert.time for alert in plant.fired()} == {START + 900 * MINUTE}
+    assert {alert.time for alert in plant.fired()} == {START + m * MINUTE for m in (899, 900)}
 
 
 def test_nothing_mutes_for_good():
     plant, _ = firing_plant()
-    assert plant.act("silence", station="p").end == plant.engine.fleet.now + 7 * DAY
+    assert plant.act("silence", station="p").end == plant.view.now + 7 * DAY
     with pytest.raises(UserError, match="at most 30d"):
         plant.act("silence", station="p", end=START + 90 * DAY)
 
 
 def test_relearning_closes_a_lasting_change_as_relearned():
     plant = Plant(**RELEARNING).feed(pump(0, 400), pump(400, 1200, temp=4))
-    assert plant.resolutions()[0] == "relearned" and not plant.engine.firing()
+    assert plant.resolutions()[0] == "relearned" and not plant.view.firing()
 
 
 @pytest.mark.parametrize("verdict", ["acknowledge", "confirm"])
 def test_an_alert_that_someone_took_on_is_never_relearned(verdict):
     plant, alert = firing_plant(**RELEARNING)
     plant.act(verdict, alert)
-    assert plant.feed(pump(450, 1200, temp=4)).engine.firing() == [alert]
+    assert plant.feed(pump(450, 1200, temp=4)).view.firing() == [alert]
 
 
 def test_reset_starts_the_warm_up_again_without_the_old_history():
@@ -103,7 +102,7 @@ def test_resetting_one_sensor_keeps_the_others_scoring_and_then_relearns_it():
 def test_retire_closes_the_alerts():
     plant, _ = firing_plant()
     plant.act("retire", station="p")
-    assert plant.resolutions() == ["retired"] and not plant.engine.stations
+    assert plant.resolutions() == ["retired"] and not plant.view.names()
 
 
 def test_a_paused_group_raises_only_limits_and_resumes_with_its_model():

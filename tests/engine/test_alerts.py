@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from monitor.records import Sample
+from monitor.records import Cause, Sample
 from tests.support.plant import DAY, HOUR, MINUTE, QUICK, START, Plant, pump, sample, together
 
 
@@ -16,7 +16,7 @@ def test_an_anomaly_fires_after_the_hold_names_its_cause_and_clears_slowly():
     fired, resolved = plant.alerts
     assert 414 <= minute(fired) <= 416 and 490 <= minute(resolved) <= 500
     assert (resolved.id, resolved.resolution) == (fired.id, "recovered")
-    channel, observed, expected = fired.causes[0]
+    channel, observed, expected, *_ = fired.causes[0]
     assert (channel, observed, expected) == (
         "temp",
         pytest.approx(65, abs=0.5),
@@ -85,7 +85,11 @@ def test_a_limit_fires_at_the_first_reading_and_once_while_it_hovers():
     values = [11, 9.9, 10.1, 9.9, 10.2, 9, 9, 9]
     plant = Plant(channels={"bar": {"max": 10}})
     fired, resolved = plant.feed(sample("s", n, bar=v) for n, v in enumerate(values)).alerts
-    assert (fired.time - START, fired.severity, fired.causes) == (0, "critical", (("bar", 11, 10),))
+    assert (fired.time - START, fired.severity, fired.causes) == (
+        0,
+        "critical",
+        (Cause("bar", 11, 10),),
+    )
     assert fired.summary == "s: bar 11, above its maximum of 10"
     assert resolved.time - START == 7
 
@@ -147,9 +151,10 @@ def test_a_station_that_stops_is_silent_until_it_returns():
 
 def test_time_in_which_we_could_not_listen_makes_no_station_silent():
     plant = Plant(**QUICK).feed(pump(0, 20))
-    plant.engine.tick(START + DAY, listened=0)
-    plant.engine.tick(START + DAY + 60, listened=60)
-    assert not plant.engine.firing()
+    engine = plant.player.archive.engine
+    engine.tick(START + DAY, listened=0)
+    engine.tick(START + DAY + 60, listened=60)
+    assert not plant.view.firing()
 
 
 def test_a_death_marks_a_known_station_silent():
@@ -170,7 +175,7 @@ def test_a_group_that_falls_silent_is_one_alert_and_a_straggler_gets_its_own():
 
 def test_a_station_that_stays_away_ages_out():
     plant = Plant(**QUICK, alerts={"retire_after": "2d"}).feed(pump(0, 400)).wait_until(3 * DAY)
-    assert plant.resolutions() == ["retired"] and not plant.engine.stations
+    assert plant.resolutions() == ["retired"] and not plant.view.names()
     assert len(plant.scores) == 100 and len(plant.history("p", "temp")) == 400
 
 

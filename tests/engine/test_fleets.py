@@ -48,8 +48,8 @@ def test_every_kind_of_fault_is_found_and_shared_events_page_no_station():
     ]
     assert not false
     assert set(missed) <= {"stuck_valve"}  # which can pass for demand; see docs/benchmarks.md
-    for event in events:
-        assert sum(during(alert, event, 6 * HOUR) for alert in plant.fired("fleet")) <= 1
+    front, dip = (sum(during(a, event, 6 * HOUR) for a in plant.fired("fleet")) for event in events)
+    assert (front, dip) == (0, 1)
 
 
 def test_a_change_shared_by_peers_is_one_alert_and_is_learnt_while_an_own_fault_gets_through():
@@ -61,7 +61,7 @@ def test_a_change_shared_by_peers_is_one_alert_and_is_learnt_while_an_own_fault_
     shared, own = plant.fired()
     assert (shared.kind, shared.members, shared.causes[0].channel) == ("fleet", (*"abcde",), "temp")
     assert (own.kind, own.station) == ("anomaly", "a")
-    assert not plant.engine.firing()
+    assert not plant.view.firing()
 
 
 def test_hourly_readings_with_an_hour_of_zeros():
@@ -91,8 +91,8 @@ def test_the_campus_example_catches_a_pressure_pattern_that_three_sigma_misses()
     plant = Plant(load_settings(CONFIGS / "campus-heating.yaml")).feed(samples)
     [alert] = plant.fired(station="S04")
     assert during(alert, fault) and "pressure fluctuates" in alert.summary
-    models = {plant.engine.schedule.model_of(s) for s in plant.engine.stations.values()}
-    assert [len(model.windows.signals) for model in models] == [4]
+    models = {station.model for station in plant.view.stations()}
+    assert len(models) == 1 and None not in models
 
 
 @pytest.mark.parametrize("summer", ["idle", "hot-water"])
@@ -154,7 +154,7 @@ def test_a_mixed_fleet_with_one_weather_station_that_goes_stale():
         ("S03", "anomaly", "warning"),
     ]
     assert plant.fired("silent")[0].summary.endswith("scoring goes on without it for substations")
-    assert [plant.engine.stations[name].state.step for name in ("S01", "pump1")] == [900, 1]
+    assert [plant.view.station(name).step for name in ("S01", "pump1")] == [900, 1]
     assert plant.history("S02", "outdoor_temp")[18 * DAY] == 33.6  # unused, but kept
 
 

@@ -4,8 +4,9 @@ import random
 import numpy as np
 import pytest
 
-from monitor.engine import fitting
-from monitor.engine.model import Model
+from monitor.model import fitting
+from monitor.model.assess import Query, assess
+from monitor.model.model import Model
 from monitor.replay import player
 from tests.support.plant import DAY, HOUR, MINUTE, QUICK, START, Plant, pump, sample, together
 
@@ -41,14 +42,11 @@ def test_every_method_finds_a_plain_fault_and_survives_being_stored(model):
     plant = Plant(**with_model(**model)).feed(pump(0, 400), pump(400, 440, temp=8))
     [alert] = plant.fired()
     assert alert.causes[0].channel == "temp" and alert.time > START + 400 * MINUTE
-    station = plant.engine.stations["p"]
-    fitted = plant.engine.schedule.model_of(station)
-    steps, at = station.steps(0, 430), np.arange(300, 430)
-    scores = [
-        each.scorer.score(each.scaled(each.features("p", steps, at))).tolist()
-        for each in (fitted, Model.unpack(fitted.pack()))
-    ]
-    assert scores[0] == scores[1]
+    station, steps = plant.view.station("p"), plant.player.archive.between("p")
+    models = station.model, Model.unpack(station.model.pack())
+    results = assess([Query(each, "p", station.settings, steps, 100) for each in models])
+    fitted, stored = (assessment.score[row : row + 100].tolist() for assessment, row in results)
+    assert fitted == stored
 
 
 def test_scores_and_alerts_do_not_depend_on_batching_or_on_idle_ticks(monkeypatch):
@@ -61,7 +59,9 @@ def test_scores_and_alerts_do_not_depend_on_batching_or_on_idle_ticks(monkeypatc
     monkeypatch.setattr(player, "_BATCH", 1)
     single = Plant(**settings).feed(samples)
     at_once = Plant(**settings)
-    at_once.player.play((START, each) for each in samples)  # no time passes, so nothing goes idle
+    at_once.player.play(
+        (START + DAY, each) for each in samples
+    )  # no time passes, so nothing goes idle
 
     def outcome(plant):
         alerts = [alert for alert in plant.alerts if alert.kind != "silent"]
@@ -74,37 +74,24 @@ def test_scores_and_alerts_do_not_depend_on_batching_or_on_idle_ticks(monkeypatc
 
 def test_scoring_waits_for_its_model_while_other_stations_go_on():
     plant = Plant(**QUICK).feed(pump(0, 320))
-    engine = plant.engine
+    engine = plant.player.archive.engine
     for each in together(pump(0, 330, "new"), pump(320, 330)):
-        engine.ingest(each)
+        engine.ingest(each, START + DAY)
     engine.drain()
-    assert engine.waiting == 29
-    assert [score.station for score in engine.ledger.scores] == ["p"] * 10
+    assert plant.view.waiting_steps == 29
+    assert [score.station for score in engine.scoring.scores] == ["p"] * 10
     plant.player.settle()
     assert sum(score.station == "new" for score in plant.scores) == 29
 
 
 def test_a_candidate_that_fails_its_checks_is_not_promoted(monkeypatch):
     plant = Plant(**QUICK).feed(pump(0, 305))
-    first = plant.engine.schedule.model_of(plant.engine.stations["p"])
+    first = plant.view.station("p").model
     monkeypatch.setattr(fitting, "_held_out", lambda _, rows, *__: np.linspace(1, 1e6, len(rows)))
     plant.feed(pump(305, 600), pump(600, 640, temp=4))
-    assert plant.engine.schedule.model_of(plant.engine.stations["p"]) is first
-    assert "would miss" in plant.engine.stations["p"].state.learner.failure
-    assert plant.engine.ledger.counts["failed_fits"] and plant.fired("anomaly")
-
-
-def test_drift_brings_a_refit_forward():
-    def fits(offset):
-        plant = Plant(**with_model(refit="1000 steps", margin=1.5), alerts={"hold": "1d"}).feed(
-            pump(0, 305)
-        )
-        plant.engine.stations["p"].state.learner.steps = 400
-        counts = plant.feed(pump(305, 600, temp=offset)).engine.ledger.counts
-        assert not plant.alerts
-        return counts["drifts"], counts["fits"]
-
-    assert (fits(0), fits(0.8)) == ((0, 1), (1, 2))
+    assert plant.view.station("p").model is first
+    assert "would miss" in plant.view.station("p").fit_failure
+    assert plant.view.counts["failed_fits"] and plant.fired("anomaly")
 
 
 def test_a_slow_drift_is_caught_although_each_refit_sees_little_of_it():
@@ -113,7 +100,7 @@ def test_a_slow_drift_is_caught_although_each_refit_sees_little_of_it():
     plant = Plant(**with_model(history="600 steps", refit="60 steps") | {"step": "10m"}).feed(
         slowed
     )
-    assert plant.fired("anomaly")[0].causes[0].channel == "temp" and plant.engine.firing()
+    assert plant.fired("anomaly")[0].causes[0].channel == "temp" and plant.view.firing()
 
 
 def test_fifty_correlated_channels():
@@ -149,7 +136,7 @@ def test_the_seasonal_feature_finds_a_usual_value_at_an_unusual_time():
     plant.feed(demand(h, 8 <= h % 24 < 18 or h >= 10 * 24) for h in range(10 * 24 + 6))
     [alert] = plant.fired()
     assert alert.time == START + 10 * DAY + 2 * HOUR and alert.summary.endswith("at this time")
-    assert alert.causes[0][1:] == (pytest.approx(80, abs=4), pytest.approx(20, abs=2))
+    assert alert.causes[0][1:3] == (pytest.approx(80, abs=4), pytest.approx(20, abs=2))
 
 
 def test_the_time_of_day_is_local_through_daylight_saving():
@@ -173,12 +160,12 @@ def test_a_new_station_is_scored_by_the_pooled_model_until_it_has_its_own():
     )
     [alert] = plant.fired()
     assert alert.station == "c" and alert.time < START + 440 * MINUTE
-    assert plant.engine.stations["c"].state.learner.model
+    assert plant.view.station("c").model_since > START + 700 * MINUTE
 
 
 def test_fit_first_fits_once_on_exactly_those_rows():
     plant = Plant(fit_first=100, **QUICK).feed(pump(0, 900)).finish()
     assert plant.scores[0].time == START + 100 * MINUTE and len(plant.scores) == 800
-    assert plant.engine.ledger.counts["fits"] == 1
-    model = plant.engine.schedule.model_of(plant.engine.stations["p"])
+    assert plant.view.counts["fits"] == 1
+    model = plant.view.station("p").model
     assert model.last == START + 99 * MINUTE

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from monitor.records import Sample
+from monitor.records import Cause, Sample
 from tests.support.plant import (
     HOUR,
     MINUTE,
@@ -27,21 +27,21 @@ def test_a_late_reading_is_counted_and_stored_in_its_own_step():
     plant = Plant(step="1m")
     plant.feed(sample("s", t, x=x) for t, x in [(0, 1), (60, 5), (30, 3)]).finish()
     assert plant.history("s", "x") == {0: 2, 60: 5}
-    assert plant.engine.ledger.rejections["late"] == 1
+    assert plant.view.rejections["late"] == 1
 
 
 def test_lateness_keeps_a_step_open():
     plant = Plant(step="1m", lateness="30s")
     plant.feed(sample("s", t, x=x) for t, x in [(0, 1), (70, 5), (30, 3), (95, 7)]).finish()
     assert plant.history("s", "x") == {0: 2, 60: 6}
-    assert plant.engine.ledger.rejections["late"] == 0
+    assert plant.view.rejections["late"] == 0
 
 
 def test_a_redelivered_reading_counts_once_but_another_value_at_that_time_counts():
     readings = [(0, 1), (10, 4), (0, 1), (60, 9), (10, 4), (60, 11)]
     plant = Plant(step="1m").feed(sample("s", t, x=x) for t, x in readings).finish()
     assert plant.history("s", "x") == {0: 2.5, 60: 10}
-    assert plant.engine.ledger.rejections["duplicate"] == 2
+    assert plant.view.rejections["duplicate"] == 2
 
 
 def test_an_idle_stations_step_closes_on_the_clock():
@@ -57,14 +57,14 @@ def test_auto_step_follows_the_interval_through_jitter(interval, step):
     jitter = random.Random(0)
     times = [interval * (n + jitter.uniform(-0.05, 0.05)) for n in range(1, 30)]
     plant = Plant().feed(sample("s", time, x=time) for time in times)
-    assert plant.engine.stations["s"].state.step == step
+    assert plant.view.station("s").step == step
 
 
 def test_auto_step_is_not_misled_by_channels_on_separate_topics():
     readings = [
         sample("s", n * 60 + i / 100, **{c: n}) for n in range(20) for i, c in enumerate("abc")
     ]
-    assert Plant().feed(readings).engine.stations["s"].state.step == 60
+    assert Plant().feed(readings).view.station("s").step == 60
 
 
 def test_a_slow_channel_is_held_between_its_readings_and_is_watched():
@@ -93,8 +93,8 @@ def test_a_channel_that_goes_or_comes_neither_stops_scoring_nor_raises_an_anomal
     plant = Plant(**QUICK).feed(map(changed, pump(0, 1300)))
     assert [(alert.kind, alert.channel) for alert in plant.fired()] == [("silent", "pressure")]
     assert len(plant.scores) == 1300 - 300 - 1
-    model = plant.engine.schedule.model_of(plant.engine.stations["p"])
-    assert model.windows.channels == ("flow", "new", "temp")
+    last = plant.player.archive.between("p").with_channels(("new",))[-1:]
+    assert last.expected[0, 0] == pytest.approx(last.mean[0, 0], abs=3)
 
 
 def test_a_value_sent_on_change_is_held_and_is_never_stuck_or_silent():
@@ -103,14 +103,13 @@ def test_a_value_sent_on_change_is_held_and_is_never_stuck_or_silent():
     plant = Plant(**QUICK, channels={"valve": {"on_change": True}})
     plant.feed(together(pump(0, 480), valve, [sample("p", 320 * MINUTE, valve=50)]))
     assert not plant.fired("stuck") and not plant.fired("silent")
-    station = plant.engine.stations["p"]
-    assert station.steps(470, 471).with_channels(("valve",)).mean[0, 0] == 50
+    assert plant.player.archive.between("p")[470:471].with_channels(("valve",)).mean[0, 0] == 50
 
 
 def test_a_station_that_reports_only_on_change_has_steps_in_between():
     changes = [Sample("s", START + t, ("x",), (x,), on_change=True) for t, x in [(0, 1), (HOUR, 2)]]
     plant = Plant(step="1m").feed(changes).finish()
-    assert plant.engine.stations["s"].steps(0, 61).mean[:, 0].tolist() == [1] * 60 + [2]
+    assert plant.player.archive.between("s").mean[:, 0].tolist() == [1] * 60 + [2]
     assert not plant.fired()
 
 
@@ -139,16 +138,17 @@ def test_derived_channels_use_the_station_table_and_take_limits():
     ).with_table({"s": {"rated_load": "200"}})
     plant = Plant(config).feed(sample("s", m * MINUTE, power=p) for m, p in enumerate([100, 250]))
     [alert] = plant.finish().fired("limit")
-    assert alert.causes == (("load", 1.25, 1),)
+    assert alert.causes == (Cause("load", 1.25, 1),)
     assert alert.info == {"rated_load": "200"}
 
 
 def test_bounds_on_stations_and_channels_are_counted():
     plant = Plant(step="1s", bounds={"stations": 2, "channels": 2})
-    plant.feed(sample(name, 0, a=1, b=2, c=3) for name in "xyz").finish()
-    rejections = plant.engine.ledger.rejections
-    assert (rejections["too_many_stations"], rejections["too_many_channels"]) == (3, 2)
-    assert plant.history("y", "b") == {0: 2}
+    plant.feed(sample(name, t, a=1, b=2, c=3) for t in range(4) for name in "xy")
+    plant.feed([sample("z", 4, a=1, b=2, c=3)]).finish()
+    rejections = plant.view.rejections
+    assert (rejections["too_many_stations"], rejections["too_many_channels"]) == (3, 8)
+    assert plant.history("y", "b") == dict.fromkeys(range(4), 2)
 
 
 def test_enormous_values_give_finite_scores():

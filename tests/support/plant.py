@@ -8,12 +8,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from monitor.config.load import parse_config
-from monitor.engine import actions
-from monitor.engine.engine import Engine
-from monitor.engine.state import Action
-from monitor.records import Sample
+from monitor.records import Action, Sample
 from monitor.replay.player import Player
-from monitor.runtime import archive
 from monitor.store.database import open_scratch
 
 START = 1_767_225_600.0  # 2026-01-01T00:00:00Z
@@ -50,11 +46,11 @@ def together(*streams):
 
 class Plant:
     def __init__(self, config=None, fit_first=None, **settings):
-        self.engine = Engine(config or configured(**settings), fit_first=fit_first)
         self.scores, self.alerts = [], []
         folder = Path(OPENED.enter_context(tempfile.TemporaryDirectory()))
-        self.db = OPENED.enter_context(open_scratch(folder / "plant.db"))
-        self.player = Player(self.db, self.engine, self._sink)
+        db = OPENED.enter_context(open_scratch(folder / "plant.db"))
+        self.player = Player(db, config or configured(**settings), fit_first)
+        self.view, self.player.sink = self.player.view, self._sink
         self._actions = 0
 
     def _sink(self, scores, alerts):
@@ -64,6 +60,12 @@ class Plant:
     def feed(self, *streams):
         for stream in streams:
             self.player.play((each.time, each) for each in stream)
+        return self
+
+    def deliver(self, *pairs):
+        """Samples with their arrival, in seconds from the start, where that is not their time."""
+        for each in pairs:
+            self.player.play((START + arrival, sample) for arrival, sample in each)
         return self
 
     def wait_until(self, seconds):
@@ -79,10 +81,14 @@ class Plant:
         self._actions += 1
         if alert:
             fields |= {"alert": alert.id, "station": alert.station}
-        action = Action(type, "test", self.engine.fleet.now, self._actions, **fields)
-        action = actions.apply(self.engine, action, alert)
-        self.player.settle()
-        return action
+        return self.player.act(Action(type, "test", self.view.now, self._actions, **fields), alert)
+
+    def undo(self, action):
+        self.player.undo(action)
+        return self
+
+    def condition(self, station="p"):
+        return self.view.station(station).condition(self.view.now)
 
     def fired(self, kind=None, station=None):
         return [
@@ -97,6 +103,6 @@ class Plant:
 
     def history(self, station, channel):
         """Seconds from the start to the step's mean, for steps in which it had a reading."""
-        series = archive.between(self.db, self.engine, station).with_channels((channel,))
+        series = self.player.archive.between(station).with_channels((channel,))
         read = series[series.count[:, 0] > 0]
         return dict(zip((read.start - START).tolist(), read.mean[:, 0].tolist(), strict=True))

@@ -61,8 +61,8 @@ def stalled(tmp_path):
             config = Config.model_validate({"state_dir": tmp_path, **settings})
             db = stack.enter_context(open_for_writing(tmp_path))
             daemon = service.Daemon(None, config, db, SimpleNamespace(stop=False))
-            daemon.keeper.turn(list(samples), START, 0)
-            daemon.keeper.commit(lambda _: [])
+            daemon.recorder.turn(list(samples), START, 0)
+            daemon.recorder.commit(lambda _: [])
             listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
             url = f"http://127.0.0.1:{listener.getsockname()[1]}"
             stack.enter_context(serving(Backend(daemon), listener))

@@ -11,8 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 from monitor.daemon import service
-from monitor.engine.state import Action
-from monitor.records import Sample
+from monitor.records import Action, Sample
 from tests.support.programs import free_port, require, start_server, wait_until
 from tests.web.browser import open_tab
 from tests.web.plant import CHANNEL, HOSTILE, SETTINGS, START, STEP, readings
@@ -287,9 +286,9 @@ def test_alerts_with_no_chart_still_have_a_page(stalled, monkeypatch):
     monkeypatch.setattr(service, "_CALL_SECONDS", 0.01)
     samples = [Sample(name, START, ("level",), (1.0,)) for name in ("A1", "A2", "A3", "lone")]
     client = stalled(samples, groups={"north": {"stations": "A*"}}, **SETTINGS)
-    keeper = client.daemon.keeper
-    keeper.turn([], START + 2 * 86400, 2 * 86400)
-    keeper.commit(lambda _: [])
+    recorder = client.daemon.recorder
+    recorder.turn([], START + 2 * 86400, 2 * 86400)
+    recorder.commit(lambda _: [])
     assert client.get("/api/v1/stations").json()["states"]["silent"] == 4
     links = {a["kind"]: f"/alerts/{a['id']}" for a in client.get("/api/v1/alerts").json()}
     assert "fell silent together" in client.get("/").text
@@ -297,7 +296,7 @@ def test_alerts_with_no_chart_still_have_a_page(stalled, monkeypatch):
     assert "station?name=A2" in together and together.count('name="type"') == 1
     assert "nothing received" in client.get(links["silent"]).text
 
-    keeper.act(Action("retire", "test", START, station="lone"))
-    keeper.commit(lambda _: [])
+    recorder.act(Action("retire", "test", START, station="lone"))
+    recorder.commit(lambda _: [])
     retired = client.get(links["silent"]).text
     assert "the station is retired" in retired and 'name="type"' not in retired

@@ -1,0 +1,50 @@
+"""Collects every alert that fires or resolves, for the engine's caller to take."""
+
+import hashlib
+import json
+from dataclasses import replace
+from operator import itemgetter
+
+from monitor.records import Alert, Kind
+
+
+class AlertLog:
+    def __init__(self) -> None:
+        self.sequence = 0  # numbers the input that is being acted on
+        self.now = 0.0  # our clock when that input came
+        self.firing: dict[str, Alert] = {}  # of all owners, by id
+        # The present name of each one's station. An alert itself keeps the name that it fired under.
+        self.stations: dict[str, str | None] = {}
+        self._changes: list[tuple[int, Alert]] = []
+
+    def track(self, alert: Alert, station: str | None) -> None:
+        """Notes an alert that is firing already."""
+        self.firing[alert.id], self.stations[alert.id] = alert, station
+
+    def untrack(self, alert: Alert) -> None:
+        self.firing.pop(alert.id, None)
+        self.stations.pop(alert.id, None)
+
+    def fired(self, alert: Alert, station: str | None) -> None:
+        self.track(alert, station)
+        self._changes.append((self.sequence, alert))
+
+    def resolved(self, alert: Alert, time: float, resolution: str) -> None:
+        self.untrack(alert)
+        ended = replace(alert, status="resolved", time=max(time, alert.started))
+        self._changes.append((self.sequence, replace(ended, resolution=resolution)))
+
+    def take(self) -> list[Alert]:
+        """The changes, in the order of the inputs that decided them, however those were batched."""
+        changes, self._changes = self._changes, []
+        return [alert for _, alert in sorted(changes, key=itemgetter(0))]
+
+
+def slot_of(kind: str, key: str | None = None) -> str:
+    return kind if key is None else f"{kind}:{key}"
+
+
+def alert_id(subject: str | None, kind: Kind, key: str | None, time: float) -> str:
+    """The same in every run, so a restart can never page twice for one thing."""
+    identity = json.dumps([subject, kind, key, round(time * 1000)])
+    return hashlib.sha256(identity.encode()).hexdigest()[:16]

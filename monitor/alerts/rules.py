@@ -1,0 +1,26 @@
+"""The tables of rules. A name is the key of that rule's stored state, and they run in this order."""
+
+from monitor.alerts.anomaly import AnomalyRule
+from monitor.alerts.group_silence import GroupSilenceRule
+from monitor.alerts.limit import LimitRule
+from monitor.alerts.peers import PeersRule
+from monitor.alerts.rule import GroupRule, Rule
+from monitor.alerts.silence import SilenceRule
+from monitor.alerts.stuck import StuckRule
+
+RULES: dict[str, type[Rule]] = {
+    "limit": LimitRule,
+    "silence": SilenceRule,
+    "stuck": StuckRule,
+    "anomaly": AnomalyRule,
+}
+
+GROUP_RULES: dict[str, type[GroupRule]] = {
+    "silence": GroupSilenceRule,
+    "peers": PeersRule,
+}
+
+
+def with_hook(hook: str) -> tuple[str, ...]:
+    """The names of the rules that override this hook."""
+    return tuple(n for n, rule in RULES.items() if getattr(rule, hook) is not getattr(Rule, hook))

@@ -1,0 +1,88 @@
+"""The daemon's watch on itself: its health, its `monitor` alerts, and why nothing is scored."""
+
+import logging
+import time
+from collections import Counter
+
+from monitor.daemon.logs import Throttle
+from monitor.mqtt import BrokerStatus
+from monitor.records import format_duration, format_time
+from monitor.runtime.recorder import Recorder
+
+log = logging.getLogger(__name__)
+
+_STALLED_SECONDS = 30.0
+_BROKER_GRACE_SECONDS = 15.0  # a broker's restart wakes no one
+_OUTAGE_SECONDS = 60.0
+_BUG_SECONDS = 600.0  # without an internal error, until the alert about them resolves
+_LONGEST_TURN = 2.0  # time beyond this between two turns was not spent listening
+
+
+class Health:
+    def __init__(self) -> None:
+        self.storage_problem: str | None = None
+        self.backpressure = False
+        self.throttle = Throttle()
+        self._turned = self._subscribed = self._summarised = time.monotonic()
+        self._logged: Counter[str] = Counter()
+        self._bugs, self._bug_seen = 0, time.monotonic()
+
+    def problem(self) -> str | None:
+        """Why the engine makes no progress, if it does not."""
+        if self.storage_problem:
+            return (
+                f"cannot write to the database, so nothing is acknowledged: {self.storage_problem}"
+            )
+        if time.monotonic() - self._turned > _STALLED_SECONDS:
+            return "the engine has stalled"
+        return None
+
+    def listened(self, hearing: bool) -> float:
+        """The seconds since the last turn in which a message would have reached the engine."""
+        before, self._turned = self._turned, time.monotonic()
+        return min(self._turned - before, _LONGEST_TURN) if hearing else 0.0
+
+    def report_outage(self, recorder: Recorder, since: float, seconds: float, why: str) -> None:
+        """We cannot page while we are down, so one alert says so afterwards."""
+        silent_after = recorder.view.config.alerts.silent_after
+        if seconds > min(silent_after or _OUTAGE_SECONDS, _OUTAGE_SECONDS):
+            text = f"Stationwatch {why} for {format_duration(seconds)}"
+            text += f" from {format_time(round(since))}, and is catching up"
+            recorder.monitor.announce("monitor", "outage", time.time(), text)
+
+    def watch(self, recorder: Recorder, broker: BrokerStatus) -> None:
+        monitor, now, settings = recorder.monitor, time.time(), recorder.view.config.alerts
+        grace = min(settings.silent_after or _BROKER_GRACE_SECONDS, _BROKER_GRACE_SECONDS)
+        if broker.subscribed:
+            self._subscribed = time.monotonic()
+            monitor.resolve("monitor", now, "broker")
+            outage = monitor.firing("monitor", "outage")
+            if outage and not broker.waiting and abs(now - outage.time) > 5:
+                monitor.resolve("monitor", now, "outage")
+        elif time.monotonic() - self._subscribed > grace:
+            text = f"no readings can arrive: {broker.problem or 'the broker does not answer'}"
+            monitor.announce("monitor", "broker", now, text)
+        if (bugs := recorder.view.counts["internal_errors"]) != self._bugs:
+            self._bugs, self._bug_seen = bugs, time.monotonic()
+            text = "internal errors have left readings unjudged; the log has the details"
+            monitor.announce("monitor", "bug", now, text)
+        elif time.monotonic() - self._bug_seen > _BUG_SECONDS:
+            monitor.resolve("monitor", now, "bug")
+        if time.monotonic() - self._summarised > 60:
+            self._summarised = time.monotonic()
+            self._log_progress(recorder)
+
+    def _log_progress(self, recorder: Recorder) -> None:
+        view = recorder.view
+        rejections = view.rejections
+        del rejections["duplicate"]
+        if new := rejections - self._logged:
+            log.warning("readings were not scored in the last minute", extra=dict(new))
+        self._logged = rejections
+        if not view.counts["scored"] and self.throttle.allows("idle", 900):
+            done = max((station.warmup for station in view.stations()), default=None)
+            topics = ", ".join(source.filter for source in view.config.inputs)
+            why = (
+                f"no reading has come on {topics}" if done is None else f"warm-up is at {done:.0%}"
+            )
+            log.info("nothing is scored yet: %s", why)

@@ -1,0 +1,149 @@
+"""The stations and groups that are being watched: their coming, going and changing."""
+
+import heapq
+import zlib
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+from msgspec import field
+
+from monitor.alerts.log import AlertLog
+from monitor.alerts.owner import Alerts, AlertsState
+from monitor.alerts.rule import GroupRule, Rule
+from monitor.alerts.rules import GROUP_RULES, RULES
+from monitor.config.root import Config
+from monitor.engine.queue import Work
+from monitor.engine.station import Group, LastScore, Station
+from monitor.engine.training_state import TrainingState
+from monitor.records import State
+from monitor.series import blank
+from monitor.steps.context import Feed, SharedContext
+from monitor.steps.duplicates import RecentSamples
+from monitor.steps.rows import RecentRows
+from monitor.steps.stream import Shared, Stream, StreamState
+
+REJECTIONS = (
+    "duplicate", "late", "outdated", "too_many_stations", "too_many_channels",
+    "counter_jump", "counter_burst",
+)  # fmt: skip
+
+
+class FleetState(State):
+    sequence: int = 0  # counts inputs, so that results can be put in their order
+    listened: float = 0.0  # the listening clock: it stands still while we could not have heard
+    now: float = 0.0
+    crowded: float | None = None  # when a station last met `bounds.stations`
+    feeds: dict[str, Feed] = {}
+    recent: RecentSamples = field(default_factory=RecentSamples)
+    waiting: list[Work] = []  # these two are filled only for storing
+    failures: dict[str, str] = {}
+
+
+class StationParts(NamedTuple):
+    """All the state of one station."""
+
+    name: str
+    origin: int
+    stream: StreamState
+    rows: RecentRows
+    alerts: AlertsState
+    rules: dict[str, Rule]
+    training: TrainingState
+    last_score: LastScore | None = None
+
+
+class GroupParts(NamedTuple):
+    alerts: AlertsState
+    rules: dict[str, GroupRule]
+    training: TrainingState
+
+
+class Fleet:
+    def __init__(
+        self, config: Config, state: FleetState, log: AlertLog, groups: dict[str, GroupParts]
+    ) -> None:
+        self.config, self.state, self._log = config, state, log
+        self.stations: dict[str, Station] = {}
+        self.changed: dict[int, Station] = {}  # by origin: those that differ from what is stored
+        self.gone: dict[str, list[Station]] = {}  # retired, with steps that are not yet stored
+        self.before_change: Callable[[Station], None] | None = None  # for a checkpoint under way
+        self.rejections = Counter(dict.fromkeys(REJECTIONS, 0))  # of readings
+        self.context = SharedContext(config, state.feeds)
+        state.feeds = self.context.feeds
+        self._shared = Shared(config, self.context, state.recent, self.rejections)
+        self._newcomers: list[tuple[int, int, str]] = []  # a heap, by who is to make room first
+        self.groups: dict[str, Group] = {}
+        for name, settings in config.groups.items():
+            stored = groups.get(name) or GroupParts(AlertsState(), {}, TrainingState())
+            rules = {key: stored.rules.get(key) or rule() for key, rule in GROUP_RULES.items()}
+            alerts = Alerts(log, stored.alerts, settings, group=name)
+            self.groups[name] = Group(
+                name, settings, config.timezone, alerts, rules, stored.training
+            )
+
+    def touch(self, station: Station) -> None:
+        """Call before anything changes a station."""
+        if station.origin not in self.changed:
+            if self.before_change:
+                self.before_change(station)
+            self.changed[station.origin] = station
+
+    def discover(self, name: str) -> Station:
+        stream, rows = StreamState(), RecentRows(blank(()), 0, 0)
+        stream.arrivals.heard = self.state.listened
+        origin = self.state.sequence
+        return self.add(
+            StationParts(name, origin, stream, rows, AlertsState(), {}, TrainingState())
+        )
+
+    def add(self, parts: StationParts) -> Station:
+        name, config = parts.name, self.config
+        group = self.groups.get(config.group_of(name) or "")
+        settings, info = group.settings if group else config, config.info_for(name)
+        stream = Stream(name, parts.stream, parts.rows, settings, info, self._shared)
+        names = name, group.name if group else None, info, stream.channels.unit_of
+        alerts = Alerts(self._log, parts.alerts, settings, *names)
+        rules = {key: parts.rules.get(key) or rule() for key, rule in RULES.items()}
+        station = self.stations[name] = Station(
+            name, parts.origin, settings, group, stream, alerts, rules, parts.training,
+            parts.last_score,
+        )  # fmt: skip
+        if group:
+            group.members[name] = station
+        if not parts.stream.arrivals.established:
+            # Mostly the oldest, but partly by lot: in strict order, a fleet just over the bound
+            # would always lose the very station that is about to report again.
+            lot = zlib.crc32(b"%d" % parts.origin) % (10 * config.bounds.stations)
+            heapq.heappush(self._newcomers, (parts.origin + lot, parts.origin, name))
+        return station
+
+    def remove(self, station: Station) -> None:
+        self.touch(station)
+        del self.stations[station.name]
+        if station.group:
+            del station.group.members[station.name]
+        for rule in station.group_rules.values():
+            rule.forget(station.name)
+        if len(self._newcomers) > 2 * self.config.bounds.stations:
+            self._newcomers = [e for e in sorted(self._newcomers) if e[2] in self.stations]
+
+    def passing_station(self) -> Station | None:
+        """One that can make room: seen once or twice, with no model, no alert and no action."""
+        while self._newcomers:
+            _, origin, name = heapq.heappop(self._newcomers)
+            station = self.stations.get(name)
+            if station is None or station.origin != origin or station.training.model:
+                continue
+            arrivals, alerts = station.stream.state.arrivals, station.alerts.state
+            if arrivals.live and not (arrivals.established or alerts.firing or alerts.actions):
+                return station
+        return None
+
+
+def parts_of(station: Station) -> StationParts:
+    stream = station.stream
+    return StationParts(
+        station.name, station.origin, stream.state, stream.rows, station.alerts.state,
+        station.rules, station.training, station.last_score,
+    )  # fmt: skip

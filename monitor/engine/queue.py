@@ -1,0 +1,98 @@
+"""Steps that wait to be judged.
+
+Stations that are judged together, as peers or by one model, share a queue, since their order
+matters. A queue whose next step needs a model that is still being fitted waits, and others go on.
+"""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from monitor.engine.station import Group, Station
+from monitor.engine.training_state import PlannedFit
+from monitor.steps.builder import Step
+
+Owner = Station | Group
+
+
+class Work(NamedTuple):
+    """A step that has closed or, with no `step`, word that a peer's step has opened."""
+
+    sequence: int  # of the input that caused it, and our clock at that time
+    now: float
+    station: str
+    start: float
+    step: Step | None = None
+
+
+class StepQueues:
+    def __init__(self) -> None:
+        self.waiting = 0  # closed steps in all queues
+        self._queues: dict[Owner, deque[Work]] = {}
+        self._ready: dict[Owner, None] = {}
+        self._blocked: dict[str, list[Owner]] = {}  # by the key of the model
+        self._background: set[str] = set()  # the keys among those that need not be waited for
+
+    def __iter__(self) -> Iterator[Work]:
+        return (work for queue in self._queues.values() for work in queue)
+
+    @property
+    def any_ready(self) -> bool:
+        return bool(self._ready)
+
+    def add(self, station: Station, work: Work) -> None:
+        owner = _owner(station)
+        if owner not in self._queues:
+            self._queues[owner], self._ready[owner] = deque(), None
+        self._queues[owner].append(work)
+        self.waiting += work.step is not None
+
+    def take_ready(self, most: float) -> list[tuple[Owner, list[Work]]]:
+        """The heads of queues that can go on, with at most so many entries in all."""
+        taken = []
+        for owner in self._ready:
+            if most <= 0:
+                break
+            queue = self._queues[owner]
+            taken.append((owner, [queue.popleft() for _ in range(int(min(most, len(queue))))]))
+            most -= len(taken[-1][1])
+        return taken
+
+    def put_back(self, owner: Owner, rest: list[Work], wanted: PlannedFit | None) -> None:
+        """Ends a turn of this queue. `rest` was not judged, as it waits for the `wanted` fit."""
+        queue = self._queues[owner]
+        queue.extendleft(reversed(rest))
+        del self._ready[owner]
+        if wanted:
+            self._blocked.setdefault(wanted.key, []).append(owner)
+            if wanted.effective is None:
+                self._background.add(wanted.key)
+        elif queue:
+            self._ready[owner] = None
+        else:
+            del self._queues[owner]
+
+    def wake(self, key: str) -> None:
+        self._background.discard(key)
+        self._ready.update((o, None) for o in self._blocked.pop(key, ()) if o in self._queues)
+
+    def wake_background(self) -> None:
+        for key in sorted(self._background):
+            self.wake(key)
+
+    def wake_all(self) -> None:
+        self._ready, self._blocked, self._background = dict.fromkeys(self._queues), {}, set()
+
+    def remove(self, station: Station) -> None:
+        """Drops a station's entries. Its waiting steps stay in its history, unscored."""
+        owner, rows = _owner(station), station.stream.rows
+        if queue := self._queues.pop(owner, None):
+            self._ready.pop(owner, None)
+            if others := deque(work for work in queue if work.station != station.name):
+                self._queues[owner], self._ready[owner] = others, None
+        self.waiting -= rows.end - rows.judged
+        rows.judged = rows.end
+
+
+def _owner(station: Station) -> Owner:
+    return station.peers or station.pool or station

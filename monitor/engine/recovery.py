@@ -1,0 +1,61 @@
+"""Brings a restored engine's alerts in line with the record of what people were told."""
+
+from collections.abc import Callable, Sequence
+
+from monitor.alerts.owner import TROUBLE, Alerts
+from monitor.engine.engine import Engine
+from monitor.records import Alert
+
+
+def adopt(
+    engine: Engine, told: Sequence[tuple[str | None, Alert]], on_record: Callable[[str], bool]
+) -> None:
+    """Makes the alerts that fire on record the engine's own, so none pages twice or never ends.
+
+    `told` pairs each with its station's present name. Record and engine differ only where a journal
+    was gone through under other settings, or without a model.
+    """
+    log, fleet, ids = engine.log, engine.fleet, {alert.id for _, alert in told}
+    log.take()  # what the journal raised again was either told at the time, or never happened
+    for station, alert in told:
+        if alert.id not in log.firing:
+            owner = _owner(engine, station, alert.group)
+            rival = owner.state.firing.get(alert.slot) if owner else None
+            if owner is None or (rival and rival.id in ids):
+                log.resolved(alert, log.now, "reconfigured")
+            else:
+                owner.adopt(alert)
+    for group in fleet.groups.values():
+        _settle(group.alerts, ids, on_record, log.now)
+        group.review()
+    _settle(engine.monitor, ids, on_record, log.now)
+    for member in fleet.stations.values():
+        state = member.alerts.state
+        if state.firing or state.present or state.episodes.ongoing:
+            fleet.touch(member)
+            _settle(member.alerts, ids, on_record, member.newest)
+        member.review()
+
+
+def _settle(alerts: Alerts, told: set[str], on_record: Callable[[str], bool], time: float) -> None:
+    """Deals with what the engine has open and the record does not."""
+    state = alerts.state
+    for slot, alert in list(state.firing.items()):
+        if alert.id in told:
+            continue
+        if on_record(alert.id):  # people have heard of its end
+            alerts.log.untrack(state.firing.pop(slot))
+            alerts.close(slot, time, "recovered")
+        else:
+            alerts.log.fired(alert, alerts.station)
+    for slot, episode in list(state.episodes.ongoing.items()):
+        if episode.cause in TROUBLE and slot not in state.firing and slot not in state.present:
+            state.episodes.end(slot, time)
+
+
+def _owner(engine: Engine, station: str | None, group: str | None) -> Alerts | None:
+    fleet = engine.fleet
+    if station is None and group is None:
+        return engine.monitor
+    owner = fleet.groups.get(group or "") if station is None else fleet.stations.get(station)
+    return owner.alerts if owner else None

@@ -1,0 +1,241 @@
+"""The engine as the outside sees it. Nothing here changes it.
+
+Other threads may read it while the engine goes on, so a collection is copied before it is walked.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+from math import isfinite
+from typing import Literal, NamedTuple
+
+from monitor.alerts.group_silence import patience_with
+from monitor.config.detection import Detection
+from monitor.engine.engine import MAX_WAITING_STEPS as MAX_WAITING_STEPS
+from monitor.engine.engine import Engine
+from monitor.engine.station import Station
+from monitor.model.fitting import FitRequest
+from monitor.model.model import Model
+from monitor.records import Action, Alert, Finding
+from monitor.steps.interval import PATIENCE, SHORTEST_SILENCE
+
+Condition = Literal["firing", "silent", "unwatched", "paused", "warming", "pending", "healthy"]
+
+STANDING_SECONDS = 86400.0  # after which an anomaly is a standing change, and stops reminding
+
+
+class ChannelView(NamedTuple):
+    value: float | None  # the newest reading, and its time
+    time: float | None
+    unit: str | None
+
+
+class StationView:
+    __slots__ = ("_engine", "_station")
+
+    def __init__(self, engine: Engine, station: Station) -> None:
+        self._engine, self._station = engine, station
+
+    @property
+    def name(self) -> str:
+        return self._station.name
+
+    @property
+    def group(self) -> str | None:
+        return self._station.alerts.group
+
+    @property
+    def info(self) -> dict[str, str]:
+        """Its row in the station table."""
+        return self._engine.config.info_for(self.name)
+
+    @property
+    def settings(self) -> Detection:
+        return self._station.settings
+
+    @property
+    def step(self) -> float | None:
+        return self._station.stream.state.steps.size
+
+    @property
+    def newest(self) -> float | None:
+        """The time of its newest reading."""
+        return _finite(self._station.newest)
+
+    @property
+    def seen(self) -> float | None:
+        """When a message last arrived."""
+        return self._station.stream.state.arrivals.seen or None
+
+    @property
+    def clock_error(self) -> float:
+        """Seconds by which its clock is ahead of ours. 0 if it is believed."""
+        return self._station.stream.state.clock.error
+
+    @property
+    def clock_frozen(self) -> bool:
+        return self._station.stream.state.clock.frozen is not None
+
+    @property
+    def score(self) -> float | None:
+        return last.score if (last := self._station.last_score) else None
+
+    @property
+    def threshold(self) -> float | None:
+        return last.threshold if (last := self._station.last_score) else None
+
+    @property
+    def index(self) -> float | None:
+        """The score from 0 to 100, where 50 is the threshold."""
+        model, last = self.model, self._station.last_score
+        return model.index(last.score, last.threshold) if model and last else None
+
+    @property
+    def model(self) -> Model | None:
+        return self._engine.schedule.model_of(self._station)
+
+    @property
+    def model_since(self) -> float | None:
+        return self._engine.schedule.training_of(self._station).since
+
+    @property
+    def fit_failure(self) -> str | None:
+        return self._engine.schedule.training_of(self._station).failure
+
+    @property
+    def warmup(self) -> float:
+        """From 0 to 1."""
+        return self._engine.schedule.warmup_of(self._station)
+
+    @property
+    def alerts(self) -> list[Alert]:
+        """Those that are firing."""
+        return list(self._station.alerts.state.firing.values())
+
+    @property
+    def actions(self) -> list[Action]:
+        """Its silences, and the verdicts on its alerts. Some may be over."""
+        return list(self._station.alerts.state.actions)
+
+    def readings(self) -> dict[str, float]:
+        """Each channel's newest value, which may be NaN."""
+        return {name: c.value for name, c in self._station.stream.state.channels.copy().items()}
+
+    def channels(self) -> dict[str, ChannelView]:
+        channels = self._station.stream.channels
+        return {
+            name: ChannelView(_finite(state.value), _finite(state.time), channels.unit_of(name))
+            for name, state in sorted(channels.states.copy().items())
+        }
+
+    def silenced(self, now: float) -> bool:
+        alerts = self._station.alerts
+        return bool(alerts.state.actions) and alerts.under("silence", now)
+
+    def condition(self, now: float) -> Condition:
+        """One word for it. Only a station whose newest steps were scored is `healthy`."""
+        station, firing = self._station, self._station.alerts.state.firing
+        arrivals, group = station.stream.state.arrivals, station.group
+        paused = group is not None and group.paused(now, now)
+        patience = patience_with(station)
+        overdue = arrivals.live and self._engine.state.listened - arrivals.heard >= patience
+        if "silent" in firing or (overdue and not paused):
+            return "silent"
+        if firing:
+            return "firing"
+        if paused:
+            return "paused"
+        if self.model is None:
+            return "warming"
+        last, interval = station.last_score, arrivals.interval
+        usual = station.step if station.stream.steps.on_change else interval.longest
+        fresh = max(PATIENCE * usual, SHORTEST_SILENCE, station.settings.alerts.silent_after or 0)
+        fresh += 2 * PATIENCE * station.step if usual == station.step else 3 * station.step
+        if last is None or arrivals.dead or now - last.closed > fresh + station.settings.lateness:
+            return "unwatched"
+        held_back = station.alerts.state.present.keys() - station.alerts.state.dismissed.keys()
+        pending = held_back or any(rule.pending_since for rule in station.rules.values())
+        return "pending" if pending else "healthy"
+
+    def fit_request(self, until: float) -> FitRequest:
+        """What a refit would have learnt from at that time."""
+        return self._engine.schedule.request_for(self._station, until)
+
+
+class EngineView:
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self.config = engine, engine.config
+
+    def __len__(self) -> int:
+        return len(self._engine.fleet.stations)
+
+    def __bool__(self) -> bool:
+        return True
+
+    @property
+    def now(self) -> float:
+        """Our clock at the newest input."""
+        return self._engine.state.now
+
+    @property
+    def counts(self) -> Counter[str]:
+        """Of `steps`, `scored`, `fits`, `failed_fits`, `evicted`, `other_shard` and so on."""
+        return self._engine.counts.copy()
+
+    @property
+    def rejections(self) -> Counter[str]:
+        """Readings that were not scored, by reason."""
+        return self._engine.fleet.rejections.copy()
+
+    @property
+    def waiting_steps(self) -> int:
+        return self._engine.queues.waiting
+
+    @property
+    def waiting_fits(self) -> int:
+        return len(self._engine.schedule.requests)
+
+    def names(self) -> list[str]:
+        return list(self._engine.fleet.stations)
+
+    def stations(self) -> list[StationView]:
+        return [StationView(self._engine, s) for s in list(self._engine.fleet.stations.values())]
+
+    def station(self, name: str) -> StationView | None:
+        station = self._engine.fleet.stations.get(name)
+        return StationView(self._engine, station) if station else None
+
+    def paused_groups(self, now: float) -> Mapping[str, Literal["command", "season"]]:
+        return {
+            name: "command" if group.alerts.under("pause", now) else "season"
+            for name, group in self._engine.fleet.groups.items()
+            if group.paused(now, now)
+        }
+
+    def firing(self) -> list[Alert]:
+        return list(self._engine.log.firing.values())
+
+    def alert(self, id: str) -> Alert | None:
+        """The firing alert with this id."""
+        return self._engine.log.firing.get(id)
+
+    def present(self, alert: Alert) -> Finding | None:
+        """What the rule behind a firing alert finds now."""
+        station, firing = self._station_of(alert), self.alert(alert.id)
+        return station.alerts.state.present.get(firing.slot) if station and firing else None
+
+    def is_standing(self, alert: Alert) -> bool:
+        """Whether this is an anomaly that has been firing for over a day."""
+        station = self._station_of(alert)
+        lasted = station.newest - alert.started if station else 0
+        return alert.kind == "anomaly" and alert.status == "firing" and lasted > STANDING_SECONDS
+
+    def is_silenced(self, alert: Alert, now: float) -> bool:
+        station = self._station_of(alert)
+        return station is not None and station.alerts.under("silence", now)
+
+    def _station_of(self, alert: Alert) -> Station | None:
+        return self._engine.fleet.stations.get(self._engine.log.stations.get(alert.id) or "")
+
+
+def _finite(value: float) -> float | None:
+    return value if isfinite(value) else None

@@ -1,1 +1,0 @@
-"""From steps to the scaled rows that a detector scores."""

@@ -1,0 +1,253 @@
+"""The engine and its database, kept in step.
+
+1. `turn` gives the engine a batch, and notes it for the journal.
+2. `commit` writes the batch, new models, alerts and their outbox entries in one transaction.
+3. Only then may the caller acknowledge the batch.
+
+A crash before 2 leaves the batch with the broker. After it, the journal brings it back, and the
+broker's second copy is known for a duplicate. A failed commit changes nothing, and is tried again.
+"""
+
+import logging
+import sqlite3
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from math import inf
+from typing import Any
+
+from monitor.alerts.owner import Alerts
+from monitor.alerts.verdicts import CONTRADICTS, VERDICTS
+from monitor.config.root import Config
+from monitor.engine import actions
+from monitor.model.fitting import FitRequest
+from monitor.model.model import Model
+from monitor.records import Action, Alert, ConflictError, Sample, UserError, format_time
+from monitor.runtime import restore
+from monitor.runtime.checkpoint import Checkpoint
+from monitor.series import Series
+from monitor.store import actions as action_records
+from monitor.store import alerts, checkpoints, history, outbox
+from monitor.store.records import Acted, Batch, Entry, Fitted, Undone
+from monitor.store.sql import set_meta, transaction
+
+log = logging.getLogger(__name__)
+
+# These bound the journal, and so the time that a restart takes.
+CHECKPOINT_SAMPLES = 300_000
+_CHECKPOINT_SAMPLES_EACH = 20  # for a fleet in which that is more
+_CHECKPOINT_SECONDS = 900.0
+_WRITE_SECONDS = 0.03  # of a commit that go to a checkpoint under way
+_TRIMMED_ROWS = 50  # of the old journal, in one commit
+_IDLE_TURNS = 20  # that hold nothing but time may wait for the next commit
+_DOUBLE_TAP_SECONDS = 10.0
+
+
+class Recorder:
+    def __init__(self, db: sqlite3.Connection, config: Config) -> None:
+        self.db = db
+        self.taken = action_records.taken(db)  # ids of the alerts that someone has taken on
+        self._news: list[Alert] = []
+        self._recover(config)
+
+    def _recover(self, config: Config, models: Mapping[str, Model] | None = None) -> None:
+        """Goes back to the last commit."""
+        db = self.db
+        self.archive = restore.restore(db, config, models)
+        self.view, self._engine = self.archive.view, self.archive.engine
+        restore.check_shard(db, self._engine)
+        engine = self._engine  # what the journal holds has been counted before
+        for counts in (engine.counts, engine.fleet.rejections):
+            counts.subtract(Counter({k: n for k, n in counts.items() if k != "internal_errors"}))
+        engine.drop_unused_models(checkpoints.model_keys(db))
+        self.wants_checkpoint = False  # a whole one, with the next commit
+        self._checkpoint: Checkpoint | None = None
+        self._samples, self._checkpointed, self._trim_until = 0, -inf, 0
+        self._next_action = checkpoints.last_id(db, "actions") + 1
+        self._entries: list[Entry] = []
+        self._models: dict[str, bytes] = {}
+        self._alerts: list[Alert] = []
+        self._writes: list[Callable[[], object]] = [partial(checkpoints.discard_unfinished, db)]
+
+    @property
+    def monitor(self) -> Alerts:
+        """For alerts about the daemon itself. They are stored with the next commit."""
+        return self._engine.monitor
+
+    @property
+    def busy(self) -> bool:
+        """Whether there is work for another turn, even if no message comes."""
+        return self._checkpoint is not None or self._engine.queues.any_ready
+
+    def turn(self, samples: list[Sample], now: float, listened: float) -> None:
+        self._entries.append(entry := Batch(now, listened, samples))
+        self._samples += len(samples)
+        restore.apply(self._engine, entry, {})
+
+    def next_fit(self) -> tuple[FitRequest, list[Series]] | None:
+        """A request that no one has taken yet, with its histories."""
+        requests = self._engine.schedule.requests
+        request = requests.pop(next(iter(requests))) if requests else None
+        return (request, self.archive.for_fit(request)) if request else None
+
+    def fitted(self, key: str, result: bytes | str) -> None:
+        """Takes a packed model, or the reason why there is none."""
+        if isinstance(result, bytes):
+            self._models[key] = result
+        self._entries.append(Fitted(key, result if isinstance(result, str) else None))
+        self._engine.fitted(key, result if isinstance(result, str) else Model.unpack(result))
+
+    def note_error(self) -> None:
+        """Counts the exception that is being handled as an internal error."""
+        self._engine.note_error()
+
+    def with_commit(self, write: Callable[[], object]) -> None:
+        """Has this run in the next commit's transaction, again if that fails."""
+        self._writes.append(write)
+
+    def remember(self, key: str, value: Any) -> None:
+        self.with_commit(partial(set_meta, self.db, key, value))
+
+    def commit(self, route: Callable[[Alert], list[str]]) -> list[Alert]:
+        """Returns the alerts that are news. Raises `sqlite3.OperationalError` on a full disk."""
+        self._alerts += self._engine.log.take()
+        due = self.wants_checkpoint or (not self._checkpoint and self._journal_is_long())
+        idle = all(isinstance(entry, Batch) and not entry.samples for entry in self._entries)
+        if due or self._alerts or self._writes or not idle or len(self._entries) >= _IDLE_TURNS:
+            self._write_inputs(route)
+        if self._checkpoint and self.wants_checkpoint:
+            self._go_on_with_checkpoint(self._checkpoint, inf)
+        if due:
+            self._checkpoint = Checkpoint(self.archive)
+            self._samples, self._checkpointed = 0, time.monotonic()
+        if self._checkpoint:
+            self._go_on_with_checkpoint(
+                self._checkpoint, inf if self.wants_checkpoint else _WRITE_SECONDS
+            )
+        news, self._news, self.wants_checkpoint = self._news, [], False
+        return news
+
+    def _write_inputs(self, route: Callable[[Alert], list[str]]) -> None:
+        db = self.db
+        with transaction(db):
+            news = [alert for alert in self._alerts if alerts.record(db, alert)]
+            for alert in news:
+                outbox.enqueue(db, route(alert), alert)
+            if self._entries:
+                checkpoints.append(db, self._entries, self._models)
+            for write in self._writes:
+                write()
+            trimmed = self._trim_until and checkpoints.trim_journal(
+                db, self._trim_until, _TRIMMED_ROWS
+            )
+        if any(isinstance(entry, Acted | Undone) for entry in self._entries):
+            self.taken = action_records.taken(db)
+        self._trim_until *= not trimmed
+        self._news += news
+        self._entries, self._models, self._alerts, self._writes = [], {}, [], []
+
+    def _go_on_with_checkpoint(self, checkpoint: Checkpoint, seconds: float) -> None:
+        with transaction(self.db):
+            checkpoint.write(seconds)
+            if seconds == inf:
+                checkpoints.trim_journal(self.db, checkpoint.record.journal, -1)
+        if checkpoint.committed():
+            self._checkpoint, self._trim_until = None, checkpoint.record.journal
+
+    def _journal_is_long(self) -> bool:
+        most = max(CHECKPOINT_SAMPLES, _CHECKPOINT_SAMPLES_EACH * len(self.view))
+        return self._samples >= most or time.monotonic() - self._checkpointed >= _CHECKPOINT_SECONDS
+
+    def act(self, action: Action) -> Action:
+        """Does what an operator asks, once. Commit before the next action."""
+        db, alert = self.db, None
+        if action.type in VERDICTS:
+            alert = next(iter(alerts.find_alerts(db, id=action.alert or "")), None)
+            if alert is None:
+                raise UserError(f"there is no alert {action.alert}")
+            action = replace(action, station=alert.station, group=alert.group)
+        subject = {"alert": action.alert} if alert else {"station": action.station}
+        entries = action_records.find_actions(db, **subject, limit=100)  # type: ignore[arg-type]
+        if entries and not entries[0].undone and _is_repeat(action, entries[0].action):
+            return entries[0].action
+        standing = [entry.action for entry in entries if not entry.undone] if alert else []
+        _check_seen(action, standing)
+        action = replace(action, id=self._next_action)
+        with self._all_or_nothing():
+            done = actions.apply(self._engine, action, alert)
+        self._entries.append(Acted(action, alert))
+        self._next_action += 1
+        self.with_commit(partial(action_records.add, db, done))
+        for earlier in standing:
+            if earlier.type in CONTRADICTS.get(action.type, ()):
+                self._undo(earlier, action.by, action.time)
+        if done.type == "rename" and done.station and done.new_name:
+            origin, names = (
+                self._engine.fleet.stations[done.new_name].origin,
+                (done.station, done.new_name),
+            )
+            self.with_commit(partial(history.rename, db, origin, *names))
+            self.with_commit(partial(alerts.rename, db, *names))
+            self.with_commit(partial(action_records.rename, db, *names))
+        log.info("%s by %s", done.type, done.by, extra={"station": done.station})
+        return done
+
+    def undo(self, id: int, by: str, now: float) -> None:
+        entry = next(iter(action_records.find_actions(self.db, id=id)), None)
+        if not by.strip():
+            raise UserError("give your name, so that colleagues know who did this")
+        if entry and entry.undone_by == by and now - (entry.undone or 0) < _DOUBLE_TAP_SECONDS:
+            return
+        if entry is None or entry.undone:
+            raise UserError(f"there is no action {id} to undo")
+        self._undo(entry.action, by, now)
+
+    def _undo(self, action: Action, by: str, now: float) -> None:
+        with self._all_or_nothing():
+            actions.undo(self._engine, action, now)
+        self._entries.append(Undone(action, now))
+        self.with_commit(partial(action_records.mark_undone, self.db, action.id, now, by))
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        try:
+            yield
+        except UserError:  # raised before any change
+            raise
+        except Exception:  # half an action must not reach a checkpoint
+            self._recover(self.view.config)
+            self.note_error()
+            raise
+
+    def reconfigure(self, config: Config) -> None:
+        """Call right after a whole checkpoint: a reload is a restart that keeps the models."""
+        old = self._engine
+        self._recover(config, old.schedule.models)
+        self._engine.counts.update(old.counts)
+        self._engine.fleet.rejections.update(old.fleet.rejections)
+
+
+def _is_repeat(action: Action, last: Action) -> bool:
+    """Whether this is the last action again, as from a double tap."""
+
+    def essence(each: Action) -> tuple[object, ...]:
+        return each.type, each.by, each.note, each.station, each.group, each.alert, each.new_name
+
+    if essence(action) != essence(last) or action.time - last.time > _DOUBLE_TAP_SECONDS:
+        return False
+    ends = abs((action.end or last.end or 0) - (last.end or action.end or 0))
+    return ends <= _DOUBLE_TAP_SECONDS and (
+        action.type != "reset" or action.channel == last.channel
+    )
+
+
+def _check_seen(action: Action, standing: list[Action]) -> None:
+    for other in standing if action.seen is not None else ():
+        if other.id > (action.seen or 0) and other.by != action.by:
+            raise ConflictError(
+                f"{other.by} marked this alert `{other.type.replace('_', ' ')}` at"
+                f" {format_time(round(other.time))}, after you last saw it. Look again, then decide"
+            )

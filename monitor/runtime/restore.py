@@ -1,0 +1,107 @@
+"""Brings an engine back as it was at its last commit."""
+
+import logging
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from monitor.config.root import Config
+from monitor.engine import actions, recovery
+from monitor.engine.engine import Engine
+from monitor.engine.fleet import StationParts
+from monitor.model.assess import look_back
+from monitor.model.model import Model
+from monitor.records import UserError
+from monitor.runtime import state
+from monitor.runtime.archive import Archive
+from monitor.steps.stream import StreamState
+from monitor.store import alerts, checkpoints, history
+from monitor.store.records import Acted, Batch, CheckpointRecord, Entry, Fitted
+from monitor.store.sql import get_meta
+
+log = logging.getLogger(__name__)
+
+_WORK_PER_TURN = 2000  # entries of the step queues, so that a turn is short however many wait
+
+
+def restore(
+    db: sqlite3.Connection, config: Config, models: Mapping[str, Model] | None = None
+) -> Archive:
+    """The engine, with its history. The database is only read.
+
+    `models` are used in place of the stored ones. Changes to alerts wait in the engine's log.
+    """
+    stored = checkpoints.latest(db)
+    journal = stored.journal if stored else 0
+    earlier, later = (models, models) if models is not None else _load_models(db, journal)
+    if stored is None:
+        engine = Engine(config)
+    else:
+        stations = _stations(db, stored, config, earlier)
+        engine = Engine(config, *state.fleet_parts(stored), stations, earlier)
+    for entry in checkpoints.journal(db, journal):
+        apply(engine, entry, later)
+    recovery.adopt(engine, alerts.as_told(db), lambda id: alerts.exists(db, id))
+    return Archive(db, engine, stored.history if stored else 0)
+
+
+def apply(engine: Engine, entry: Entry, models: Mapping[str, Model]) -> None:
+    """Gives the engine one input, as it came or from the journal."""
+    if isinstance(entry, Batch):
+        for sample in entry.samples:
+            engine.ingest(sample, entry.now)
+        engine.tick(entry.now, entry.listened)
+        engine.drain(_WORK_PER_TURN)
+    elif isinstance(entry, Fitted):
+        if result := entry.failure or models.get(entry.key):  # else it is asked for again
+            engine.fitted(entry.key, result)
+    else:
+        with suppress(UserError):  # under other settings, its station or group may be gone
+            if isinstance(entry, Acted):
+                actions.apply(engine, entry.action, entry.alert)
+            else:
+                actions.undo(engine, entry.action, entry.now)
+
+
+def check_shard(db: sqlite3.Connection, engine: Engine) -> None:
+    """Refuses another shard's database, as taking on other stations would restart their warm-up."""
+    config = engine.config
+    shard = [config.shard.index, config.shard.count]
+    stored = get_meta(db, "shard") or shard
+    strays = [name for name in engine.fleet.stations if not config.watches(name)]
+    if stored != shard or strays:
+        what = f"shard {stored[0]} of {stored[1]}" if stored != shard else f"station {strays[0]}"
+        raise UserError(
+            f"{config.state_dir} holds {what}, which is not this shard's under this config."
+            " Move the stations with `stationwatch reshard`."
+        )
+
+
+def _load_models(db: sqlite3.Connection, journal: int) -> tuple[dict[str, Model], dict[str, Model]]:
+    """Those that the checkpoint knew of, and those that came in the journal."""
+    earlier: dict[str, Model] = {}
+    later: dict[str, Model] = {}
+    unreadable = 0
+    for key, seq, data in checkpoints.models(db):
+        try:
+            (later if seq > journal else earlier)[key] = Model.unpack(data)
+        except Exception:  # a model is only a cache of history
+            unreadable += 1
+    if unreadable:
+        log.warning("%d models cannot be read, and are fitted again from history", unreadable)
+    return earlier, later
+
+
+def _stations(
+    db: sqlite3.Connection, stored: CheckpointRecord, config: Config, models: Mapping[str, Model]
+) -> Iterator[StationParts]:
+    longest = max((model.reach for model in models.values()), default=0)
+    for origin, record in checkpoints.stations(db, stored.generation):
+        stream, settings = (
+            state.unpack(record.stream, StreamState),
+            config.settings_for(record.name),
+        )
+        end = record.rows - len(state.unjudged_rows(record))
+        first = end - max(look_back(settings, settings.step or stream.steps.size or 1), longest)
+        judged = history.read_rows(db, origin, first, end, stored.history)
+        yield state.station_parts(origin, record, stream, judged)

@@ -1,0 +1,132 @@
+"""Converts between the engine's parts and the store's records."""
+
+import logging
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+from msgspec import DecodeError, Raw, msgpack, structs
+
+from monitor.alerts.owner import AlertsState
+from monitor.alerts.rules import GROUP_RULES, RULES
+from monitor.engine.engine import Engine
+from monitor.engine.fleet import FleetState, GroupParts, StationParts
+from monitor.engine.station import Group, LastScore, Station
+from monitor.engine.training_state import TrainingState
+from monitor.series import FIXED, PER_CHANNEL, Series, concatenate
+from monitor.steps.rows import RecentRows
+from monitor.steps.stream import StreamState
+from monitor.store.records import CheckpointRecord, GroupRecord, StationRecord
+from monitor.store.sql import readable
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_ENCODER = msgpack.Encoder()
+
+
+def pack(part: object) -> Raw:
+    return Raw(_ENCODER.encode(part))
+
+
+def unpack(raw: Raw, kind: type[T]) -> T:
+    with readable("a station's state"):
+        part: T = _decoder(kind).decode(raw)  # type: ignore[arg-type]
+    return part
+
+
+def station_record(station: Station) -> bytes:
+    rows = station.stream.rows
+    record = StationRecord(
+        station.name,
+        pack(station.stream.state),
+        pack(station.alerts.state),
+        pack(station.training),
+        {name: pack(rule) for name, rule in station.rules.items()},
+        rows.end,
+        rows.channels,
+        rows.series(rows.judged, rows.end).table.tobytes() if rows.judged < rows.end else b"",
+        station.last_score,
+    )
+    return _ENCODER.encode(record)
+
+
+def unjudged_rows(record: StationRecord) -> Series:
+    width = FIXED + PER_CHANNEL * len(record.channels)
+    with readable("a station's state"):
+        return Series(record.channels, np.frombuffer(record.unjudged).reshape(-1, width))
+
+
+def station_parts(
+    origin: int, record: StationRecord, stream: StreamState, judged: Series
+) -> StationParts:
+    """`judged` holds the newest of its steps that are in the history."""
+    unjudged, steps = unjudged_rows(record), stream.steps
+    recent = concatenate([judged, unjudged])
+    recent = recent.with_channels(record.channels or tuple(sorted(recent.channels)))
+    training = _renewable(record.training, TrainingState, "a refit schedule") or TrainingState(
+        steps.closed, record.rows, record.rows * (steps.size or 0)
+    )
+    return StationParts(
+        record.name,
+        origin,
+        stream,
+        RecentRows(recent, record.rows, record.rows - len(unjudged)),
+        unpack(record.alerts, AlertsState),
+        _rules(record.rules, RULES),
+        training,
+        LastScore(*record.last_score) if record.last_score else None,
+    )
+
+
+def checkpoint_record(engine: Engine, generation: int, journal: int) -> CheckpointRecord:
+    """All but the stations. Its mark in the history is set once they are written."""
+    fleet = structs.replace(
+        engine.state, waiting=[*engine.queues], failures=engine.schedule.failures
+    )
+    groups = {name: _group_record(group) for name, group in engine.fleet.groups.items()}
+    return CheckpointRecord(generation, journal, 0, pack(fleet), groups)
+
+
+def fleet_parts(record: CheckpointRecord) -> tuple[FleetState, dict[str, GroupParts]]:
+    groups = {
+        name: GroupParts(
+            unpack(group.alerts, AlertsState),
+            _rules(group.rules, GROUP_RULES),
+            _renewable(group.training, TrainingState, "a refit schedule") or TrainingState(),
+        )
+        for name, group in record.groups.items()
+    }
+    return unpack(record.fleet, FleetState), groups
+
+
+def _group_record(group: Group) -> GroupRecord:
+    rules = {name: pack(rule) for name, rule in group.rules.items()}
+    return GroupRecord(pack(group.alerts.state), pack(group.training), rules)
+
+
+@cache
+def _decoder(kind: type) -> "msgpack.Decoder[Any]":
+    return msgpack.Decoder(kind)
+
+
+def _rules(stored: Mapping[str, Raw], table: Mapping[str, type[T]]) -> dict[str, T]:
+    known = ((name, raw) for name, raw in stored.items() if name in table)
+    rules = {name: _renewable(raw, table[name], f"the rule `{name}`") for name, raw in known}
+    return {name: rule for name, rule in rules.items() if rule is not None}
+
+
+def _renewable(raw: Raw, kind: type[T], what: str) -> T | None:
+    """State that holds nothing of the user's, and so can begin afresh."""
+    try:
+        part: T = _decoder(kind).decode(raw)  # type: ignore[arg-type]
+    except DecodeError as error:
+        _warn_once(f"the stored state of {what} cannot be read ({error}), and begins afresh")
+        return None
+    return part
+
+
+@cache
+def _warn_once(text: str) -> None:
+    log.warning("%s", text)

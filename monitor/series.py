@@ -1,0 +1,116 @@
+"""A run of one station's steps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+START, SCORE, THRESHOLD = range(3)
+FIXED = 3  # columns before the channels'
+MEAN, SPREAD, COUNT, EXPECTED = range(4)  # of a step's readings, and what the model then expected
+PER_CHANNEL = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Series:
+    """A row per step. NaN is missing; a mean with a count of 0 is held, borrowed or derived."""
+
+    channels: tuple[str, ...]
+    table: Array
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitem__(self, rows: slice | Mask | Indices) -> "Series":
+        return Series(self.channels, self.table[rows])
+
+    @property
+    def start(self) -> Array:
+        return self.table[:, START]
+
+    @property
+    def score(self) -> Array:
+        return self.table[:, SCORE]
+
+    @property
+    def threshold(self) -> Array:
+        return self.table[:, THRESHOLD]
+
+    @property
+    def mean(self) -> Array:
+        return self.table[:, FIXED + MEAN :: PER_CHANNEL]
+
+    @property
+    def spread(self) -> Array:
+        return self.table[:, FIXED + SPREAD :: PER_CHANNEL]
+
+    @property
+    def count(self) -> Array:
+        return self.table[:, FIXED + COUNT :: PER_CHANNEL]
+
+    @property
+    def expected(self) -> Array:
+        return self.table[:, FIXED + EXPECTED :: PER_CHANNEL]
+
+    def with_channels(self, channels: tuple[str, ...]) -> "Series":
+        if channels == self.channels:
+            return self
+        result = blank(channels, len(self))
+        result.table[:, :FIXED] = self.table[:, :FIXED]
+        places = {name: FIXED + PER_CHANNEL * i for i, name in enumerate(self.channels)}
+        for i, name in enumerate(channels):
+            if (old := places.get(name)) is not None:
+                new = FIXED + PER_CHANNEL * i
+                result.table[:, new : new + PER_CHANNEL] = self.table[:, old : old + PER_CHANNEL]
+        return result
+
+
+def blank(channels: tuple[str, ...], rows: int = 0) -> Series:
+    series = Series(channels, np.full((rows, FIXED + PER_CHANNEL * len(channels)), np.nan))
+    series.spread[:] = series.count[:] = 0
+    return series
+
+
+def concatenate(parts: Sequence[Series]) -> Series:
+    """The parts' rows one after another, with every channel that any of them has."""
+    channels = tuple(dict.fromkeys(name for part in parts for name in part.channels))
+    tables = [part.with_channels(channels).table for part in parts or [blank(channels)]]
+    return Series(channels, np.concatenate(tables))
+
+
+def merge(parts: Sequence[Series]) -> Series:
+    """In time order, with a row per step: late readings join the step that they belong to."""
+    series = concatenate(parts)
+    channels = series.channels
+    if (np.diff(series.start) > 0).all():
+        return series
+    series = series[np.argsort(series.start, kind="stable")]
+    new_step = np.diff(series.start, prepend=-np.inf) > 0
+    firsts, step_of_row = np.flatnonzero(new_step), np.cumsum(new_step) - 1
+    result = Series(channels, np.fmax.reduceat(series.table, firsts))
+    # Offsets from one of the step's own means keep a lone or repeated value exact.
+    base = np.fmax.reduceat(np.where(series.count > 0, series.mean, np.nan), firsts)
+    offset = np.where(series.count > 0, series.mean - base[step_of_row], 0)
+    count = np.add.reduceat(series.count, firsts)
+    shift, squares = (
+        np.add.reduceat(series.count * part, firsts) / np.maximum(count, 1)
+        for part in (offset, series.spread**2 + offset**2)
+    )
+    result.mean[:] = np.where(count > 0, base + shift, result.mean)
+    result.spread[:] = np.sqrt(np.maximum(squares - shift**2, 0))
+    result.count[:] = count
+    return result
+
+
+def regrouped(series: Series, step: float) -> Series:
+    """History that was gathered under a shorter step, in steps of this length."""
+    if len(series) < 2 or np.diff(series.start).min() > 0.99 * step:
+        return series
+    table = series.table.copy()
+    table[:, START] = table[:, START] // step * step
+    return merge([Series(series.channels, table)])

@@ -1,0 +1,35 @@
+"""When a station's messages reach us.
+
+Gaps are measured on the listening clock, which stands still while we are down, disconnected or
+behind. So neither our own outage nor a step of the wall clock makes a station look quiet.
+"""
+
+from msgspec import field
+
+from monitor.records import State
+from monitor.steps.interval import ReportingInterval
+
+_BURST = 0.02  # seconds within which messages belong together
+
+
+class Arrivals(State):
+    seen: float = 0.0  # when the newest message arrived, on the wall clock
+    heard: float = 0.0  # the same, on the listening clock
+    interval: ReportingInterval = field(default_factory=ReportingInterval)
+    live: bool = False  # has sent anything, as against having been backfilled
+    dead: bool = False  # its connection is known to be gone
+
+    def record(self, now: float, listened: float, advance: float, familiar: bool) -> None:
+        """Notes a message, `advance` seconds newer than the last, of `familiar` channels or new."""
+        if self.live and (gap := max(listened - self.heard, advance)) > 0:
+            interval = self.interval
+            regular = (
+                familiar and gap >= _BURST and 4 * gap >= min(interval.usual, interval.longest)
+            )
+            interval.observe(gap, regular)
+        self.seen, self.heard, self.live, self.dead = now, listened, True, False
+
+    @property
+    def established(self) -> bool:
+        """Whether it has reported often enough for us to know when to expect it."""
+        return self.interval.gaps >= 2

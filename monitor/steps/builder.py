@@ -1,0 +1,258 @@
+"""Gathers a station's readings into steps.
+
+    readings   a  a b   a|  a b  |         |a          steps are [start, end), aligned to the epoch
+    steps     [---------)[-------)         [---open    a stretch with no reading has no step
+
+A step closes once a reading is `lateness` past its end, or when the station has gone idle. A
+reading for a closed step is late, and goes to the backlog.
+"""
+
+from collections.abc import Mapping
+from math import inf, isnan, nan
+from typing import NamedTuple
+
+from msgspec import field
+
+from monitor.config.detection import Detection
+from monitor.records import Sample, State
+from monitor.series import Series
+from monitor.steps import backlog, step_size
+from monitor.steps.backlog import Backlog
+from monitor.steps.channels import Channels, ChannelState
+from monitor.steps.context import SharedContext
+from monitor.steps.derived import Divisor, derive
+from monitor.steps.interval import PATIENCE, SHORTEST_SILENCE, ReportingInterval
+from monitor.steps.open_step import MISSING, NEWEST, Cell, OpenStep, as_series, step_start
+from monitor.steps.rows import RecentRows
+
+_MAX_HELD_STEPS = 1000  # made up at once for a station that reports only on change
+_HOLD = 2.5  # a value is held for so many of its channel's usual gaps
+_FEWEST_GAPS = 5  # that a channel must have shown before it can be overdue
+
+
+class Step(NamedTuple):
+    """A step that has closed. Its readings are in the station's row `row`."""
+
+    start: float
+    row: int
+    newest: float  # the time of its newest reading
+    elapsed: float  # the time that it stands for
+    instants: int
+    overdue: tuple[tuple[str, float], ...] = ()  # channels that have stopped, and for how long
+    retired: tuple[str, ...] = ()  # channels that have been away for good
+
+
+class Opened(NamedTuple):
+    """A message has opened the step at `start`."""
+
+    start: float
+
+
+class LateSteps(NamedTuple):
+    """Steps from a backlog that fill a gap. Scores written into `series` are stored with it."""
+
+    series: Series
+    joined: int  # readings that only add to steps which were judged without them
+
+
+Event = Step | Opened | LateSteps | Sample  # a sample holds a step's derived channels
+
+
+class BuilderState(State):
+    size: float | None = None
+    early: list[Sample] = []  # until `step: auto` is settled
+    open: list[OpenStep] = []
+    closed: float = -inf  # the start of the newest closed step
+    newest: float = -inf  # the time of the newest reading
+    spacing: ReportingInterval = field(default_factory=ReportingInterval)
+    backlog: Backlog = field(default_factory=Backlog)
+    divisors: dict[str, Divisor] = {}
+
+
+class StepBuilder:
+    """What it has to tell collects in `events`, for its owner to take."""
+
+    __slots__ = ("_channels", "_context", "_info", "_rows", "_settings", "events", "state")
+
+    def __init__(
+        self,
+        state: BuilderState,
+        settings: Detection,
+        info: Mapping[str, str],
+        channels: Channels,
+        rows: RecentRows,
+        context: SharedContext,
+    ) -> None:
+        self.state, self._settings, self._info = state, settings, info
+        self._channels, self._rows, self._context = channels, rows, context
+        self.events: list[Event] = []
+
+    def add(self, sample: Sample, listened: float) -> None:
+        state, time = self.state, sample.time
+        if time > state.newest:
+            state.newest = time
+        if state.size is None:
+            state.early.append(sample)
+            if step_size.are_enough(state.early):
+                self.settle()
+            return
+        steps, start = state.open, step_start(time, state.size)
+        if start <= state.closed:
+            self.add_late(sample, listened)
+            return
+        due = time + 1e-6 - state.size - self._settings.lateness
+        while steps and steps[0].start < start and steps[0].start <= due:
+            self._close(steps.pop(0))
+        (steps[-1] if steps and steps[-1].start == start else self._open(start)).add(sample)
+
+    def add_late(self, sample: Sample, listened: float) -> None:
+        state = self.state
+        start = step_start(sample.time, state.size or 1)
+        for name, value in zip(sample.channels, sample.values, strict=True):
+            channel = self._channels[name]
+            if start > channel.held_since and state.size:  # one that always lags counts, as held
+                _hold(channel, value, start)
+        state.backlog.add(sample, start, listened)
+        if len(state.backlog.steps) >= backlog.MAX_STEPS:
+            self.end_backlog()
+
+    def end_backlog(self) -> None:
+        """Passes on the late steps that have been gathered."""
+        new, known = self.state.backlog.take(self.state.size or 1)
+        self._rows.late += [series for series in (new, known) if len(series)]
+        self.events.append(LateSteps(new, int(known.count.sum())))
+
+    def settle(self) -> None:
+        """Fixes the step: as configured, or from the readings so far."""
+        state, settings = self.state, self._settings
+        early, state.early = sorted(state.early, key=lambda sample: sample.time), []
+        state.size = settings.step or step_size.natural_step(early, settings, self.on_change)
+        for sample in early:
+            self.add(sample, -inf)
+
+    def close_all(self) -> None:
+        while self.state.open:
+            self._close(self.state.open.pop(0))
+
+    def unclosed(self) -> Series:
+        """The readings that are in no closed step yet."""
+        state = self.state
+        early = [OpenStep(sample.time) for sample in state.early]
+        for step, sample in zip(early, state.early, strict=True):
+            step.add(sample)
+        return as_series([*early, *state.backlog.steps.values(), *state.open])
+
+    def rewind(self, time: float) -> None:
+        """Goes on from `time`, although there are steps after it. Those stay in the history."""
+        state = self.state
+        self.close_all()
+        state.early = [sample._replace(time=min(sample.time, time)) for sample in state.early]
+        state.newest = min(state.newest, time)
+        state.closed = min(state.closed, step_start(time, state.size or 1) - (state.size or 1))
+        stretches = state.backlog.covered
+        stretches[:] = [[a, min(b, state.closed)] for a, b in stretches if a <= state.closed]
+        for channel in self._channels.values():
+            if channel.time > time:
+                channel.time, channel.held_since, channel.meter = time, state.closed, None
+
+    @property
+    def on_change(self) -> bool:
+        """Whether every channel is sent only when it changes."""
+        states, derived = self._channels.states, self._settings.derived
+        return bool(states) and all(s.on_change or name in derived for name, s in states.items())
+
+    def hold_until(self, time: float) -> None:
+        """Closes the steps before `time` in which a station that reports on change sent nothing."""
+        state, size = self.state, self.state.size or 1
+        if not self._rows.end or all(isnan(c.held) for c in self._channels.values()):
+            return
+        start = step_start(time, size)
+        for back in range(min(round((start - state.closed) / size) - 1, _MAX_HELD_STEPS), 0, -1):
+            held = step_start(start - (back - 0.5) * size, size)
+            self._close(OpenStep(held, held, borrowed=self._borrowed(held)))
+
+    def _borrowed(self, start: float) -> dict[str, float]:
+        return self._context.values(self._settings, start, self.state.size or 1)
+
+    def _open(self, start: float) -> OpenStep:
+        steps = self.state.open
+        for step in steps:
+            if step.start == start:
+                return step
+        if not steps and self.on_change:
+            self.hold_until(start)
+        steps.append(step := OpenStep(start, borrowed=self._borrowed(start)))
+        if len(steps) > 1:
+            steps.sort(key=lambda step: step.start)
+        self.events.append(Opened(start))
+        return step
+
+    def _close(self, step: OpenStep) -> None:
+        state, settings, rows = self.state, self._settings, self._rows
+        elapsed = size = state.size or 1
+        if rows.end:
+            gap = step.start - state.closed
+            elapsed = min(gap, max(size, 2 * state.spacing.longest))
+            state.spacing.observe(gap)
+        state.closed = step.start
+        state.backlog.cover(step.start, size)
+
+        cells, absent = step.cells(), []
+        for name, channel in self._channels.states.items():
+            if sums := step.sums.get(name):
+                newest = channel.value if channel.time <= step.newest else sums[NEWEST]
+                _hold(channel, newest, step.start)
+            elif name not in settings.derived:
+                absent.append(name)
+        missing = self._fill(absent, cells, step.start, elapsed) if absent else ((), ())
+        if settings.derived:
+            self._derive(cells, step.newest)
+
+        if tuple(cells) != rows.channels and not cells.keys() <= set(rows.channels):
+            kept = (n for n in rows.channels if n in self._channels or n in settings.borrowed)
+            rows.use_channels(tuple(sorted({*kept, *cells})))
+        row = [step.start, nan, nan]
+        for name in rows.channels:
+            row += cells.get(name, MISSING)
+        self.events.append(
+            Step(step.start, rows.end, step.newest, elapsed, step.instants, *missing)
+        )
+        rows.append(row)
+
+    def _fill(
+        self, absent: list[str], cells: dict[str, Cell], start: float, elapsed: float
+    ) -> tuple[tuple[tuple[str, float], ...], tuple[str, ...]]:
+        """Holds the values of channels without a reading. Returns the overdue and the retired."""
+        alerts, size = self._settings.alerts, self.state.size or 1
+        overdue, retired = [], []
+        for name in absent:
+            channel = self._channels[name]
+            longest = channel.interval.longest
+            if channel.on_change or start - channel.held_since <= _HOLD * max(longest, size):
+                cells[name] = channel.held, 0.0, 0.0, nan
+            if channel.on_change and not channel.invalid:
+                continue
+            channel.unheard += elapsed  # only time in which the station did report counts
+            patience = max(PATIENCE * longest, alerts.silent_after or SHORTEST_SILENCE)
+            if channel.unheard > max(alerts.retire_after, patience):
+                self._channels.remove(name)
+                retired.append(name)
+            elif channel.unheard > patience and channel.interval.gaps >= _FEWEST_GAPS:
+                overdue.append((name, channel.unheard))
+        return tuple(overdue), tuple(retired)
+
+    def _derive(self, cells: dict[str, Cell], time: float) -> None:
+        means = {name: cell[0] for name, cell in cells.items()}
+        derived = derive(means, self._info, self._settings, self.state.divisors)
+        for name, value in derived.items():
+            cells[name] = value, 0.0, 0.0, nan
+            channel = self._channels.states.setdefault(name, ChannelState())
+            channel.value, channel.time = value, time
+        self.events.append(Sample("", time, tuple(derived), tuple(derived.values())))
+
+
+def _hold(channel: ChannelState, value: float, start: float) -> None:
+    """Makes this the value that stands in for the channel in steps without a reading."""
+    if channel.held_since > -inf:
+        channel.interval.observe(max(start - channel.held_since, 0))
+    channel.held, channel.held_since, channel.unheard = value, start, 0.0

@@ -1,0 +1,179 @@
+"""Keeps each channel's newest reading, and turns counters' totals into rates."""
+
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from math import inf, nan
+from typing import NamedTuple
+
+from msgspec import field
+
+from monitor.config.detection import Detection
+from monitor.records import Sample, State
+from monitor.steps.counter import Meter
+from monitor.steps.interval import ReportingInterval
+
+RATE_MARK = " (is rate)"  # an export's mark beside a counter that needs no conversion any more
+LARGEST = 1e38  # so that squares stay finite
+_MAX_LAYOUTS = 256
+
+
+class ChannelState(State):
+    value: float = nan  # the newest reading, and its time
+    time: float = -inf
+    unit: str | None = None  # as the input states it
+    on_change: bool = False
+    invalid: bool = False  # the device says that it has no valid value
+    held: float = nan  # the newest reading in a closed step, and that step's start
+    held_since: float = -inf
+    unheard: float = 0.0  # for how long the station has reported without it
+    interval: ReportingInterval = field(default_factory=ReportingInterval)
+    meter: Meter | None = None
+    late_meter: Meter | None = None  # follows a backlog, apart from the live totals
+
+    def value_at(self, time: float) -> float:
+        """The newest reading, unless that is too old to speak for this time."""
+        stale = self.interval.gaps and abs(time - self.time) > 4 * self.interval.longest
+        return nan if stale and not self.on_change else self.value
+
+
+class Layout(NamedTuple):
+    """What a message with these channels means for this station, worked out once."""
+
+    seed: int  # for the hash that tells a repeat
+    states: tuple[ChannelState | None, ...]  # None for a channel that is not kept
+    plain: tuple[ChannelState, ...] | None  # the same, where every value is kept as it comes
+    counters: tuple[tuple[int, float], ...]  # a place, and the time that its rate is per
+
+
+class Channels(Mapping[str, ChannelState]):
+    """One station's channels, by name."""
+
+    __slots__ = ("_layouts", "_most", "_rejections", "_settings", "_station", "limited", "states")
+
+    def __init__(
+        self,
+        station: str,
+        states: dict[str, ChannelState],
+        settings: Detection,
+        most: int,
+        rejections: Counter[str],
+    ) -> None:
+        self._station, self.states, self._settings = station, states, settings
+        self._most, self._rejections = most, rejections
+        self._layouts: dict[tuple[str, ...], Layout] = {}
+        self._find_limits()
+
+    def __getitem__(self, name: str) -> ChannelState:
+        return self.states[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.states)
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+    def unit_of(self, name: str) -> str | None:
+        """The unit in the config, or else the one that the input states."""
+        state = self.states.get(name)
+        return self._settings.channel(name).unit or (state.unit if state else None)
+
+    def layout(self, sample: Sample) -> Layout:
+        return self._layouts.get(sample.channels) or self._new_layout(sample)
+
+    def update(self, sample: Sample, shortest: float = 0.0) -> Sample:
+        """Takes in the readings, and returns those that are kept, with counters as rates.
+
+        Totals that are less than `shortest` seconds apart give no rate.
+        """
+        layout = self._layouts.get(sample.channels) or self._new_layout(sample)
+        time, values = sample.time, sample.values
+        if sample.units or sample.invalid:
+            self._note_statements(sample)
+        states: Sequence[ChannelState] | None = layout.plain
+        if states is None or not (min(values) > -LARGEST and max(values) < LARGEST):
+            sample = self._converted(layout, sample, shortest)
+            values, states = sample.values, [self.states[name] for name in sample.channels]
+        for state, value in zip(states, values, strict=False):
+            if time >= state.time:
+                state.value, state.time, state.invalid = value, time, False
+        return sample
+
+    def remove(self, name: str) -> None:
+        del self.states[name]
+        self._layouts.clear()
+        self._find_limits()
+
+    def _find_limits(self) -> None:
+        """Lists the channels that have a `min` or a `max`, derived ones too."""
+        settings = self._settings
+        named = ((name, settings.channel(name)) for name in sorted({*self, *settings.derived}))
+        self.limited = {name: c for name, c in named if c.limited and c.role != "ignore"}
+
+    def _note_statements(self, sample: Sample) -> None:
+        for name, unit in zip(sample.channels, sample.units, strict=False):
+            if unit and (state := self.states.get(name)) and state.meter is None:
+                state.unit = None if self._settings.channel(name).counter else unit
+        for name in sample.invalid:
+            if (state := self.states.get(name)) and sample.time >= state.time:
+                state.value, state.held, state.invalid = nan, nan, True
+
+    def _converted(self, layout: Layout, sample: Sample, shortest: float) -> Sample:
+        values: list[float | None] = [max(min(v, LARGEST), -LARGEST) for v in sample.values]
+        for place, per in layout.counters:
+            state = layout.states[place]
+            assert state is not None
+            rate = self._rate(state, sample.time, sample.values[place], shortest)
+            values[place] = None if rate is None else min(rate * per, LARGEST)
+        kept = {}
+        for name, state, value in zip(sample.channels, layout.states, values, strict=True):
+            if state is None:
+                self._rejections["too_many_channels"] += not self._is_computed(name)
+            elif value is not None:
+                kept[name] = value
+        return sample._replace(channels=tuple(kept), values=tuple(kept.values()), units=())
+
+    def _rate(
+        self, state: ChannelState, time: float, total: float, shortest: float
+    ) -> float | None:
+        meter = state.meter
+        if meter is None:
+            state.meter = Meter(time, total)
+            return None
+        if time < meter.time:
+            meter = state.late_meter = state.late_meter or Meter(
+                meter.time, meter.total, meter.peak
+            )
+        elif time - meter.time < shortest:  # the next rate includes this increase
+            self._rejections["counter_burst"] += 1
+            return None
+        rate = meter.rate(time, total)
+        self._rejections["counter_jump"] += rate is None
+        return rate
+
+    def _new_layout(self, sample: Sample) -> Layout:
+        names, known = sample.channels, self.states
+        states: list[ChannelState | None] = []
+        counters = []
+        for place, name in enumerate(names):
+            if self._is_computed(name) or (name not in known and len(known) >= self._most):
+                states.append(None)
+                continue
+            state, channel = known.setdefault(name, ChannelState()), self._settings.channel(name)
+            state.on_change = sample.on_change if channel.on_change is None else channel.on_change
+            states.append(state)
+            if channel.counter and name + RATE_MARK not in names:
+                counters.append((place, channel.per))
+        if len(self._layouts) >= _MAX_LAYOUTS:
+            self._layouts.clear()
+        self._find_limits()
+        kept = tuple(state for state in states if state)
+        plain = kept if kept and len(kept) == len(states) and not counters else None
+        # Python's own hash of text differs from run to run.
+        seed = hash((zlib.crc32(self._station.encode()), zlib.crc32("\0".join(names).encode())))
+        layout = self._layouts[names] = Layout(seed, tuple(states), plain, tuple(counters))
+        return layout
+
+    def _is_computed(self, name: str) -> bool:
+        settings = self._settings
+        return name in settings.derived or name in settings.borrowed or name.endswith(RATE_MARK)

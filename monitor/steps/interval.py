@@ -1,0 +1,34 @@
+"""Learns how often a station or a channel reports."""
+
+from monitor.records import State
+
+PATIENCE = 6  # times the longest usual gap, after which something has stopped reporting
+SHORTEST_SILENCE = 60.0
+_FADING = 0.02
+_AVERAGED_GAPS = 16
+
+
+class ReportingInterval(State):
+    longest: float = 0.0  # among recent gaps
+    usual: float = 0.0  # their mean, without outages
+    last: float = 0.0
+    gaps: int = 0
+
+    def observe(self, gap: float, regular: bool = True) -> None:
+        """Learns from a gap. One inside a burst, as between a station's topics, is not regular."""
+        self.gaps += regular
+        if gap <= self.longest:
+            self.longest = max(self.longest - _FADING * gap, gap)
+        elif self.gaps <= 3 or self.longest < 1:
+            self.longest = gap
+        else:  # one long gap is an outage, and two in a row are a new pace
+            self.longest = max(min(gap, 2 * self.longest), min(gap, self.last))
+        if regular:
+            self.last = gap
+            if gap <= 1.1 * self.longest:
+                self.usual += (gap - self.usual) / min(self.gaps, _AVERAGED_GAPS)
+
+    @property
+    def steady(self) -> bool:
+        """Whether reports come at a fixed pace, so that the next can be foreseen."""
+        return self.gaps >= 2 and self.longest <= 2.5 * self.usual

@@ -1,0 +1,43 @@
+"""Chooses a step for `step: auto` from a station's first readings."""
+
+import statistics
+from collections.abc import Sequence
+from itertools import pairwise
+
+from monitor.config.detection import Detection
+from monitor.records import Sample
+
+_ROUND_STEPS = (
+    *(1, 2, 3, 5, 10, 15, 20, 30),
+    *(60 * minutes for minutes in (1, 2, 3, 5, 10, 15, 20, 30)),
+    *(3600 * hours for hours in (1, 2, 3, 4, 6, 12, 24)),
+)
+_GAPS = 7
+_MAX_SAMPLES = 2000
+_MAX_WARMUP_STEPS = 25_000
+_LONGEST_ON_CHANGE = 300.0  # the time between two changes says nothing of how soon one matters
+
+
+def are_enough(samples: Sequence[Sample]) -> bool:
+    """Whether these readings show the station's pace."""
+    channel = samples[-1].channels[0]
+    times = {sample.time for sample in samples if channel in sample.channels}
+    return len(times) > _GAPS or len(samples) >= _MAX_SAMPLES
+
+
+def natural_step(samples: Sequence[Sample], settings: Detection, on_change: bool) -> float:
+    """A round length near the interval of the fastest channel. `samples` are in time order."""
+    times: dict[str, dict[float, None]] = {}
+    for sample in samples:
+        for name in sample.channels:
+            times.setdefault(name, {})[sample.time] = None
+    fastest = max(times.values(), key=len, default={})
+    gaps = [b - a for a, b in pairwise(fastest)]
+    if on_change:
+        interval = min(statistics.median(gaps or [_LONGEST_ON_CHANGE]), _LONGEST_ON_CHANGE)
+    else:
+        interval = statistics.median(gaps or [1.0])
+    # A warm-up of weeks speaks of slow plant, however often its sensors report.
+    shortest = settings.model.warmup.seconds / _MAX_WARMUP_STEPS
+    fitting = [step for step in _ROUND_STEPS if step >= shortest] or [_ROUND_STEPS[-1]]
+    return float(max((step for step in fitting if step <= 1.25 * interval), default=fitting[0]))

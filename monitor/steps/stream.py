@@ -1,0 +1,204 @@
+"""One station's way from samples to steps: timing, then channels, then the step builder."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import inf, nan
+
+from msgspec import field
+
+from monitor.config.detection import Detection
+from monitor.config.root import Config
+from monitor.records import Sample, State
+from monitor.steps.arrivals import Arrivals
+from monitor.steps.builder import BuilderState, StepBuilder
+from monitor.steps.channels import Channels, ChannelState
+from monitor.steps.clock import TOLERANCE, Burst, DeviceClock
+from monitor.steps.context import SharedContext
+from monitor.steps.duplicates import RecentSamples
+from monitor.steps.rows import RecentRows
+
+SHORTEST_IDLE = 5.0
+_RETAINED_LIFE = 3600.0  # after which a retained reading no longer says how things are now
+_SHORTEST_RATE = 0.5  # seconds between two totals without a time, for a rate to mean anything
+_SETTLE_ON_CHANGE = 900.0  # of quiet, after which a step is chosen from the few readings there are
+_HELD_AT_ONCE = 10  # steps
+_YEAR_2000 = 946_684_800.0
+
+
+class StreamState(State):
+    arrivals: Arrivals = field(default_factory=Arrivals)
+    clock: DeviceClock = field(default_factory=DeviceClock)
+    burst: Burst | None = None
+    channels: dict[str, ChannelState] = {}
+    steps: BuilderState = field(default_factory=BuilderState)
+
+    def shift_listening_clock(self, seconds: float) -> None:
+        self.arrivals.heard += seconds
+        self.steps.backlog.heard += seconds
+        self.clock.doubted = None
+        if self.burst:
+            self.burst.heard += seconds
+
+
+@dataclass
+class Shared:
+    """What the streams of one fleet have in common."""
+
+    config: Config
+    context: SharedContext
+    recent: RecentSamples
+    rejections: Counter[str]  # of readings, by reason
+
+
+class Stream:
+    __slots__ = ("_settings", "_shared", "channels", "rows", "state", "steps")
+
+    def __init__(
+        self,
+        station: str,
+        state: StreamState,
+        rows: RecentRows,
+        settings: Detection,
+        info: Mapping[str, str],
+        shared: Shared,
+    ) -> None:
+        self.state, self.rows, self._settings, self._shared = state, rows, settings, shared
+        most = shared.config.bounds.channels
+        self.channels = Channels(station, state.channels, settings, most, shared.rejections)
+        self.steps = StepBuilder(state.steps, settings, info, self.channels, rows, shared.context)
+        if settings.step and state.steps.size != settings.step:
+            self.steps.close_all()
+            self.steps.settle()
+            if state.steps.closed > -inf:
+                self.steps.rewind(state.steps.newest)
+
+    @property
+    def context(self) -> SharedContext:
+        return self._shared.context
+
+    def place(self, sample: Sample, now: float, listened: float) -> Sequence[Sample]:
+        """The samples that are ready after this live message, at the times that we believe."""
+        state, steps = self.state, self.state.steps
+        arrivals, clock = state.arrivals, state.clock
+        if sample.stamp is not None:
+            sample = sample._replace(time=sample.stamp, own_time=True, stamp=None)
+        familiar = not sample.channels or sample.channels[0] in state.channels
+        if sample.own_time and sample.time != clock.frozen and self.repeats(sample):
+            if sample.time + clock.offset > steps.newest:  # else it may be a retained copy
+                arrivals.record(now, listened, 0, familiar)
+            return ()
+        if sample.retained and self._is_outdated(sample, now):
+            self._shared.rejections["outdated"] += len(sample.values)
+            self.steps.add_late(self.channels.update(sample), listened)
+            return ()
+        if steps.newest > now + 2 * TOLERANCE:  # by a wrong clock, the device's or our own
+            self.steps.rewind(now - 1e-3)
+        time, newest = sample.time, steps.newest
+        if sample.own_time:
+            oldest = max(newest - self._shared.config.retention, _YEAR_2000)
+            time = clock.place(time, now, listened, newest, arrivals.interval.longest, oldest)
+            if time != sample.time:
+                sample = sample._replace(time=time)
+        elif state.burst or Burst.may_begin(sample, newest, arrivals.interval):
+            return self._gather_burst(sample, now, listened)
+        arrivals.record(now, listened, time - newest if newest > -inf else 0, familiar)
+        return (sample,)
+
+    def repeats(self, sample: Sample) -> bool:
+        """Whether these readings have been taken in before, in which case they are counted."""
+        layout, time, values = self.channels.layout(sample), sample.time, sample.values
+        # A retained message comes again at every subscription, long after its hash is forgotten.
+        if values and (
+            self._shared.recent.repeats(hash((layout.seed, time, values)))
+            or (
+                time <= self.state.steps.newest
+                and all(
+                    state is None or (state.time, state.value) == (time, value)
+                    for state, value in zip(layout.states, values, strict=True)
+                )
+            )
+        ):
+            self._shared.rejections["duplicate"] += len(values)
+            return True
+        return False
+
+    def add(self, sample: Sample, listened: float) -> Sample:
+        """Adds a placed sample to its step. Returns the readings as kept, counters as rates."""
+        shortest = 0.0
+        if not sample.own_time:
+            shortest = max(self.state.arrivals.interval.usual / 2, _SHORTEST_RATE)
+        sample = self.channels.update(sample, shortest)
+        if sample.values:
+            self.steps.add(sample, listened)
+        return sample
+
+    def end_burst(self, listened: float) -> Sequence[Sample]:
+        """The samples that were held back, if their rush is over."""
+        burst = self.state.burst
+        if burst is None or burst.wait(listened, self.state.arrivals.interval) > 0:
+            return ()
+        return self._spread(burst, over=True)
+
+    def lose_connection(self, now: float, listened: float) -> None:
+        """Ends the open steps, since a value is held only while its station is alive."""
+        arrivals = self.state.arrivals
+        arrivals.seen, arrivals.heard, arrivals.live, arrivals.dead = now, listened, True, True
+        self.steps.close_all()
+        for channel in self.channels.values():
+            channel.held = nan
+
+    def close_idle(self, listened: float) -> float:
+        """Closes what nothing more will come for. Returns the seconds until it should look again."""
+        state, steps, arrivals = self.state.steps, self.steps, self.state.arrivals
+        size, longest = state.size or 0, arrivals.interval.longest
+        quiet, on_change = listened - arrivals.heard, steps.on_change and arrivals.live
+        waits = [self.state.burst.wait(listened, arrivals.interval) if self.state.burst else inf]
+        if state.backlog.steps:
+            waits.append(state.backlog.heard + max(2 * longest, SHORTEST_IDLE) - listened)
+            if waits[-1] <= 0:
+                steps.end_backlog()
+        if state.size is None and on_change:
+            waits.append(_SETTLE_ON_CHANGE - quiet)
+            if waits[-1] <= 0:
+                steps.settle()
+        idle = (
+            max(2 * size, 0 if on_change else 2 * longest, SHORTEST_IDLE) + self._settings.lateness
+        )
+        if quiet >= idle and state.size:
+            steps.close_all()
+            if on_change:
+                steps.hold_until(state.newest + quiet - idle)
+                waits.append(_HELD_AT_ONCE * state.size)
+        return min((wait for wait in (*waits, idle - quiet) if wait > 0), default=inf)
+
+    def finish(self, before: float = inf) -> None:
+        """Closes the open steps if they end by `before`, as at the end of a recording."""
+        state = self.state.steps
+        if state.early:
+            self.steps.settle()
+        if state.open and state.open[-1].start + (state.size or 0) <= before:
+            self.steps.close_all()
+        if state.backlog.steps:
+            self.steps.end_backlog()
+
+    def _is_outdated(self, sample: Sample, now: float) -> bool:
+        states = self.channels.layout(sample).states
+        stands = all(state is None or state.on_change for state in states)
+        life = self._settings.alerts.retire_after if stands else _RETAINED_LIFE
+        return now - sample.time - self.state.clock.offset > life
+
+    def _gather_burst(self, sample: Sample, now: float, listened: float) -> Sequence[Sample]:
+        state = self.state
+        if ended := self.end_burst(listened):
+            state.arrivals.record(now, listened, 0, True)
+            return (*ended, sample)
+        state.arrivals.record(now, listened, 0, state.burst is None)
+        burst = state.burst = state.burst or Burst()
+        burst.samples.append(sample)
+        burst.heard = listened
+        return self._spread(burst, over=False) if burst.full else ()
+
+    def _spread(self, burst: Burst, over: bool) -> list[Sample]:
+        self.state.burst = None
+        return burst.spread(self.state.steps.newest, self.state.arrivals.interval.usual, over)

@@ -1,0 +1,36 @@
+"""Brings a database of an earlier format up to the present one."""
+
+import logging
+import sqlite3
+from collections.abc import Callable
+
+from monitor.store import format1
+from monitor.store.sql import transaction
+
+log = logging.getLogger(__name__)
+
+# By the format that each starts from, in order.
+MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {1: format1.migrate}
+
+
+def format_of(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def is_needed(db: sqlite3.Connection) -> bool:
+    return format_of(db) in MIGRATIONS or format1.has_old_history(db)
+
+
+def migrate(db: sqlite3.Connection) -> None:
+    """All migrations are one transaction. Only history is too large for that, and follows in parts.
+
+    After a kill, the next call goes on from the last commit.
+    """
+    log.warning("upgrading the database from an earlier release; this can take minutes")
+    with transaction(db):
+        while migration := MIGRATIONS.get(version := format_of(db)):
+            migration(db)
+            db.execute(f"PRAGMA user_version = {version + 1}")
+    while format1.has_old_history(db):
+        with transaction(db):
+            format1.move_some_history(db)

@@ -1,0 +1,17 @@
+from monitor.alerts.stuck import StuckRule
+from tests.alerts.bench import Bench
+
+LIMITS = {"flow": (12, 0.0), "temp": (12,)}  # steps until stuck, then values at which it may rest
+
+
+def test_a_channel_is_stuck_one_step_past_its_limit_and_until_it_moves():
+    bench = Bench(StuckRule())
+    assert not bench.step(times=12, stillness=LIMITS, flow=(5, 5, 0))
+    (alert,) = bench.step(stillness=LIMITS, flow=(5, 5, 0))
+    assert alert.summary == "s: flow has stood at 5 for 12m, far longer than it does in health"
+    (ended,) = bench.step(stillness=LIMITS, flow=(6, 5, 0))
+    assert (ended.id, ended.resolution) == (alert.id, "recovered")
+
+
+def test_a_channel_may_rest_where_it_does_in_health():
+    assert not Bench(StuckRule()).step(times=99, stillness=LIMITS, flow=(0, 0, 0))

@@ -13,7 +13,7 @@ class AlertLog:
         self.sequence = 0  # numbers the input that is being acted on
         self.now = 0.0  # our clock when that input came
         self.firing: dict[str, Alert] = {}  # of all owners, by id
-        # The present name of each one's station. An alert itself keeps the name that it fired under.
+        # The present name of each one's station. An alert keeps the name that it fired under.
         self.stations: dict[str, str | None] = {}
         self._changes: list[tuple[int, Alert]] = []
 

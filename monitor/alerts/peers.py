@@ -95,7 +95,7 @@ class PeersRule(GroupRule):
         bar = 1.0 if self.change.firing else _CHANGED
         changed = sorted(name for name, report in reports.items() if report.ratio > bar)
         bad = len(changed) >= FEWEST and 2 * len(changed) > len(reports)
-        # Stations with different steps make the group's time advance unevenly, so it counts seconds.
+        # Stations with different steps make the group's time uneven, so it counts seconds.
         hold, clear = (span.in_seconds(size) for span in (settings.hold, settings.clear))
         change = self.change.advance(bad, time, elapsed, Span(hold), Span(3 * clear))
         if change == "resolve":

@@ -72,7 +72,7 @@ class Rule(State):
         return inf
 
     def on_quiet(self, quiet: float, station: Watched) -> float:
-        """Sees that nothing has come for `quiet` seconds. Returns the seconds until it looks again."""
+        """Sees that nothing has come for `quiet` seconds. Returns those until it looks again."""
         return inf
 
     def on_step(self, step: Step, station: Watched) -> None:

@@ -1,4 +1,4 @@
-"""The tables of rules. A name is the key of that rule's stored state, and they run in this order."""
+"""The tables of rules. They run in this order, and a name is the key of a rule's stored state."""
 
 from monitor.alerts.anomaly import AnomalyRule
 from monitor.alerts.group_silence import GroupSilenceRule

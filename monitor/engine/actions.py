@@ -66,11 +66,9 @@ def undo(engine: Engine, action: Action, now: float) -> None:
         engine.fleet.touch(station)
         verdicts.withdraw(station.alerts, action, _reading_time(station, now))
         episodes = station.alerts.state.episodes
-        for episode in [
-            e for e in episodes.past if action.type == "accept" and e.alert == action.alert
-        ]:
-            # It was learnt since, and was no more normal for that.
-            episodes.add(Episode("undo", episode.end, station.newest + 1e-3))
+        for episode in list(episodes.past) if action.type == "accept" else ():
+            if episode.alert == action.alert:  # it was learnt since, and is no more normal for that
+                episodes.add(Episode("undo", episode.end, station.newest + 1e-3))
         if action.type in ("accept", "confirm"):
             engine.schedule.refit_soon(station)
         engine.look_at(station, 0)

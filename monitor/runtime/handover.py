@@ -59,7 +59,7 @@ class NewShard:
 
 
 class OldShard:
-    """Numbers that are unique only within one database are shifted by its place among the others."""
+    """Numbers that are unique only within one database are shifted by its place among them."""
 
     def __init__(
         self, folder: Path, db: sqlite3.Connection, before: Sequence["OldShard"], count: int

@@ -9,13 +9,14 @@ from typing import NamedTuple
 from msgspec import field
 
 from monitor.config.detection import Detection
-from monitor.records import Sample, State
+from monitor.records import Sample, State, format_duration
 from monitor.steps.counter import Meter
 from monitor.steps.interval import ReportingInterval
 
 RATE_MARK = " (is rate)"  # an export's mark beside a counter that needs no conversion any more
 LARGEST = 1e38  # so that squares stay finite
 _MAX_LAYOUTS = 256
+_PER = {1.0: "s", 60.0: "min", 3600.0: "h", 86400.0: "d"}
 
 
 class ChannelState(State):
@@ -75,8 +76,13 @@ class Channels(Mapping[str, ChannelState]):
 
     def unit_of(self, name: str) -> str | None:
         """The unit in the config, or else the one that the input states."""
-        state = self.states.get(name)
-        return self._settings.channel(name).unit or (state.unit if state else None)
+        state, channel = self.states.get(name), self._settings.channel(name)
+        stated = state.unit if state else None
+        if channel.unit or not (stated and state and state.meter):
+            return channel.unit or stated
+        if channel.per == 3600 and stated.endswith("Wh"):  # the input states the total's unit
+            return stated.removesuffix("h")
+        return f"{stated}/{_PER.get(channel.per) or format_duration(channel.per)}"
 
     def layout(self, sample: Sample) -> Layout:
         return self._layouts.get(sample.channels) or self._new_layout(sample)
@@ -112,8 +118,8 @@ class Channels(Mapping[str, ChannelState]):
 
     def _note_statements(self, sample: Sample) -> None:
         for name, unit in zip(sample.channels, sample.units, strict=False):
-            if unit and (state := self.states.get(name)) and state.meter is None:
-                state.unit = None if self._settings.channel(name).counter else unit
+            if unit and (state := self.states.get(name)):
+                state.unit = unit
         for name in sample.invalid:
             if (state := self.states.get(name)) and sample.time >= state.time:
                 state.value, state.held, state.invalid = nan, nan, True

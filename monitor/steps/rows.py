@@ -1,4 +1,4 @@
-"""A station's newest steps in memory: those that features look back on, and those not yet stored."""
+"""A station's newest steps in memory: those to look back on, and those not yet stored."""
 
 from array import array
 from collections.abc import Sequence

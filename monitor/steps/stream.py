@@ -149,7 +149,7 @@ class Stream:
             channel.held = nan
 
     def close_idle(self, listened: float) -> float:
-        """Closes what nothing more will come for. Returns the seconds until it should look again."""
+        """Closes what nothing more will come for. Returns the seconds until it looks again."""
         state, steps, arrivals = self.state.steps, self.steps, self.state.arrivals
         size, longest = state.size or 0, arrivals.interval.longest
         quiet, on_change = listened - arrivals.heard, steps.on_change and arrivals.live

@@ -63,7 +63,7 @@ def _read(db: sqlite3.Connection, ids: Iterable[int]) -> list[Series]:
 def write(
     db: sqlite3.Connection, origin: int, row: int | None, series: Series, ids: Sequence[int] = ()
 ) -> None:
-    """Stores steps from number `row` on, or late ones. `ids` are those of the blocks it replaces."""
+    """Stores steps from number `row` on, or late ones. `ids` are the blocks that it replaces."""
     names, free = orjson.dumps(series.channels).decode(), iter(ids)
     for first in range(0, len(series), BLOCK_STEPS):
         block = series[first : first + BLOCK_STEPS]

@@ -96,7 +96,8 @@ from monitor.store import format1, migrations
 format1._BLOCKS_AT_ONCE = 1
 for statements in map(int, sys.argv[2:]):
     if os.fork() == 0:
-        db, seen = sqlite3.connect(f"{sys.argv[1]}/{statements}/stationwatch.db", isolation_level=None), count()
+        path = f"{sys.argv[1]}/{statements}/stationwatch.db"
+        db, seen = sqlite3.connect(path, isolation_level=None), count()
         db.execute("PRAGMA journal_mode = WAL")
         db.set_trace_callback(lambda _: next(seen) == statements and os.kill(os.getpid(), 9))
         migrations.migrate(db)

@@ -36,12 +36,12 @@ class GroupSilenceRule(GroupRule):
     ended: float = -inf
     away: list[str] = []  # the members that it is about
 
-    def covers(self, station: Watched) -> bool:
+    def covers(self, station: Watched, quiet: float) -> bool:
         """Whether this overdue station is, or may yet be, part of the group's alert."""
         heard, patience = station.stream.state.arrivals.heard, patience_with(station)
         if self.away:
             return heard <= self.fell
-        if heard <= self.fell and self.listened < self.ended + patience:
+        if heard <= self.fell and heard + quiet < self.ended + patience:
             return True  # most are back, and the rest get time to follow
         self.asked |= self.reviewed < heard + patience
         return self.reviewed < heard + patience
@@ -80,6 +80,6 @@ class GroupSilenceRule(GroupRule):
 
 def _is_expected(member: Watched, now: float) -> bool:
     """False for passing ids, for stations under maintenance, and for those long gone."""
-    arrivals, alerts = member.stream.state.arrivals, member.alerts
-    known = arrivals.established or arrivals.dead or member.stream.steps.on_change
-    return known and not alerts.firing("silent") and not alerts.under("silence", now)
+    live, alerts = member.stream.state.arrivals.live, member.alerts
+    known = patience_with(member) < member.settings.alerts.retire_after
+    return live and known and not alerts.firing("silent") and not alerts.under("silence", now)

@@ -36,7 +36,7 @@ class SilenceRule(Rule):
         if wait > 0 or not arrivals.live or station.alerts.firing("silent"):
             return wait if wait > 0 else inf
         group = station.group_rules.get("silence")
-        if isinstance(group, GroupSilenceRule) and group.covers(station):
+        if isinstance(group, GroupSilenceRule) and group.covers(station, quiet):
             return 0.0 if group.asked else min(_RETRY, patience_with(station) / 6)
         text = f"nothing received for {format_duration(quiet)}"
         text = "its connection is lost" if arrivals.dead else text

@@ -100,11 +100,6 @@ class Engine:
         self.log.sequence = state.sequence = state.sequence + 1
         self.log.now = state.now = now
         state.listened += listened
-        for group in self.fleet.groups.values():
-            if group.alerts.state.firing and group.paused(now, now):
-                group.stand_down(now)
-            for rule in group.rules.values():
-                rule.on_tick(state.listened, group.members, group.alerts)
         while self._due and self._due[0][0] <= state.listened:
             due, name = heapq.heappop(self._due)
             if (station := self.fleet.stations.get(name)) and station.due == due:
@@ -114,6 +109,11 @@ class Engine:
                 except Exception:
                     self.note_error()
                     self.look_at(station, SHORTEST_SILENCE)
+        for group in self.fleet.groups.values():
+            if group.alerts.state.firing and group.paused(now, now):
+                group.stand_down(now)
+            for rule in group.rules.values():
+                rule.on_tick(state.listened, group.members, group.alerts)
         notices.review(self.fleet, self.monitor)
 
     def drain(self, most: float = inf) -> None:

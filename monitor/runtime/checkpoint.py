@@ -31,7 +31,7 @@ class Checkpoint:
     """Begin one only when every input so far is committed, or needs no journal."""
 
     def __init__(self, archive: Archive, history_only: bool = False) -> None:
-        """With `history_only`, for a replay, no state is stored and nothing is pruned."""
+        """With `history_only`, for a replay, no state is stored or pruned."""
         db, engine = archive.db, archive.engine
         self._archive, self._history_only, before = archive, history_only, checkpoints.latest(db)
         self._whole = before.history if before else 0  # later blocks may yet be discarded
@@ -47,7 +47,7 @@ class Checkpoint:
         engine.fleet.before_change = self._capture
 
     def write(self, seconds: float = inf) -> None:
-        """Writes for about so long, within the caller's transaction. Call `committed` after that."""
+        self._written = 0  # of those, in a transaction that may yet fail
         deadline, self._written, self._complete = time.monotonic() + seconds, 0, False
         while self._written < len(self._captured) or self._pending:
             if self._written == len(self._captured):

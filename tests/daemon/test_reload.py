@@ -35,7 +35,8 @@ def test_new_features_step_and_inputs_take_effect(daemon, mosquitto):
     send(0, 63)
     daemon.reload(model=fleet.SETTINGS["model"] | {"features": ["mean", "slope"]})
     send(63, 66)
-    assert "slope" in features() and daemon.metric("steps_scored_total") == 5
+    wait_until(lambda: "slope" in features())  # meanwhile the old model scores
+    assert daemon.metric("steps_scored_total") == 5
 
     daemon.reload(step="20s")
     send(66, 70)

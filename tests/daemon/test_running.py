@@ -79,15 +79,16 @@ def test_bounds_are_counted_and_odd_names_pass_promtool(tmp_path, mosquitto):
     with Daemon(tmp_path, mosquitto.url, bounds=bounds) as daemon:
         mosquitto.publish_all(
             [
-                (f"plant/{name}", {name: 1}),
-                ("plant/b", {"x": 1, "y": 2, "z": 3}),
+                *((f"plant/{name}", {name: 1, "time": fleet.START + t}) for t in range(3)),
+                *(("plant/b", {"x": 1, "y": 2, "time": fleet.START + t}) for t in range(3)),
+                ("plant/b", {"z": 3}),
                 ("plant/c", {"x": 1}),
                 ("plant/b", "1" * 201),
                 ("plant/b", {"a": {"b": {"c": {"d": 1}}}}),
                 ("plant/" + "n" * 13, {"x": 1}),
             ]
         )
-        daemon.wait_for_messages(6)
+        daemon.wait_for_messages(11)
         for reason in ("too_large", "too_deep", "bad_name"):
             assert daemon.metric("messages_rejected_total", reason=reason) == 1
         for reason in ("too_many_stations", "too_many_channels"):
@@ -175,6 +176,6 @@ def test_damage_found_while_running_stops_it_plainly(daemon, mosquitto):
     daemon.wait_for_messages(30)
     daemon.reload()
     with closing(sqlite3.connect(daemon.state_dir / "stationwatch.db")) as db, db:
-        db.execute("UPDATE blocks SET exact = x'01', number = NULL")
+        db.execute("UPDATE history SET data = x'01', row = NULL")
     mosquitto.publish_all(messages[30:])
     assert daemon.process.wait(60) == 1 and "is damaged" in daemon.log

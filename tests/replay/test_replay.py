@@ -50,7 +50,7 @@ def test_the_files_and_the_summary(replay):
     assert scores[1].startswith("2026-01-01T05:00:00Z,p,")
     fired = next(alert for alert in map(json.loads, alerts) if alert["kind"] == "anomaly")
     assert (fired["status"], fired["station"]) == ("firing", "p")
-    assert list(fired["causes"][0]) == ["channel", "observed", "expected"]
+    assert list(fired["causes"][0]) == ["channel", "observed", "expected", "feature", "unit"]
     assert "per station-month" in summary and "LOF with 15 neighbours" in summary
 
 

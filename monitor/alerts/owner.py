@@ -79,7 +79,7 @@ class Alerts:
     ) -> None:
         """Reports that a condition holds. `key` tells apart several alerts of one kind.
 
-        `details` are further fields of the `Alert`: `channel`, `severity` or `members`.
+        `details` are further fields of the `Alert`: `channel`, `severity`, `members` or `info`.
         """
         state, slot = self.state, slot_of(kind, key)
         finding = state.present[slot] = self._with_units(finding)
@@ -104,7 +104,7 @@ class Alerts:
             station=self.station,
             group=self.group,
             causes=finding.causes,
-            info=dict(self._info or {}),
+            info=details.pop("info", None) or dict(self._info or {}),
             finding=finding,
             faults=likely_faults(finding, self.settings) if self.station else (),
             slot=slot,

@@ -47,7 +47,7 @@ class Checkpoint:
         engine.fleet.before_change = self._capture
 
     def write(self, seconds: float = inf) -> None:
-        self._written = 0  # of those, in a transaction that may yet fail
+        """Writes for about so long, in the caller's transaction. Then call `committed`."""
         deadline, self._written, self._complete = time.monotonic() + seconds, 0, False
         while self._written < len(self._captured) or self._pending:
             if self._written == len(self._captured):

@@ -81,7 +81,7 @@ def test_bounds_are_counted_and_odd_names_pass_promtool(tmp_path, mosquitto):
             [
                 *((f"plant/{name}", {name: 1, "time": fleet.START + t}) for t in range(3)),
                 *(("plant/b", {"x": 1, "y": 2, "time": fleet.START + t}) for t in range(3)),
-                ("plant/b", {"z": 3}),
+                ("plant/b", {"z": 3, "time": fleet.START + 3}),
                 ("plant/c", {"x": 1}),
                 ("plant/b", "1" * 201),
                 ("plant/b", {"a": {"b": {"c": {"d": 1}}}}),

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -10,6 +10,9 @@ from monitor.cli.common import ConfigOption, progress_bar
 from monitor.cli.table_options import with_table_options
 from monitor.files.options import TableOptions
 from monitor.records import UserError
+
+if TYPE_CHECKING:
+    from monitor.config.root import Config
 
 
 @with_table_options
@@ -44,16 +47,21 @@ def check(
     notify: Annotated[
         bool, typer.Option("--notify", help="Send each receiver a test alert.")
     ] = False,
+    topics: Annotated[
+        bool, typer.Option("--topics", help="Listen to the broker, and show what `inputs` match.")
+    ] = False,
 ) -> None:
     """Validate a config."""
     from monitor.runtime.settings import check_serving, load_settings
 
     settings = load_settings(config)
     check_serving(settings)
-    topics = ", ".join(source.filter for source in settings.inputs)
+    filters = ", ".join(source.filter for source in settings.inputs)
     print(
-        f"{config or 'The default config'} is valid. It reads {topics} at {settings.mqtt.address}."
+        f"{config or 'The default config'} is valid. It reads {filters} at {settings.mqtt.address}."
     )
+    if topics:
+        _show_topics(settings)
     if not settings.notify:
         if notify:
             raise UserError("notify: there is no receiver to test; add one")
@@ -66,3 +74,16 @@ def check(
             print(f"{name}: {error or 'delivered'}")
         if failed := [name for name, error in results if error]:
             raise UserError(f"the test alert did not reach {', '.join(failed)}")
+
+
+def _show_topics(settings: "Config") -> None:
+    from monitor.mqtt.survey import survey
+
+    found = survey(settings.mqtt, settings.inputs)
+    if found.problem:
+        raise UserError(found.problem)
+    for topic in found.topics:
+        print(f"  {'read' if topic.matched else 'not read':<9}{topic.name}  {topic.payload}")
+    print(found.advice)
+    for suggestion in found.suggestions[1:]:
+        print(f"Or also: {suggestion}")

@@ -19,7 +19,7 @@ _PLAIN = (
     r"pp[mbt]|dB[Am]?|rpm|U|psi[ag]?|bar[ag]?|mbar|[hk]Pa|atm|torr|(?:mm|cm|in|m) ?(?:Hg|H2O|WC)|"
     r"[km]?Wh?|k?VA(?:rh?|h)?|[km]?V(?:ac|dc)?|k?Hz|volts?|amps?|watts?|percent|pct|lux|pH|[NF]TU|"
     r"FNU|[km]*BTUh?|therms?|[cm]cf|s?cf[msh]|[gl]p[mhs]|mgd|gal|lit(?:er|re)s?|kg|lbs?|ft|in|mi|"
-    r"mph|kph|kn|kts?|hp|rad|secs?|seconds?|mins?|minutes?|hrs?|hours?|days?|ops|req|iops"
+    r"mph|kph|kn|kts?|hp|rad|m?secs?|seconds?|mins?|minutes?|hrs?|hours?|days?|ops|req|iops"
 )
 _TERM = rf"(?:(?:{'|'.join(_PREFIXES)})(?:{_SCALABLE})|(?i:{_PLAIN})|[CFKhd])(?:\^?[-⁻]?[123¹²³])?"
 _UNIT = re.compile(rf"(?:1?/)?{_TERM}(?:[/·* ]{_TERM}){{0,2}}")

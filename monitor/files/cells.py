@@ -16,7 +16,7 @@ _UNTIL = re.compile(
     r"(.*\d:\d\d\D{0,8}?)(?: [-–] | to | bis |–)\d.*:\d\d.*"  # 15.01.2026 10:00 - 10:15
     r"|(\d\d?:\d\d)-\d\d?:\d\d|(\S+T\S+)/\d{4}-\S+"
 )
-_NO_VALUE = re.compile(r"(?i)\W*(?:nan\w*|null|none|n/?a|unavailable|unknown|bad.*|err\w*|)\W*")
+_NO_VALUE = re.compile(r"(?i)\W*(?:nan|null|none|n/?a|unavailable|unknown|bad|error|)\W*")
 
 
 def period_start(cell: str) -> str:

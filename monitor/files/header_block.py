@@ -65,17 +65,21 @@ def _name(cell: str) -> str:
 
 
 def _main_row(grid: Grid, time_words: frozenset[str]) -> int:
-    """Among the rows above the data, the one that names a time, or else the fullest."""
-    best: tuple[tuple[bool, int, bool], int] | None = None
-    best_time, block_end = None, 0
+    """Among the rows above the data, the one that names a time, or else the fullest.
+
+    A row above a single row of data may well belong to the title.
+    """
+    best: tuple[tuple[bool, bool, int, bool], int] | None = None
+    best_time, block_end, block_rows = None, 0, 0
     for place, (line, cells) in reversed(list(enumerate(grid.head))):
         filled = [cell for cell in cells if cell.strip()]
         time = next((cell for cell in filled if headers.meaning(cell) in time_words), None)
         if any(map(is_date, filled)) or not (time or _mostly_text(filled)):
-            block_end = place  # a row of data
+            block_rows = block_rows + 1 if block_end == place + 1 else 1  # a row of data
+            block_end = place
         elif block_end and len(cells) > 1 and (time or not any(map(is_epoch, filled))):
             adjoins_data = grid.head[block_end][0] - line == block_end - place
-            rank = (time is not None, len(filled), adjoins_data)
+            rank = (time is not None, block_rows > 1, len(filled), adjoins_data)
             earlier_table = time and time == best_time and len(filled) > 1 and adjoins_data
             if best is None or rank >= best[0] or earlier_table:
                 best, best_time = (rank, place), time

@@ -4,6 +4,8 @@ import re
 
 from monitor.config.values import normal_name
 
+_COMPOUND = re.compile(r"(tag|item|sensor|device|var|host|point|测点)(?=id|name|path|名称|值)")
+
 
 def fold(name: str) -> str:
     """A header without its case, spacing and punctuation."""
@@ -11,9 +13,10 @@ def fold(name: str) -> str:
 
 
 def words(name: str) -> frozenset[str]:
-    """The words of a header, folded: `VarName` and `var_name` both have `var` and `name`."""
+    """The words of a header, folded: `VarName`, `var_name` and `varname` all have `var` and `name`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name)
-    return frozenset(re.findall(r"[^\W_]+", spaced.casefold()))
+    spaced = _COMPOUND.sub(r"\1 ", spaced.casefold())
+    return frozenset(re.findall(r"[^\W_]+", spaced))
 
 
 def word_set(text: str) -> frozenset[str]:
@@ -22,7 +25,7 @@ def word_set(text: str) -> frozenset[str]:
 
 TIME = word_set(
     "time ts timestamp datetime date epoch unixtime zeit zeitstempel datum tid tidspunkt tijd aika "
-    "czas vreme heure horodatage fecha hora время дата 时间 日期 時間 日時"
+    "czas vreme heure horodatage horodate fecha hora время дата 时间 日期 時間 日時"
 )
 STATION = word_set(
     "station station_id station_name substation stasjon stacja stanica estación stazione "
@@ -34,11 +37,15 @@ VALUE = word_set(
 )
 # Words in the header of a column that names what is measured, what measures it, or where.
 QUANTITY = (CHANNEL - {"sensor"}) | word_set(
-    "var varname entity series field measurement measure metric parameter register point "
-    "datapoint item itemid topic statistic obis quantity signal datenpunkt messgröße"
+    "var entity series field measurement measure metric parameter register point "
+    "datapoint item topic statistic obis quantity signal datenpunkt messgröße"
 )
-DEVICE = word_set("host hostname device site location meter serial node asset sensor gerät zähler")
-PLACE = word_set("room building plant pump machine equipment inverter turbine raum anlage standort")
+DEVICE = word_set(
+    "host dev device eui site location meter serial node asset sensor "
+    "gerät zähler building standort"
+)
+PLACE = word_set("room plant pump machine equipment inverter turbine raum anlage")
+NAME = word_set("name id path key label type reading source 名称")
 RESERVED = TIME | STATION | CHANNEL
 
 

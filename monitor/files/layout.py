@@ -14,7 +14,7 @@ from monitor.files.columns import Columns
 from monitor.files.numbers import to_cell_number
 from monitor.files.options import TableOptions
 from monitor.files.quality import Flag, find_flags
-from monitor.files.series import find_series, label_columns
+from monitor.files.series import find_series, holds_ids, label_columns, names_devices
 from monitor.files.table_times import TableTimes
 from monitor.files.time_columns import find_times
 
@@ -31,7 +31,7 @@ class Layout:
     in_file: bool  # whether those name it only within this file
     channel: list[int]  # their cells, joined, go before the names of `values`
     values: dict[int, str]  # with what each adds to the channel's name
-    unit: int | None
+    unit: dict[int, int]  # for one of `values`, the column that has each row's unit
     flags: list[Flag]
 
 
@@ -73,7 +73,7 @@ def _layout(columns: Columns, times: TableTimes, options: TableOptions) -> Layou
         stations + channel,
         [index for index in labels if index != unit],
         times.roughly,
-        one_value and value is not None,
+        value is not None,
     )
     columns.take(found)
 
@@ -83,17 +83,24 @@ def _layout(columns: Columns, times: TableTimes, options: TableOptions) -> Layou
     for index in found:
         words = columns.words[index]
         place = bool(words & (headers.DEVICE | headers.PLACE))
-        what = words & headers.QUANTITY or value is not None
-        if has_station or (not place and (channel or (what and one_value))):
+        what = (
+            channel
+            or words & headers.QUANTITY
+            or (value is not None and (one_value or words & headers.NAME))
+        )
+        if has_station or (what and not place):
             channel.append(index)
         else:
             stations.append(index)
-            in_file |= not place
+            in_file |= not (names_devices(columns, index) or holds_ids(columns, index))
+    columns.take([index for index in labels if holds_ids(columns, index)])
     values = _name_values(columns, value, numeric, bool(channel))
     if not values:
         raise columns.error("no column is left for readings")
     _check_abbreviated(columns, list(values), bool(channel))
-    return Layout(times, stations, in_file, channel, values, unit, flags)
+    measured = [value] if value is not None else numeric
+    units = {} if unit is None or not measured else {measured[0]: unit}
+    return Layout(times, stations, in_file, channel, values, units, flags)
 
 
 def _is_number(cell: str) -> bool:
@@ -117,7 +124,10 @@ def _find_value(columns: Columns, options: TableOptions) -> int | None:
     if options.value_column:
         return columns.find("value", options.value_column, headers.VALUE)
     found = columns.named(headers.VALUE)
-    if not found and any(columns.words[i] & headers.QUANTITY for i in label_columns(columns)):
+    labels = label_columns(columns)
+    if len(found) > 1:  # `reading` may hold the name of what `value` is
+        found = [index for index in found if index not in labels]
+    if not found and any(columns.words[i] & (headers.QUANTITY | headers.NAME) for i in labels):
         found = [index for index in columns.free if columns.words[index] & headers.VALUE]
         found = found or columns.named(frozenset({"state"}))
     if len(found) != 1:
@@ -163,7 +173,9 @@ def _name_values(
         indices = columns.free if value is None else [value, *columns.free]
         return {index: columns.names[index] for index in indices if columns.names[index]}
     if value is None:
-        return {index: columns.names[index] if len(numeric) > 1 else "" for index in numeric}
+        later = [i for i in columns.free if columns.names[i] and not columns.cells(i)]
+        named = {index: columns.names[index] for index in (*numeric, *later)}
+        return named | ({numeric[0]: ""} if len(numeric) == 1 else {})
     # Beside a `value`, other numbers are the exporter's own; beside a `state`, further readings.
     others = numeric if columns.meanings[value] == "state" else []
     return {value: ""} | {index: columns.names[index] for index in others}

@@ -9,6 +9,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from itertools import pairwise
+from statistics import median
 
 from monitor.decode.units import Quantity
 from monitor.files import headers
@@ -22,8 +23,10 @@ ROWS_PER_LABEL = 20  # ...the first few that have each label,
 MAX_LABELS = 1_000  # for this many labels of a column
 
 _IDENTIFIER = re.compile(
-    r"(?:^|[\W_])(?i:id|no|nr|number|serial)\W*$|[a-z]I[Dd]$|^(?i:item|tag)id$"
+    r"(?:^|[\W_])(?i:id|no|nr|number|serial)\W*$|[a-z]I[Dd]$|^(?i:item|tag|sensor|device)id$"
 )
+_NAMING = headers.QUANTITY | headers.DEVICE | headers.PLACE | headers.NAME
+_NUMBERED = headers.word_set("sensor probe node device channel kanal site")
 _STATE_HEADERS = headers.word_set(
     "status state mode flag flags comment comments note notes remark remarks description event "
     "alarm message condition conditions weather direction dir batch operator zustand bemerkung"
@@ -41,10 +44,28 @@ def label_columns(columns: Columns) -> list[int]:
     return [index for index in columns.free if _holds_labels(columns, index)]
 
 
+def names_devices(columns: Columns, index: int) -> bool:
+    """Whether the header says so. Every logger has a `sensor` 1, which may also be a reading."""
+    numbered = columns.meanings[index] in _NUMBERED and columns.mostly(index, str.isdigit)
+    return bool(columns.words[index] & headers.DEVICE) and not numbered
+
+
+def holds_ids(columns: Columns, index: int) -> bool:
+    """Whether a column's whole numbers are surely no readings."""
+    cells = columns.cells(index)
+    digits = min(map(len, cells), default=0) if all(map(str.isdigit, cells)) else 0
+    if _IDENTIFIER.search(columns.names[index]):
+        return digits >= 6 or bool(digits and columns.words[index] & headers.DEVICE)
+    return digits >= 11 and 1 == len(set(cells)) < len(cells)
+
+
 def _holds_labels(columns: Columns, index: int) -> bool:
     cells = [cell for cell in columns.cells(index) if not is_placeholder(cell)]
     if not cells or not columns.names[index] or are_lists(cells):
         return False
+    numbered = columns.meanings[index] in _NUMBERED and len(columns.free) > 1
+    if holds_ids(columns, index) or (numbered and all(map(str.isdigit, cells))):
+        return True
     if _IDENTIFIER.search(columns.names[index]):
         return all(not re.fullmatch(r"-?\d+[.,]\d+", cell) for cell in cells)
     numbers = [to_cell_number(cell) for cell in cells]
@@ -58,25 +79,28 @@ def find_series(
     known: list[int],
     candidates: list[int],
     time_of: Callable[[list[str]], float | None],
-    one_value: bool,
+    has_value: bool,
 ) -> list[int]:
-    """The candidates that tell series apart, beyond what the `known` columns do."""
+    """The candidates that tell series apart, beyond what the `known` columns do.
+
+    `has_value` says that a column is called just `value`, as in a long table.
+    """
     rows = _sample(columns, candidates, time_of) if candidates else []
     found: list[int] = []
 
     def priority(index: int) -> tuple[bool, bool, int]:
-        names = bool(columns.words[index] & (headers.QUANTITY | headers.DEVICE | headers.PLACE))
+        names = bool(columns.words[index] & _NAMING)
         return not names, _describes_state(columns, index), len({row[index] for _, row in rows})
 
     doubts = []
     for index in sorted(candidates, key=priority):
-        verdict = _names_series(columns, index, _groups(rows, known + found), one_value)
+        verdict = _names_series(columns, index, _groups(rows, known + found), has_value)
         if verdict:
             found.append(index)
         elif verdict is None:
             doubts.append(index)
     for index in doubts:  # a column found later may have settled it
-        if _names_series(columns, index, _groups(rows, known + found), one_value) is not False:
+        if _names_series(columns, index, _groups(rows, known + found), has_value) is not False:
             raise _doubt(columns, index)
     _check_numbered_series(columns, known + found, time_of)
     return sorted(found)
@@ -114,7 +138,7 @@ def _describes_state(columns: Columns, index: int) -> bool:
 
 
 def _names_series(
-    columns: Columns, index: int, groups: list[list[Timed]], one_value: bool
+    columns: Columns, index: int, groups: list[list[Timed]], has_value: bool
 ) -> bool | None:
     """None where the file cannot tell."""
     gaps: list[float] = []  # between neighbours in time
@@ -123,27 +147,30 @@ def _names_series(
     for group in groups:
         series = [(time, row[index]) for time, row in group]
         rows, labels = rows + len(series), labels + len({label for _, label in series})
-        blank += sum(is_placeholder(label) for _, label in series)
+        blank += sum(label.lower() in ("", "-", "nan", "null") for _, label in series)
         changes_in_file += sum(a[1] != b[1] for a, b in pairwise(series))
         for (before, old), (after, new) in pairwise(sorted(series, key=lambda item: item[0])):
             gaps.append(after - before)
             if old != new:
                 change_gaps.append(after - before)
     words, changes = columns.words[index], len(change_gaps)
-    says_name = bool(words & (headers.QUANTITY | headers.DEVICE))
-    if not changes or (labels > 0.75 * rows and any(gaps) and (rows > 20 or not says_name)):
+    says_name = bool(words & headers.QUANTITY) or names_devices(columns, index)
+    if not changes or (
+        labels > 0.75 * rows and any(gaps) and (rows > 20 or not (says_name or "name" in words))
+    ):
         return False  # constant, or each row's own
     if change_gaps.count(0) >= 0.2 * len(gaps) and 2 * blank < rows:
         return True
     if blank > 0.2 * rows or _describes_state(columns, index):
         return False
     clock_restarts = changes_in_file == labels - len(groups) < changes
+    says_name |= has_value and bool(words & (headers.NAME | headers.PLACE))
     if says_name or clock_restarts or changes >= max(3, 0.9 * len(gaps)):
         return True
-    usual_gap = Counter(map(round, gaps)).most_common(1)[0][0]
-    one_rhythm = sum(round(gap) == usual_gap for gap in change_gaps) >= 0.8 * changes
+    usual = median(gaps)
+    one_rhythm = sum(abs(gap - usual) <= 0.1 * usual for gap in change_gaps) >= 0.8 * changes
     long_runs = changes < 0.2 * len(gaps)
-    one_series = (one_rhythm and long_runs) if one_value else (one_rhythm or long_runs)
+    one_series = (one_rhythm and long_runs) if has_value else (one_rhythm or long_runs)
     return False if one_series else None
 
 

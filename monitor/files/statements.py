@@ -1,7 +1,7 @@
 """Reads the time zone and the date order that a table states in its header or titles."""
 
 import re
-from datetime import tzinfo
+from datetime import timedelta, timezone, tzinfo
 from itertools import pairwise
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -9,14 +9,14 @@ from monitor.decode.zones import abbreviations, parse_zone
 from monitor.files.options import DateOrder
 
 _ABOUT_ZONES = re.compile(
-    r"(?i)time[ _]?zone|zeitzone|tijdzone|\btz\b|time(?:stamp)?s (?:are|in)\b"
+    r"(?i)time[ _]?zone|zeitzone|(?:utc|gmt)[ _]offset|tijdzone|\btz\b|time(?:stamp)?s (?:are|in)\b"
 )
 _ZONE_FORMS = (
     r"[A-Z][a-z]+(?:/[A-Z][\w+-]+){1,2}",
     r"(?i:utc|gmt) ?[-+−] ?\d\d?(?::?\d\d)?|(?<![\w:])[-+]\d\d:?\d\d",
     r"(?<![A-Z])[A-Z]{3,4}(?![A-Z])",
 )
-_UTC = re.compile(r"(?i)(?<![a-z])(?:utc|gmt)(?![a-z])")
+_UTC = re.compile(r"(?i)(?<![a-z])(?:utc|gmt)(?![a-z]|.offset)")
 _SUMMER_TIME = {"CEST": "CET", "MESZ": "CET", "EEST": "EET", "BST": "Europe/London"}
 _SUMMER_TIME |= {"EDT": "EST5EDT", "CDT": "CST6CDT", "MDT": "MST7MDT", "PDT": "PST8PDT"}
 _CITIES = re.compile(r"\((?:UTC|GMT)[-+\d:]*\) (\w.*)")  # as Windows lists its zones
@@ -42,6 +42,9 @@ def stated_order(header: str, titles: list[list[str]]) -> DateOrder | None:
 
 
 def _zone_in(text: str, home: tzinfo) -> tzinfo | None:
+    text = re.sub(r"(?i)(?<=utc|gmt).offset[:=, ]*(?=[-+])", "", text)
+    if bias := re.search(r"Time\)\((-?\d{1,3})\)", text):  # Windows counts minutes behind UTC
+        return timezone(-timedelta(minutes=int(bias[1])))
     if cities := _CITIES.search(text):  # the offset is only that of their winter
         by_city = {name.rpartition("/")[2]: name for name in sorted(available_timezones())}
         for city in cities[1].replace(" Time", "").split(" (")[0].split(", "):

@@ -159,12 +159,10 @@ class _Table:
 
     def _read_cells(self, station: str, channels: tuple[str, ...], row: list[str]) -> Readings:
         cells, units = self._usable_cells(row), self._units
-        if self._layout.unit is not None and (unit := stated_unit(row[self._layout.unit])):
-            own = (
-                unit if len(cells) == 1 or not self._layout.values[i] else None
-                for i in self._values
-            )
-            units = tuple(own)
+        for index, unit_index in self._layout.unit.items():
+            if unit := stated_unit(row[unit_index]):
+                header = self._columns.header.units
+                units = tuple(unit if other == index else header[other] for other in self._values)
         text = "".join(cells)
         if "_" not in text and (self._mark == "." or "." not in text):
             try:  # the usual row: nothing but plain numbers
@@ -194,6 +192,8 @@ class _Table:
             channels, factors, units = self._conversion(station, channels, units)
             if factors:
                 values = tuple(float(f"{v * f:.15g}") for v, f in zip(values, factors, strict=True))
+                if not isfinite(sum(values)):
+                    return (), (), ()
         return channels, values, units
 
     def _find_conversion(self, station: str, channels: tuple[str, ...], units: Units) -> Readings:

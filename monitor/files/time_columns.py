@@ -17,6 +17,8 @@ _START = headers.word_set(
 )
 _END = headers.word_set("to until end ending stop bis ende tot eind einde til till fin hasta do")
 _ZONE = headers.word_set("tz zone timezone zeitzone tijdzone offset utcoffset")
+_SINCE_2001 = re.compile(r"1\d{9}(?:\d{3}){0,3}(?:[.,]\d*)?")
+_DATE_AND_HOUR = re.compile(r"20[0-3]\d(?:0[1-9]|1[0-2])[0-3]\d[0-2]\d")  # as epoch, past 2033
 _PARTS = ("year jahr", "month monat", "day", "hour hr stunde", "minute")
 
 
@@ -27,7 +29,7 @@ class TimeColumns:
     zone: int | None = None
 
     def text(self, row: list[str]) -> str:
-        if len(self.indices) == 1:
+        if self.template == "{}":
             return row[self.indices[0]]
         date, *rest = (row[index].strip() for index in self.indices)
         return self.template.format(date.removesuffix(_MIDNIGHT), *map(period_start, rest))
@@ -42,6 +44,10 @@ def find_times(columns: Columns, option: str | None) -> list[TimeColumns]:
     elif len(chosen := _likely(columns, candidates)) > 1:
         chosen = _side_by_side(columns, candidates) or [_choose(columns, chosen)]
     columns.take([index for time in (*candidates, *chosen) for index in time.indices])
+    if len(chosen[0].indices) == 1 and columns.mostly(
+        chosen[0].indices[0], _DATE_AND_HOUR.fullmatch, 1.0
+    ):
+        chosen = [replace(time, template="{}00") for time in chosen]
     zones = [index for index in columns.free if _holds_zones(columns, index)][:1]
     columns.take(zones)
     return [replace(time, zone=zones[0]) for time in chosen] if zones else chosen
@@ -75,7 +81,8 @@ def _candidates(columns: Columns) -> list[TimeColumns]:
 
 def _epochs(columns: Columns) -> list[int]:
     found = [index for index in columns.free if columns.mostly(index, is_epoch)]
-    return [index for index in found if columns.words[index] & headers.TIME] or found
+    recent = [index for index in found if columns.mostly(index, _SINCE_2001.fullmatch, 1.0)]
+    return [index for index in found if columns.words[index] & headers.TIME] or recent or found
 
 
 def _likely(columns: Columns, candidates: list[TimeColumns]) -> list[TimeColumns]:

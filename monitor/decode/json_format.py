@@ -28,6 +28,7 @@ from monitor.decode.values import (
 
 _TIME_KEYS = frozenset(("time", "ts", "timestamp"))
 _NAME_KEYS = ("name", "tag", "sensor", "metric", "variable", "type", "id", "unit")
+_PUNCTUATION = re.compile(r"[\W_]")
 # Firmware prints a failed reading as nan or inf. Strings are matched only to step over them.
 _NOT_FINITE = re.compile(r'("(?:[^"\\]|\\.)*+"?)|[-+]?\b(?:nan|inf|infinity|ovf)\b', re.I | re.S)
 _SELECT_OPTIONS = jmespath.Options(custom_functions=SelectFunctions())
@@ -139,7 +140,9 @@ class JsonFormat:
         if "value" in source:
             name = _to_name(source.get("channel"))
             if name or prefix or "channel" not in source:
-                name = join_name(prefix, name if name != prefix else "", self._limit) or "value"
+                if name and _PUNCTUATION.sub("", name) == _PUNCTUATION.sub("", prefix):
+                    prefix = ""  # the topic repeats the name, as far as a topic can
+                name = join_name(prefix, name, self._limit) or "value"
                 self._flatten(name, source["value"], route, readings, source)
         elif wrapped:
             self._flatten(prefix, source["values"], route, readings)

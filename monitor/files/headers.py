@@ -13,7 +13,7 @@ def fold(name: str) -> str:
 
 
 def words(name: str) -> frozenset[str]:
-    """The words of a header, folded: `VarName`, `var_name` and `varname` all have `var` and `name`."""
+    """A header's words, folded: `VarName`, `var_name` and `varname` have `var` and `name`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name)
     spaced = _COMPOUND.sub(r"\1 ", spaced.casefold())
     return frozenset(re.findall(r"[^\W_]+", spaced))

@@ -14,7 +14,7 @@ from monitor.files.columns import Columns
 from monitor.files.numbers import to_cell_number
 from monitor.files.options import TableOptions
 from monitor.files.quality import Flag, find_flags
-from monitor.files.series import find_series, holds_ids, label_columns, names_devices
+from monitor.files.series_columns import find_series, holds_ids, label_columns, names_devices
 from monitor.files.table_times import TableTimes
 from monitor.files.time_columns import find_times
 

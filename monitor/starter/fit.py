@@ -15,12 +15,12 @@ from monitor.files.options import TableOptions
 from monitor.files.recordings import read_recordings
 from monitor.records import format_time
 from monitor.starter import fleet, text
+from monitor.starter.dataset import MAX_SERIES, Dataset, gather
 from monitor.starter.guess import Guess
 from monitor.starter.meanings import guess_meanings
 from monitor.starter.profile import Profile, profiles
 from monitor.starter.readings import clean
 from monitor.starter.roles import guess_context, guess_unmeasured
-from monitor.starter.series import MAX_SERIES, Dataset, gather
 
 MAX_TOPICS = 20_000
 PAYLOADS_PER_TOPIC = 50

@@ -5,12 +5,12 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from monitor.diagnosis.meanings import canonical
+from monitor.series import Array, Indices, Mask
+from monitor.starter.dataset import TimeSeries, correlation, together
 from monitor.starter.guess import Guess
 from monitor.starter.profile import Profile
-from monitor.starter.series import Floats, Series, correlation, together
 
 DAY = 86400
 MAX_GROUPS = 5  # further kinds of station join the largest
@@ -25,7 +25,7 @@ _ROUND_WAITS = (300, 900, 1800, 3600, 7200, 3 * 3600, 6 * 3600, 12 * 3600, DAY)
 class Group(NamedTuple):
     stations: list[str]
     guesses: list[Guess]
-    idle: NDArray[np.bool_] | None = None  # by day of the year, if the group has a season
+    idle: Mask | None = None  # by day of the year, if the group has a season
 
 
 def guess_groups(
@@ -66,7 +66,7 @@ def _guess_peers(profiles: list[Profile], stations: list[str], heating: bool) ->
     return [Guess("peers", True, evidence, heating or (alike > 0.5 and len(stations) > 2))]
 
 
-def _load(profiles: list[Profile], station: str) -> Series | None:
+def _load(profiles: list[Profile], station: str) -> TimeSeries | None:
     """The longest record of how hard a station works, or else its water's cooling."""
     own = [(canonical(str(p.setting("means"))), p) for p in profiles if station in p.series]
     loads = [p.series[station] for meaning, p in own if meaning in _LOADS or p.setting("counter")]
@@ -75,16 +75,16 @@ def _load(profiles: list[Profile], station: str) -> Series | None:
     pipes = {meaning: profile.series[station].means(DAY) for meaning, profile in own}
     if (hot := pipes.get("primary_supply_temp")) and (cold := pipes.get("primary_return_temp")):
         days, a, b = np.intersect1d(hot.times, cold.times, return_indices=True)
-        return Series(days, hot.values[a] - cold.values[b])
+        return TimeSeries(days, hot.values[a] - cold.values[b])
     return None
 
 
-def _day_of_year(times: Floats) -> NDArray[np.intp]:
+def _day_of_year(times: Array) -> Indices:
     days = (times // DAY).astype("datetime64[D]")
     return np.asarray(days - days.astype("datetime64[Y]"), np.intp).clip(max=364)
 
 
-def _active_days(profiles: list[Profile], station: str) -> Floats | None:
+def _active_days(profiles: list[Profile], station: str) -> Array | None:
     """For each day of the year, on how many such days the station was busy, and how many idle."""
     load = _load(profiles, station)
     if load is None or len((daily := load.means(DAY)).times) < IDLE_DAYS:
@@ -95,12 +95,12 @@ def _active_days(profiles: list[Profile], station: str) -> Floats | None:
     return np.array([np.bincount(days[which], minlength=365) for which in (busy, ~busy)], float)
 
 
-def _runs_in(activity: Floats, period: NDArray[np.bool_]) -> bool:
+def _runs_in(activity: Array, period: Mask) -> bool:
     busy, idle = activity[:, period].sum(axis=1)
     return bool(busy > max(idle, 20))
 
 
-def _guess_season(stations: list[Floats]) -> tuple[list[Guess], NDArray[np.bool_] | None]:
+def _guess_season(stations: list[Array]) -> tuple[list[Guess], Mask | None]:
     """From the longest stretch of the year in which the stations that ever rest mostly do."""
     resting = [activity for activity in stations if activity[1].sum() >= IDLE_DAYS]
     total = np.sum(resting or [np.zeros((2, 365))], axis=0)
@@ -129,7 +129,7 @@ def _guess_season(stations: list[Floats]) -> tuple[list[Guess], NDArray[np.bool_
 
 def guess_step(profiles: list[Profile], thinning: int) -> Guess | None:
     """Where the reporting interval has changed, the longer one lets all of the history count."""
-    longest: dict[str, Series] = {}
+    longest: dict[str, TimeSeries] = {}
     for profile in profiles:
         for station, series in profile.series.items():
             longest[station] = max(longest.get(station, series), series, key=lambda s: len(s.times))
@@ -140,7 +140,7 @@ def guess_step(profiles: list[Profile], thinning: int) -> Guess | None:
     return Guess("step", slow, f"readings come every {slow} in part of the data, and else {fast}")
 
 
-def _changed_interval(series: Series, thinning: int) -> tuple[float, float] | None:
+def _changed_interval(series: TimeSeries, thinning: int) -> tuple[float, float] | None:
     """The longest interval that lasts a tenth of the time, and the shortest, if they differ."""
     gaps = (np.diff(np.unique(series.times)) / thinning).round()
     blocks = gaps[: len(gaps) // 100 * 100].reshape(-1, 100)

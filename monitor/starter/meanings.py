@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from monitor.diagnosis.meanings import MEANINGS, canonical
+from monitor.starter.dataset import correlation, pooled, side_by_side
 from monitor.starter.profile import Profile
-from monitor.starter.series import correlation, pooled, side_by_side
 
 _RATES = {"energy": "power", "volume": "flow"}
 _RATE_UNITS = {"m3": "m³/h", "l": "l/h"}

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from monitor.starter.dataset import Channel, Dataset
 from monitor.starter.guess import Guess, sure_value
-from monitor.starter.series import Channel, Dataset
 from monitor.starter.vocabulary import quantity_of, traits_of, unit_in_name
 
 

@@ -4,8 +4,9 @@ import re
 
 import numpy as np
 
+from monitor.series import Array
+from monitor.starter.dataset import Channel, pooled
 from monitor.starter.profile import Profile
-from monitor.starter.series import Channel, Floats, pooled
 
 # All nines, the ends of integer types with any decimal point, and absolute zero.
 _WELL_KNOWN = re.compile(r"9{3,}|12[78]|255|3276[78]|6553[456]|214748364[78]|429496729[45]|2731?5?")
@@ -122,9 +123,9 @@ def _impossible_zero(profile: Profile) -> str | None:
     return None
 
 
-def _dead_times(proven: list[Profile], everything: list[Profile]) -> dict[str, Floats]:
+def _dead_times(proven: list[Profile], everything: list[Profile]) -> dict[str, Array]:
     """By station, when a `proven` channel reads zero, or when all of `everything` do."""
-    dead: dict[str, Floats] = {}
+    dead: dict[str, Array] = {}
     for station in {station for profile in (*proven, *everything) for station in profile.series}:
         own = [p.series[station] for p in proven if station in p.series]
         times = [np.empty(0), *(series.times[series.values == 0] for series in own)]
@@ -136,7 +137,7 @@ def _dead_times(proven: list[Profile], everything: list[Profile]) -> dict[str, F
     return dead
 
 
-def _zero_with_others(profile: Profile, dead: dict[str, Floats]) -> str | None:
+def _zero_with_others(profile: Profile, dead: dict[str, Array]) -> str | None:
     """A channel that is zero only while others have failed has failed with them."""
     zeros = shared = 0
     for station, series in profile.series.items():

@@ -4,8 +4,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from monitor.starter.dataset import correlation, pooled, side_by_side, together
 from monitor.starter.profile import Profile
-from monitor.starter.series import correlation, pooled, side_by_side, together
 
 MAX_COMPARED = 30  # channels that a possible set-point is compared with
 

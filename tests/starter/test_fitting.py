@@ -154,7 +154,7 @@ def test_files_without_readings_give_no_config(fit):
 
 
 def test_large_data_is_thinned(fit, monkeypatch):
-    monkeypatch.setattr("monitor.starter.series.MAX_READINGS", 12_000)
+    monkeypatch.setattr("monitor.starter.dataset.MAX_READINGS", 12_000)
     config = fit("heating", NAMES, a=substation(1))
     assert config.channel("Energie [MWh]").counter and config.step == 8 * 3600
 

@@ -6,21 +6,19 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from monitor.records import Sample
+from monitor.series import Array, Mask
 
 MAX_READINGS = 8_000_000  # beyond which every series keeps each second one: about 130 MB
 MAX_SERIES = 5_000  # later ones are not looked at
 
-Floats = NDArray[np.float64]
 
+class TimeSeries(NamedTuple):
+    times: Array
+    values: Array
 
-class Series(NamedTuple):
-    times: Floats
-    values: Floats
-
-    def where(self, keep: NDArray[np.bool_]) -> Self:
+    def where(self, keep: Mask) -> Self:
         return self._replace(times=self.times[keep], values=self.values[keep])
 
     def without(self, values: Iterable[float]) -> Self:
@@ -45,7 +43,7 @@ class Series(NamedTuple):
         return float(np.median(gaps[gaps > 0])) if gaps.any() else 0.0
 
 
-Channel = dict[str, Series]  # by station
+Channel = dict[str, TimeSeries]  # by station
 
 
 @dataclass
@@ -87,19 +85,19 @@ def gather(samples: Iterable[Sample]) -> Dataset:
     for (name, station), flat in sorted(kept.items()):
         pairs = _pairs(flat)
         pairs = pairs[np.argsort(pairs[:, 0], kind="stable")]
-        data.channels.setdefault(name, {})[station] = Series(pairs[:, 0], pairs[:, 1])
+        data.channels.setdefault(name, {})[station] = TimeSeries(pairs[:, 0], pairs[:, 1])
     return data
 
 
-def _pairs(flat: "array[float]") -> Floats:
+def _pairs(flat: "array[float]") -> Array:
     return np.frombuffer(flat).reshape(-1, 2)
 
 
-def pooled(channel: Channel) -> Floats:
+def pooled(channel: Channel) -> Array:
     return np.concatenate([np.empty(0), *(series.values for series in channel.values())])
 
 
-def together(first: Series, second: Series) -> tuple[Floats, Floats]:
+def together(first: TimeSeries, second: TimeSeries) -> tuple[Array, Array]:
     """The values of two series in the periods in which both have readings."""
     seconds = max(first.interval, second.interval, 1.0)
     first, second = first.means(seconds), second.means(seconds)
@@ -107,13 +105,13 @@ def together(first: Series, second: Series) -> tuple[Floats, Floats]:
     return first.values[a], second.values[b]
 
 
-def side_by_side(first: Channel, second: Channel) -> tuple[Floats, Floats]:
+def side_by_side(first: Channel, second: Channel) -> tuple[Array, Array]:
     """`together`, for two channels, over some of the stations that have both."""
     stations = [station for station in first if station in second][:20]
     pairs = [(np.empty(0), np.empty(0)), *(together(first[s], second[s]) for s in stations)]
     return np.concatenate([a for a, _ in pairs]), np.concatenate([b for _, b in pairs])
 
 
-def correlation(a: Floats, b: Floats) -> float:
+def correlation(a: Array, b: Array) -> float:
     """Zero where there is too little to tell."""
     return float(np.corrcoef(a, b)[0, 1]) if len(a) >= 20 and np.ptp(a) and np.ptp(b) else 0.0

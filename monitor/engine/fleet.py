@@ -1,8 +1,7 @@
 """The stations and groups that are being watched: their coming, going and changing."""
 
-import heapq
 import zlib
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -19,7 +18,7 @@ from monitor.engine.training_state import TrainingState
 from monitor.records import State
 from monitor.series import blank
 from monitor.steps.context import Feed, SharedContext
-from monitor.steps.duplicates import RecentSamples
+from monitor.steps.duplicates import RecentHashes
 from monitor.steps.rows import RecentRows
 from monitor.steps.stream import Shared, Stream, StreamState
 
@@ -34,8 +33,9 @@ class FleetState(State):
     listened: float = 0.0  # the listening clock: it stands still while we could not have heard
     now: float = 0.0
     crowded: float | None = None  # when a station last met `bounds.stations`
+    evicted: RecentHashes = field(default_factory=RecentHashes)  # of names that made room
     feeds: dict[str, Feed] = {}
-    recent: RecentSamples = field(default_factory=RecentSamples)
+    recent: RecentHashes = field(default_factory=RecentHashes)
     waiting: list[Work] = []  # these two are filled only for storing
     failures: dict[str, str] = {}
 
@@ -72,7 +72,7 @@ class Fleet:
         self.context = SharedContext(config, state.feeds)
         state.feeds = self.context.feeds
         self._shared = Shared(config, self.context, state.recent, self.rejections)
-        self._newcomers: list[tuple[int, int, str]] = []  # a heap, by who is to make room first
+        self._newcomers: OrderedDict[str, None] = OrderedDict()  # names, the oldest first
         self.groups: dict[str, Group] = {}
         for name, settings in config.groups.items():
             stored = groups.get(name) or GroupParts(AlertsState(), {}, TrainingState())
@@ -92,6 +92,8 @@ class Fleet:
     def discover(self, name: str) -> Station:
         stream, rows = StreamState(), RecentRows(blank(()), 0, 0)
         stream.arrivals.heard = self.state.listened
+        # Or a fleet just over the bound would keep evicting the station that is to report next.
+        stream.arrivals.returned = _hash(name) in self.state.evicted
         origin = self.state.sequence
         return self.add(
             StationParts(name, origin, stream, rows, AlertsState(), {}, TrainingState())
@@ -112,10 +114,7 @@ class Fleet:
         if group:
             group.members[name] = station
         if not parts.stream.arrivals.established:
-            # Mostly the oldest, but partly by lot: in strict order, a fleet just over the bound
-            # would always lose the very station that is about to report again.
-            lot = zlib.crc32(b"%d" % parts.origin) % (10 * config.bounds.stations)
-            heapq.heappush(self._newcomers, (parts.origin + lot, parts.origin, name))
+            self._newcomers[name] = None
         return station
 
     def remove(self, station: Station) -> None:
@@ -125,20 +124,22 @@ class Fleet:
             del station.group.members[station.name]
         for rule in station.group_rules.values():
             rule.forget(station.name)
-        if len(self._newcomers) > 2 * self.config.bounds.stations:
-            self._newcomers = [e for e in sorted(self._newcomers) if e[2] in self.stations]
+        self._newcomers.pop(station.name, None)
 
     def passing_station(self) -> Station | None:
-        """One that can make room: seen once or twice, with no model, no alert and no action."""
+        """The oldest that can make room: seen once or twice, with no model, alert or action."""
         while self._newcomers:
-            _, origin, name = heapq.heappop(self._newcomers)
-            station = self.stations.get(name)
-            if station is None or station.origin != origin or station.training.model:
-                continue
+            station = self.stations[self._newcomers.popitem(last=False)[0]]
             arrivals, alerts = station.stream.state.arrivals, station.alerts.state
-            if arrivals.live and not (arrivals.established or alerts.firing or alerts.actions):
+            settled = arrivals.established or arrivals.returned or station.training.model
+            if arrivals.live and not (settled or alerts.firing or alerts.actions):
+                self.state.evicted.repeats(_hash(station.name))
                 return station
         return None
+
+
+def _hash(name: str) -> int:
+    return zlib.crc32(name.encode())
 
 
 def parts_of(station: Station) -> StationParts:

@@ -18,6 +18,7 @@ class Arrivals(State):
     interval: ReportingInterval = field(default_factory=ReportingInterval)
     live: bool = False  # has sent anything, as against having been backfilled
     dead: bool = False  # its connection is known to be gone
+    returned: bool = False  # it once had to make room for another, and has reported again
 
     def record(self, now: float, listened: float, advance: float, familiar: bool) -> None:
         """Notes a message, `advance` seconds newer than the last, of `familiar` channels or new."""

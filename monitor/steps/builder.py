@@ -4,7 +4,7 @@
     steps     [---------)[-------)         [---open    a stretch with no reading has no step
 
 A step closes once a reading is `lateness` past its end, or when the station has gone idle. A
-reading for a closed step is late, and goes to the backlog.
+reading for a step that is so far behind is late, and goes to the backlog.
 """
 
 from collections.abc import Mapping
@@ -97,10 +97,10 @@ class StepBuilder:
                 self.settle()
             return
         steps, start = state.open, step_start(time, state.size)
-        if start <= state.closed:
+        due = state.newest + 1e-6 - state.size - self._settings.lateness
+        if start <= state.closed or (start <= due and time < state.newest):
             self.add_late(sample, listened)
             return
-        due = time + 1e-6 - state.size - self._settings.lateness
         while steps and steps[0].start < start and steps[0].start <= due:
             self._close(steps.pop(0))
         (steps[-1] if steps and steps[-1].start == start else self._open(start)).add(sample)

@@ -1,13 +1,16 @@
-"""Recognises a sample that the broker delivers a second time."""
+"""Recognises what has come before, such as a sample that the broker delivers twice."""
 
 from monitor.records import State
 
-REMEMBERED = 20_000  # at least so many of the newest samples are recognised
+REMEMBERED = 20_000  # at least so many of the newest hashes are recognised
 
 
-class RecentSamples(State):
-    recent: set[int] = set()  # hashes
+class RecentHashes(State):
+    recent: set[int] = set()
     earlier: set[int] = set()
+
+    def __contains__(self, key: int) -> bool:
+        return key in self.recent or key in self.earlier
 
     def repeats(self, key: int) -> bool:
         """Whether this hash has come before. It is remembered either way."""

@@ -15,7 +15,7 @@ from monitor.steps.builder import BuilderState, StepBuilder
 from monitor.steps.channels import Channels, ChannelState
 from monitor.steps.clock import TOLERANCE, Burst, DeviceClock
 from monitor.steps.context import SharedContext
-from monitor.steps.duplicates import RecentSamples
+from monitor.steps.duplicates import RecentHashes
 from monitor.steps.rows import RecentRows
 
 SHORTEST_IDLE = 5.0
@@ -47,7 +47,7 @@ class Shared:
 
     config: Config
     context: SharedContext
-    recent: RecentSamples
+    recent: RecentHashes
     rejections: Counter[str]  # of readings, by reason
 
 

@@ -148,3 +148,46 @@ def test_new_settings_refit_only_the_stations_that_they_concern(tmp_path):
         recorder.turn(samples(3, 62, 65), START + 65 * STEP, 0)  # and the fits never come
         assert not recorder.view.waiting_steps
         assert np.isfinite(recorder.archive.between("p0").score[60:]).all()
+
+
+def test_a_troubled_database_of_format_1_goes_on_where_it_stopped(tmp_path):
+    """It has half an hour of these stations, the last five minutes of it in the journal.
+
+    high, later, mended   over their limit: since before the journal, since within it, until then
+    quiet                 over its limit, under a silence
+    gone, g1, g2, g3      silent; the last three as one group
+    Müller                silent under a decomposed name, and then reporting under a composed one
+    future                has two backfilled rows dated 2062
+    """
+    path = copy_of("format1/troubled.sqlite", tmp_path)
+    with closing(sqlite3.connect(path)) as db:
+        (queued,) = db.execute("SELECT count(*) FROM outbox").fetchone()
+    config = configured(tmp_path, groups={"g": {"stations": ["g?"]}}, model={})
+
+    def minute(number, **pressures):
+        time = START + STEP * number
+        batch = [Sample(name, time, ("pressure",), (bar,)) for name, bar in pressures.items()]
+        recorder.turn(batch, time, 1)
+        return {(alert.station, alert.kind, alert.status) for alert in commit(recorder)}
+
+    with recording(config) as recorder:
+        firing = {(alert.station, alert.kind) for alert in find_alerts(recorder.db, firing=True)}
+        assert firing - {("Müller", "silent")} == {
+            *(("high", "limit"), ("later", "limit"), ("gone", "silent"), (None, "fleet"))
+        }
+        assert len(Outbox(path).waiting("hook", 99, ())) == queued
+        assert not minute(30, high=12.0, later=12.0, mended=5.0, quiet=12.0)
+        assert minute(31, future=12.0) == {("future", "limit", "firing")}
+        back = dict.fromkeys(["gone", "g1", "g2", "g3", "high"], 5.0)
+        ended = minute(32, **back) | minute(33, **back) | minute(34, **back)
+        assert ended == {
+            *(("high", "limit", "resolved"), ("gone", "silent", "resolved")),
+            (None, "fleet", "resolved"),
+        }
+        assert [entry.action.note for entry in find_actions(recorder.db)] == ["new pump"]
+        minute(35, future=5.0)
+        assert START + 31 * STEP in recorder.archive.between("future").start
+    rows = [row.split(",") for row in exported(config).splitlines()]
+    assert rows[0] == ["time", "station", "Tür", "pressure"]
+    assert [row[2] for row in rows if row[1] == "Müller"] == ["5.0"] * 20 + ["6.0"] * 10
+    assert sum(row[1] == "future" for row in rows) == 6

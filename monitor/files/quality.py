@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
 
-from monitor.decode.values import to_number
+from monitor.decode.units import split_header
 from monitor.files import headers
 from monitor.files.cells import is_text
 from monitor.files.columns import Columns
@@ -27,10 +27,12 @@ _BAD = re.compile(
 )
 # Beside several channels, these may be the machine's state, when its readings matter most.
 _FAILED = re.compile(r"(?i)\W*(?:fault|err|fail|fehler|offline|disconnected|not connected)")
+_WHOLE = re.compile(r"-?[0-9]{1,10}")
+_BOOLEANS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _OPC_GOOD = range(192, 220)
 _OPC_BAD = range(64)
 
-Codes = range | tuple[int, ...] | frozenset[float]
+Codes = range | tuple[int, ...] | frozenset[int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,22 +50,28 @@ class Flag:
 
 @lru_cache(maxsize=1024)
 def _is_bad(cell: str, bad_codes: Codes, about_readings: bool) -> bool:
-    code = {"yes": 1, "no": 0}.get(cell.lower(), to_number(cell))
-    if code is not None:  # OPC UA sets the top bit of a bad status
-        return int(code) in bad_codes or 2**31 <= code < 2**32 or -(2**31) <= code < -(2**30)
+    if (code := _to_code(cell)) is not None:  # OPC UA sets the top bit of a bad status
+        return code in bad_codes or 2**31 <= code < 2**32 or -(2**31) <= code < -(2**30)
     return bool(_BAD.match(cell) or (about_readings and _FAILED.match(cell)))
+
+
+def _to_code(cell: str) -> int | None:
+    """A code is written as a whole number. 1.0 is a reading, as in our own exports."""
+    return int(cell) if _WHOLE.fullmatch(cell) else _BOOLEANS.get(cell.lower())
 
 
 def find_flags(columns: Columns, value: int | None, good: str | None) -> list[Flag]:
     """Takes the quality columns. `value` is the column called so, and `good` the code for good."""
     flags = []
-    found = [index for index in columns.free if columns.words[index] & _ANY]
+    found = [i for i in columns.free if columns.words[i] & _ANY and not _holds_readings(columns, i)]
     rest = [index for index in (*columns.free, value) if index is not None and index not in found]
     opc = [index for index in found if "192" in columns.cells(index)]
     for index in found:
         words, cells = columns.words[index], columns.cells(index)
         about = words - _ANY - _FILLERS
-        subject = next((i for i in rest if about and about <= columns.words[i]), None)
+        subject = next(
+            (i for i in rest if about and about == _subject_words(columns.names[i])), None
+        )
         if not about and columns.names.count(columns.names[index]) > 1 and index - 1 in rest:
             subject = index - 1
         if about and subject is None:
@@ -75,12 +83,22 @@ def find_flags(columns: Columns, value: int | None, good: str | None) -> list[Fl
         elif words & _QUALITY and (judged is not None or index in opc or not cells):
             if index in opc or not opc or subject is not None:  # else OPC's code says it all
                 codes = _bad_codes(columns, index, judged, good)
-        elif cells and value is None and not columns.mostly(index, is_text):
-            continue  # numbers that may be readings
+        elif cells and not columns.mostly(index, is_text):  # numbers that may be readings
+            flags += [Flag(index, subject, codes, False)] * (judged is not None)
+            continue
         flags.append(Flag(index, subject, codes, value is not None or not words & _STATUS))
         if cells:
             columns.take([index])
     return flags
+
+
+def _holds_readings(columns: Columns, index: int) -> bool:
+    numbers = {cell for cell in columns.cells(index) if not is_text(cell)}
+    return len(numbers) > 10 or any(_to_code(cell) is None for cell in numbers)
+
+
+def _subject_words(name: str) -> frozenset[str]:
+    return headers.words(split_header(name)[0]) - _FILLERS
 
 
 def _bad_codes(columns: Columns, index: int, value: int | None, good: str | None) -> Codes:
@@ -91,10 +109,10 @@ def _bad_codes(columns: Columns, index: int, value: int | None, good: str | None
         return ()
     if {"true", "false"} & {cell.lower() for cell in columns.cells(index)}:
         return (0,)
-    has_values: defaultdict[float, bool] = defaultdict(bool)  # by code
+    has_values: defaultdict[int, bool] = defaultdict(bool)  # by code
     for _, row in columns.rows():
-        code = to_number(row[index])
-        if code is not None and int(code) in _OPC_GOOD:
+        code = _to_code(row[index].strip())
+        if code is not None and code in _OPC_GOOD:
             return _OPC_BAD
         if code is not None and value is not None and len(has_values) < MAX_CODES:
             has_values[code] |= bool(re.search("[1-9]", row[value]))

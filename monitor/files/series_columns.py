@@ -28,7 +28,7 @@ _IDENTIFIER = re.compile(
 _NAMING = headers.QUANTITY | headers.DEVICE | headers.PLACE | headers.NAME
 _NUMBERED = headers.word_set("sensor probe node device channel kanal site")
 _STATE_HEADERS = headers.word_set(
-    "status state mode flag flags comment comments note notes remark remarks description event "
+    "status state mode flag flags comment comments note notes remark remarks event "
     "alarm message condition conditions weather direction dir batch operator zustand bemerkung"
 )
 _STATES = headers.word_set(
@@ -161,9 +161,9 @@ def _names_series(
         return False  # constant, or each row's own
     if change_gaps.count(0) >= 0.2 * len(gaps) and 2 * blank < rows:
         return True
-    if blank > 0.2 * rows or _describes_state(columns, index):
-        return False
     clock_restarts = changes_in_file == labels - len(groups) < changes
+    if blank > 0.2 * rows or (_describes_state(columns, index) and not clock_restarts):
+        return False
     says_name |= has_value and bool(words & (headers.NAME | headers.PLACE))
     if says_name or clock_restarts or changes >= max(3, 0.9 * len(gaps)):
         return True

@@ -155,7 +155,7 @@ def _instant(text: str) -> tuple[float | None, bool]:
 def _holds_zones(columns: Columns, index: int) -> bool:
     words = columns.words[index]
     if words & {"utc", "gmt"} and "offset" in words:
-        return True
+        return columns.mostly(index, lambda cell: not cell.endswith(".0"))  # else a reading
     if not words & _ZONE and columns.names[index]:
         return columns.mostly(
             index, re.compile(r"UTC|GMT|[CEMPW]E?[SD]?T").fullmatch, 1.0

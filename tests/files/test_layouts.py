@@ -55,6 +55,7 @@ SERIES = {
     "time,Meter No,Read Type,Read Value|@0,7,in,1|@0,7,out,2": "f in: 0=1; f out: 0=2",
     "itemid,clock,value,ns|7,1767225600,1,123456789|8,1767225600,2,234567891": "f 7: 0=1; f 8: 0=2",
     "time,device,tag,value|@0,Bad,a,1|@1,Hall,a,2|@5,Bad,a,3": "Bad a: 0=1 5=3; Hall a: 1=2",
+    "time,Description,value|@0,a,1|@1,b,2|@2,a,3|@3,b,4": "f a: 0=1 2=3; f b: 1=2 3=4",
     # A state of one series splits nothing.
     "time,value,mode|@0,1,eco|@1,2,boost|@2,3,eco|@3,4,boost": "f value: 0=1 1=2 2=3 3=4",
     "time,a,pump|@0,1,running|@1,2,stopped|@2,3,running|@3,4,stopped": "f a: 0=1 1=2 2=3 3=4",
@@ -101,7 +102,7 @@ FLAGS = {
     "time,tag,value,q|@0,a,1,0|@1,a,0,66": "f a: 0=1",
     # These describe the plant, not the reading.
     "time,a,b,status|@0,1,2,Fault": "f a: 0=1; f b: 0=2",
-    "time,a,air quality|@0,1,0": "f a: 0=1; f air quality: 0=0",
+    "time,air temp,air quality|@0,1,0": "f air temp: 0=1; f air quality: 0=0",
 }
 HEADERS = {
     ",flow,supply|Time,m³/h,°C|@0,1,2": "f flow m³/h: 0=1; f supply °C: 0=2",

@@ -29,6 +29,26 @@ def test_names_stay_text_and_come_back_exactly(tmp_path):
     ]
 
 
+def test_channels_that_are_called_like_flags_or_ids_come_back(tmp_path):
+    channels = (
+        "a",
+        "a_quality",
+        "device_id",
+        "quality",
+        "sensor",
+        "status",
+        "utc_offset",
+        "valid",
+        "value",
+    )
+    samples = [Sample("s", T0 + n, channels, (float(n % 2),) * len(channels)) for n in range(8)]
+    with (tmp_path / "out.csv").open("w", newline="") as file:
+        writer = CsvWriter(file, ["time", "station"], channels)
+        for sample in samples:
+            writer.write([format_time(sample.time), "s", *sample.values])
+    assert [sample for _, sample in read_recordings([tmp_path / "out.csv"], Config())] == samples
+
+
 def test_missing_numbers_are_empty_cells():
     stream = io.StringIO()
     CsvWriter(stream, "abcd").write([None, float("nan"), -2, 0.1])

@@ -1,0 +1,123 @@
+"""Keeps the work list up to date on a thread of its own.
+
+The thread goes round the fleet a few stations at a time, and rests so that this takes a small
+share of a core. A station with a new alert or action is looked at out of turn. The engine's thread
+only hands over the steps that it has not stored yet.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from monitor.runtime.recorder import Recorder
+from monitor.runtime.surveyor import Surveyor
+from monitor.series import Series
+from monitor.store.changes import Changes
+from monitor.store.database import open_for_reading
+from monitor.worklist.entry import Entry, ranked
+
+log = logging.getLogger(__name__)
+
+_BATCH = 100  # stations
+_SHARE = 0.03  # of a core
+_FIRST_SHARE = 0.5  # while some stations have never been looked at
+_SHORTEST_REST = 2.0  # seconds
+_REST_AFTER_ERROR = 60.0
+_WAIT = 0.6  # seconds for which a reader waits for the newest changes
+
+
+class WorkList:
+    def __init__(self, recorder: Recorder, call: Callable[[Callable[[Recorder], Any]], Any]):
+        """`call` runs a function on the engine's thread."""
+        self._recorder, self._call = recorder, call
+        self._entries: dict[str, Entry] = {}
+        self._ranked: list[Entry] = []
+        self._surveyed: set[str] = set()
+        self._changes = Changes()
+        self._changed: set[str] = set()
+        self._round: list[str] = []  # the stations that are left of it
+        self._surveyor = self._new_surveyor()
+        self._wake, self._caught_up = threading.Event(), threading.Event()
+        self._running = False
+
+    @property
+    def unsurveyed(self) -> int:
+        """How many stations have not been looked at yet."""
+        return sum(name not in self._surveyed for name in self._recorder.view.names())
+
+    def cached(self) -> list[Entry]:
+        """Ranked, with those that are put off or closed at the end."""
+        return self._ranked
+
+    def entries(self) -> list[Entry]:
+        """The same, after a short wait for the newest alerts and actions to be taken in."""
+        caught_up = self._caught_up
+        self._wake.set()
+        caught_up.wait(_WAIT if self._running else 0)
+        return self._ranked
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        thread = threading.Thread(target=self._run, name="worklist")
+        self._running = True
+        thread.start()
+        try:
+            yield
+        finally:
+            self._running = False
+            self._wake.set()
+            thread.join()
+
+    def _run(self) -> None:
+        while self._running:
+            self._wake.clear()
+            asked, self._caught_up = self._caught_up, threading.Event()
+            began, rest = time.thread_time(), _SHORTEST_REST
+            try:
+                behind = self._turn()
+                rest = (time.thread_time() - began) * (1 / (_FIRST_SHARE if behind else _SHARE) - 1)
+                rest = rest if behind or self._round else max(rest, _SHORTEST_REST)
+            except TimeoutError:
+                pass  # the engine is too busy, or stopping
+            except Exception:
+                log.exception("the work list could not be brought up to date")
+                rest = _REST_AFTER_ERROR
+            asked.set()
+            self._wake.wait(rest)
+
+    def _turn(self) -> bool:
+        """Surveys one batch. Returns whether more stations wait to be looked at out of turn."""
+        view = self._recorder.view
+        with open_for_reading(view.config.state_dir) as db:
+            self._changed |= self._changes.take(db)
+        present = set(view.names())
+        if not self._round or self._surveyor.view is not view:  # the latter after a reload
+            self._round, self._surveyor = list(present), self._new_surveyor()
+        # Those that were retired or renamed are looked at too, which drops their entries.
+        urgent = [*self._changed, *(present ^ self._surveyed) - self._changed]
+        names = urgent[:_BATCH]
+        while self._round and len(names) < _BATCH:
+            names.append(self._round.pop())
+        names = list(dict.fromkeys(names))
+        entries = self._surveyor.entries(names, time.time())
+        for name in names:
+            self._entries.pop(name, None)
+        self._entries.update((entry.station, entry) for entry in entries)
+        self._ranked = ranked(self._entries.values())
+        self._changed.difference_update(names)
+        self._surveyed = self._surveyed.union(names) & present
+        return len(urgent) > _BATCH
+
+    def _new_surveyor(self) -> Surveyor:
+        view = self._recorder.view
+        return Surveyor(view, partial(open_for_reading, view.config.state_dir), self._unstored)
+
+    def _unstored(self, names: Sequence[str]) -> dict[str, list[Series]]:
+        def copy(recorder: Recorder) -> dict[str, list[Series]]:
+            return {name: recorder.archive.unstored(name, unclosed=True) for name in names}
+
+        return dict(self._call(copy)) if names else {}

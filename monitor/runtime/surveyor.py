@@ -1,0 +1,124 @@
+"""Gathers what the work list needs to know of each station, for the daemon and for `replay`."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from functools import cache, cached_property, partial
+
+from monitor.diagnosis.meanings import channels_by_meaning
+from monitor.engine.view import EngineView, StationView
+from monitor.records import Alert
+from monitor.runtime.archive import Archive
+from monitor.series import Series, merge
+from monitor.store import actions, alerts, history
+from monitor.worklist import cooling
+from monitor.worklist.case import LOOK_BACK, Case
+from monitor.worklist.entry import Entry, ranked
+from monitor.worklist.readings import Readings
+from monitor.worklist.survey import survey
+
+_MOST_STEPS = 20_000  # of one station at once; of more, an even choice is read
+_MOST_PEERS = 25  # an even choice of a larger group, which is enough for a median
+_MOST_RECORDS = 200  # alerts, and actions, of one station
+
+
+class Surveyor:
+    """One round of the fleet. What its peers do is worked out once for each group."""
+
+    def __init__(
+        self,
+        view: EngineView,
+        connect: Callable[[], AbstractContextManager[sqlite3.Connection]],
+        unstored: Callable[[Sequence[str]], Mapping[str, list[Series]]],
+    ) -> None:
+        """`unstored` gives those stations' steps that are not in the database yet."""
+        self.view, self._connect, self._unstored = view, connect, unstored
+        self._sound = cache(self._sound_of_group)
+
+    def entries(self, names: Sequence[str], now: float) -> list[Entry]:
+        # In this order, steps that a checkpoint stores meanwhile are read twice and not missed.
+        unstored = self._unstored(names)
+        with self._connect() as db:
+            stations = filter(None, map(self.view.station, names))
+            found = (self._entry(db, station, unstored[station.name], now) for station in stations)
+            return [entry for entry in found if entry]
+
+    def _entry(
+        self, db: sqlite3.Connection, station: StationView, unstored: list[Series], now: float
+    ) -> Entry | None:
+        try:
+            return survey(self._case(db, station, unstored, now), now, self.view.config.timezone)
+        except sqlite3.DatabaseError as error:  # it must neither pass for sound nor hide the rest
+            return Entry(station.name, f"Its record is damaged: {error}", now)
+
+    def _case(
+        self, db: sqlite3.Connection, station: StationView, unstored: list[Series], now: float
+    ) -> Case:
+        name, newest = station.name, station.newest or now
+        raised = alerts.find_alerts(db, station=name, since=newest - LOOK_BACK, limit=_MOST_RECORDS)
+        done = actions.find_actions(db, station=name, limit=_MOST_RECORDS)
+        return Case(
+            station=name,
+            settings=station.settings,
+            newest=newest,
+            alerts=[self._as_it_stands(alert) for alert in raised],
+            actions=[entry.action for entry in done if not entry.undone],
+            present=station.readings(),
+            read=partial(_read, db, station, unstored),
+            peers=partial(self._sound, station.group),
+            info=station.info,
+        )
+
+    def _as_it_stands(self, alert: Alert) -> Alert:
+        present = self.view.present(alert) if alert.status == "firing" else None
+        if present is None or alert.finding is None:
+            return alert
+        return replace(alert, finding=alert.finding._replace(size=present.size))
+
+    @cached_property
+    def _groups(self) -> dict[str | None, list[StationView]]:
+        groups = defaultdict(list)
+        for station in self.view.stations():
+            groups[station.group].append(station)
+        return groups
+
+    def _sound_of_group(self, group: str | None, span: float) -> cooling.Sound | None:
+        """Stations in no group are each other's peers, so that no config is needed."""
+        if group is not None and not self.view.config.groups[group].peers:
+            return None
+        members = self._groups[group]
+        # Looked at in strides, so that the first substations found are spread over the group.
+        stride = len(members) // _MOST_PEERS + 1
+        peers: list[StationView] = []
+        for station in (each for first in range(stride) for each in members[first::stride]):
+            if cooling.is_substation(channels_by_meaning(station.readings(), station.settings)):
+                peers.append(station)
+            if len(peers) == _MOST_PEERS:
+                break
+        unstored = self._unstored([peer.name for peer in peers])
+        with self._connect() as db:
+            ends = [(peer, peer.newest or 0) for peer in peers]
+            read = (_read(db, peer, unstored[peer.name], end - span, end + 1) for peer, end in ends)
+            return cooling.sound_of_peers(filter(None, map(cooling.meter_of, read)))
+
+
+def work_list(archive: Archive) -> list[Entry]:
+    """The stations that need a visit, by an engine that runs on this thread."""
+    view = archive.view
+
+    def unstored(names: Sequence[str]) -> dict[str, list[Series]]:
+        return {name: archive.unstored(name, unclosed=True) for name in names}
+
+    surveyor = Surveyor(view, lambda: nullcontext(archive.db), unstored)
+    entries = (entry for name in view.names() for entry in surveyor.entries([name], view.now))
+    return [entry for entry in ranked(entries) if entry.due]
+
+
+def _read(
+    db: sqlite3.Connection, station: StationView, unstored: list[Series], first: float, end: float
+) -> Readings:
+    stored = history.read_between(db, station.name, first, end, most=_MOST_STEPS)
+    units = {name: channel.unit for name, channel in station.channels().items() if channel.unit}
+    return Readings(merge([*stored, *unstored]), station.settings, units).between(first, end)

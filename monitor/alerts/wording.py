@@ -4,7 +4,9 @@ import math
 from collections.abc import Sequence
 
 from monitor.config.detection import Detection
-from monitor.records import Cause, Finding
+from monitor.diagnosis.faults import FLUCTUATIONS
+from monitor.diagnosis.meanings import unit_of
+from monitor.records import Cause, Finding, format_duration
 
 
 def rounded(observed: float, expected: float) -> tuple[float, float]:
@@ -26,22 +28,31 @@ def quantity(value: float | None, unit: str | None) -> str:
 
 def deviations(finding: Finding, settings: Detection, time: float) -> str:
     """A clause for each cause, with what was read and what was expected."""
-    loaded = settings.model.relations and finding.running is not False
-    related = loaded and len({deviation.channel for deviation in finding.evidence}) > 1
-    return "; ".join(_deviation(cause, related) for cause in finding.causes)
+    text = "; ".join(_deviation(cause, finding, settings, time) for cause in finding.causes)
+    return f"{text}, while it is not running" if finding.running is False else text
 
 
-def _deviation(cause: Cause, related: bool) -> str:
-    channel, seen = cause.channel, quantity(cause.observed, cause.unit)
-    wanted = quantity(cause.expected, cause.unit)
+def _deviation(cause: Cause, finding: Finding, settings: Detection, time: float) -> str:
+    channel, unit = cause.channel, unit_of(cause.channel, settings, cause.unit)
+    if cause.feature in FLUCTUATIONS and unit == "°C":
+        unit = "K"
+    seen, wanted = quantity(cause.observed, unit), quantity(cause.expected, unit)
+    up = (cause.observed or 0) > (cause.expected or 0)
     match cause.feature:
-        case "roughness" | "std":
-            return f"{channel} fluctuates by {seen}, expected {wanted}"
+        case feature if feature in FLUCTUATIONS:
+            return f"{channel} fluctuates by {'' if up else 'only '}{seen}, expected {wanted}"
         case "slope":
             return f"{channel} changes by {seen} a step, expected {wanted}"
+        case "change":
+            return f"{channel} {'rose' if up else 'fell'} from {wanted} to {seen}"
+        case "trend":
+            moved, span = "risen" if up else "sunk", format_duration(time - finding.onset)
+            return f"{channel} has {moved} from {wanted} to {seen} in {span}"
         case "seasonal":
             return f"{channel} {seen}, expected {wanted} at this time"
-    return f"{channel} {seen}, expected {wanted}" + (" at this load" if related else "")
+    others = settings.model.relations and any(d.channel != channel for d in finding.evidence)
+    at_load = cause.feature == "mean" and others and finding.running is not False
+    return f"{channel} {seen}, expected {wanted}" + " at this load" * at_load
 
 
 def listing(names: Sequence[str], most: int = 8) -> str:

@@ -18,7 +18,14 @@ app = typer.Typer(
 
 _PANELS: dict[str, list[Any]] = {
     "Start": [demo.demo, setup.init, setup.check, daemon.run, reshard.reshard],
-    "Data": [recorded.replay, recorded.backfill, recorded.export, decode.decode, simulate.simulate],
+    "Data": [
+        recorded.replay,
+        recorded.compare,
+        recorded.backfill,
+        recorded.export,
+        decode.decode,
+        simulate.simulate,
+    ],
     "Operate the running daemon": operate.COMMANDS,
 }
 for panel, commands in _PANELS.items():

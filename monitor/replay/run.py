@@ -1,10 +1,11 @@
 """One replay: from files to scores, alerts and a summary."""
 
 import json
+import shutil
 import tempfile
-from collections.abc import Iterable
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import TextIO
 
@@ -16,6 +17,8 @@ from monitor.replay.player import Player, play
 from monitor.replay.quality import Labels
 from monitor.replay.report import Report
 from monitor.replay.summary import Summary
+from monitor.runtime.surveyor import work_list
+from monitor.store import alerts as alert_records
 from monitor.store.database import open_scratch
 
 
@@ -24,6 +27,7 @@ class Outputs:
     scores: Path | None = None
     alerts: Path | None = None
     report: Path | None = None
+    worklist: Path | None = None
 
 
 def replay(
@@ -41,8 +45,9 @@ def replay(
         db = stack.enter_context(open_scratch(folder / "replay.db"))
         player = Player(db, config.model_copy(update={"shard": Shard()}), fit_first)
         view = player.view
-        score_file, alert_file = (_create(stack, path) for path in (outputs.scores, outputs.alerts))
-        report_file = _create(stack, outputs.report)
+        score_file, alert_file, report_file, worklist_file = (
+            stack.enter_context(_replacing(path)) if path else None for path in astuple(outputs)
+        )
         report = Report(player.archive) if report_file else None
         columns = ["time", "station", "score", "threshold", "firing"]
         writer = CsvWriter(score_file, columns) if score_file else None
@@ -56,30 +61,45 @@ def replay(
             for _, time, station, score, threshold, firing in scores if writer else ():
                 assert writer
                 writer.write([format_time(time), station, score, threshold, int(firing)])
+            for alert in alerts if worklist_file else ():
+                alert_records.record(db, alert)
             for alert in alerts if alert_file else ():
                 print(json.dumps(alert.to_json(), ensure_ascii=False), file=alert_file)
 
         play(player, report.watch(samples) if report else samples, sink)
+        recordings.require_readings()
         if not len(view) and not view.counts["steps"]:
-            raise UserError(_why_nothing(recordings))
+            raise UserError("there are no readings to replay")
         rejections = recordings.rejections + view.rejections
         lines, figures = summary.lines(view, rejections), labels.figures() if labels else {}
         if report and report_file:
             report_file.write(report.html(summary, rejections, figures))
+        lines += [f"left out: {line}" for line in recordings.left_out()]
+        if worklist_file:
+            entries = [entry.to_json() for entry in work_list(player.archive)]
+            print(json.dumps(entries, ensure_ascii=False, indent=2), file=worklist_file)
     if labels:
         lines += ["", f"Against the column {labels.column}:"]
         lines += [f"  {name:<18}{value}" for name, value in figures.items()]
     return lines
 
 
-def _create(stack: ExitStack, path: Path | None) -> TextIO | None:
-    return stack.enter_context(path.open("w", encoding="utf-8", newline="")) if path else None
-
-
-def _why_nothing(recordings: Recordings) -> str:
-    reasons = [
-        f"\n  {recordings.rejections[reason]} {reason.replace('_', ' ')}, such as {topic}: {detail}"
-        for reason, examples in recordings.recent_rejections.items()
-        for topic, detail in list(examples)[-1:]
-    ]
-    return "there are no readings to replay" + "".join(reasons)
+@contextmanager
+def _replacing(path: Path) -> Iterator[TextIO]:
+    """Writes beside the file, and takes its place only if all goes well."""
+    if path.is_relative_to("/dev/fd") or path.parent == Path("/dev") or path.is_fifo():
+        with path.open("w", encoding="utf-8", newline="") as stream:
+            yield stream
+        return
+    if path.is_dir() or not path.parent.is_dir():
+        raise UserError(f"{path}: name a file, in a folder that exists")
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.part")
+    try:
+        with draft.open("w", encoding="utf-8", newline="") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
+            yield file
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -92,7 +92,7 @@ def test_mistakes_get_a_message(replay, tmp_path):
     done = stationwatch(
         "replay", tmp_path / "in.csv", "--scores", tmp_path / "no/s.csv", check=False
     )
-    assert done.returncode == 1 and "No such file or directory" in done.stderr
+    assert done.returncode == 1 and "in a folder that exists" in done.stderr
 
 
 @pytest.mark.parametrize("name", ["heating", "machinery", "ops"])

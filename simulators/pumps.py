@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from monitor.records import Sample
 from simulators.scenario import DAY, HOUR, PUMP_CHANNELS, Scenario
 
-_SHORT_CYCLE = 0.14  # of the sump: what is left between two floats that have slipped together
+_SHORT_CYCLE = 0.09  # of the sump: what is left between two floats that have slipped together
 _FLOW_LOST = 0.15  # to a clogged pipe
 _DECIMALS = (2, 1, 2, 2, 1)
 

@@ -44,8 +44,8 @@ def learn_habits(
 
 
 def _spells(starts: Array, running: Array) -> tuple[tuple[float, float, bool], ...]:
-    starts, on = starts[~np.isnan(running)], running[~np.isnan(running)] > 0
     step = float(np.median(np.diff(starts)))
+    starts, on = starts[~np.isnan(running)], running[~np.isnan(running)] > 0
     breaks = np.flatnonzero(np.diff(on) | (np.diff(starts) > _GAP * step))
     first, last = np.append(0, breaks + 1), np.append(breaks, len(on) - 1)
     columns = starts[first].tolist(), (starts[last] + step).tolist(), on[first].tolist()

@@ -130,7 +130,7 @@ class Receiver(Endpoint):
     stations: Names = ()
     labels: dict[str, Names] = Field(default={})
 
-    _broker: Broker = PrivateAttr(Broker())
+    _broker: Broker | None = PrivateAttr(None)
 
     @field_validator("url")
     @classmethod
@@ -196,6 +196,7 @@ class Receiver(Endpoint):
 
     @property
     def broker(self) -> Broker:
+        assert self._broker, "the config gives its own to a receiver that has no url"
         return self._broker
 
     @property

@@ -4,26 +4,29 @@ import logging
 import time
 from collections import Counter
 
+from monitor.daemon.delivery_watch import OUTAGE_SECONDS, BrokerWatch, ReceiverWatch, shortened
 from monitor.daemon.logs import Throttle
 from monitor.mqtt import BrokerStatus
+from monitor.notify.dispatcher import Dispatcher
 from monitor.records import format_duration, format_time
 from monitor.runtime.recorder import Recorder
 
 log = logging.getLogger(__name__)
 
 _STALLED_SECONDS = 30.0
-_BROKER_GRACE_SECONDS = 15.0  # a broker's restart wakes no one
-_OUTAGE_SECONDS = 60.0
+_RECEIVERS_SECONDS = 1.0  # between two looks at them, each of which reads the outbox
 _BUG_SECONDS = 600.0  # without an internal error, until the alert about them resolves
 _LONGEST_TURN = 2.0  # time beyond this between two turns was not spent listening
 
 
 class Health:
-    def __init__(self) -> None:
+    def __init__(self, heard: float) -> None:
+        """`heard` is when the last run was last listening."""
+        self._broker, self._receivers = BrokerWatch(heard), ReceiverWatch()
         self.storage_problem: str | None = None
         self.backpressure = False
         self.throttle = Throttle()
-        self._turned = self._subscribed = self._summarised = time.monotonic()
+        self._turned = self._looked = self._summarised = time.monotonic()
         self._logged: Counter[str] = Counter()
         self._bugs, self._bug_seen = 0, time.monotonic()
 
@@ -44,24 +47,20 @@ class Health:
 
     def report_outage(self, recorder: Recorder, since: float, seconds: float, why: str) -> None:
         """We cannot page while we are down, so one alert says so afterwards."""
-        silent_after = recorder.view.config.alerts.silent_after
-        if seconds > min(silent_after or _OUTAGE_SECONDS, _OUTAGE_SECONDS):
+        if seconds > shortened(OUTAGE_SECONDS, recorder.monitor):
             text = f"Stationwatch {why} for {format_duration(seconds)}"
-            text += f" from {format_time(round(since))}, and is catching up"
+            text += f" from {format_time(round(since))}; what the broker kept is judged now"
             recorder.monitor.announce("monitor", "outage", time.time(), text)
 
-    def watch(self, recorder: Recorder, broker: BrokerStatus) -> None:
-        monitor, now, settings = recorder.monitor, time.time(), recorder.view.config.alerts
-        grace = min(settings.silent_after or _BROKER_GRACE_SECONDS, _BROKER_GRACE_SECONDS)
-        if broker.subscribed:
-            self._subscribed = time.monotonic()
-            monitor.resolve("monitor", now, "broker")
-            outage = monitor.firing("monitor", "outage")
-            if outage and not broker.waiting and abs(now - outage.time) > 5:
-                monitor.resolve("monitor", now, "outage")
-        elif time.monotonic() - self._subscribed > grace:
-            text = f"no readings can arrive: {broker.problem or 'the broker does not answer'}"
-            monitor.announce("monitor", "broker", now, text)
+    def watch(self, recorder: Recorder, broker: BrokerStatus, dispatcher: Dispatcher) -> None:
+        monitor, now = recorder.monitor, time.time()
+        self._broker.review(monitor, broker, now)
+        outage = monitor.firing("monitor", "outage")
+        if outage and broker.subscribed and not broker.waiting and abs(now - outage.time) > 5:
+            monitor.resolve("monitor", now, "outage")
+        if time.monotonic() - self._looked > _RECEIVERS_SECONDS:
+            self._looked = time.monotonic()
+            self._receivers.review(monitor, dispatcher.status(), now)
         if (bugs := recorder.view.counts["internal_errors"]) != self._bugs:
             self._bugs, self._bug_seen = bugs, time.monotonic()
             text = "internal errors have left readings unjudged; the log has the details"

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -22,11 +23,13 @@ from monitor.daemon.workers import Workers
 from monitor.decode.decoder import Decoder
 from monitor.engine.view import MAX_WAITING_STEPS
 from monitor.mqtt import Subscriber
+from monitor.mqtt.redelivery import WINDOW, Receipts
 from monitor.notify.dispatcher import Dispatcher
 from monitor.records import Alert, Message, Sample, UserError
 from monitor.runtime.recorder import Recorder
 from monitor.runtime.settings import check_serving, load_settings
 from monitor.steps.duplicates import REMEMBERED
+from monitor.store import receipts
 from monitor.store.database import FILE_NAME
 from monitor.store.outbox import Outbox
 from monitor.store.sql import get_meta
@@ -50,7 +53,8 @@ class Daemon:
         self, path: Path | None, config: Config, db: sqlite3.Connection, signals: Signals
     ) -> None:
         self.config, self._path, self._signals = config, path, signals
-        self.recorder, self.health = Recorder(db, config), Health()
+        self.recorder = Recorder(db, config)
+        self.health = Health(self.recorder.view.now or time.time())
         self.counts: Counter[str] = Counter()
         self.fired: Counter[str] = Counter()
         self.reloaded = True  # whether the last reload worked
@@ -68,10 +72,14 @@ class Daemon:
         self.recorder.remember("client_id", own_id)
         # The broker's session still holds the last run's filters, and must be told to drop them.
         self._stored_filters: list[str] = get_meta(db, "filters") or []
+        stored = Receipts(*receipts.read(db) or ()) if self._stored_filters else None
         self.subscriber = Subscriber(
-            config.mqtt, config.mqtt.client_id or own_id, self._stored_filters or self._filters
+            config.mqtt,
+            config.mqtt.client_id or own_id,
+            self._stored_filters or self._filters,
+            stored,
         )
-        self.subscriber.set_filters(self._filters)
+        self._subscribe()
         if since := self.recorder.view.now:
             self.health.report_outage(self.recorder, since, time.time() - since, "was not running")
 
@@ -127,7 +135,7 @@ class Daemon:
         samples, broker = self._decode(messages), self.subscriber.status()
         behind = health.backpressure or len(messages) >= limit
         recorder.turn(samples, time.time(), health.listened(broker.subscribed and not behind))
-        health.watch(recorder, broker)
+        health.watch(recorder, broker, self.dispatcher)
         if len(recorder.view) > self._frozen + _FREEZE_STATIONS:
             self._frozen = len(recorder.view)
             gc.freeze()
@@ -143,6 +151,8 @@ class Daemon:
                 )
             self._stored_filters = self._filters
             recorder.remember("filters", self._filters)
+        if messages and (new := self.subscriber.receipts).data:
+            recorder.with_commit(partial(receipts.add, recorder.db, *new, keep=WINDOW))
         if self._commit() and messages:
             self.subscriber.ack()
             self.counts["messages"] += len(messages)
@@ -243,7 +253,7 @@ class Daemon:
         self.decoder = self._new_decoder(decoder.state())
         self.decoder.rejections.update(decoder.rejections)
         self.decoder.wrong_clocks = decoder.wrong_clocks
-        self.subscriber.set_filters(self._filters)
+        self._subscribe()
         if (old.notify, old.heartbeat, old.http) != (config.notify, config.heartbeat, config.http):
             self.dispatcher.stop()
             self.dispatcher = self._new_dispatcher()
@@ -251,6 +261,10 @@ class Daemon:
         self.reloaded = True
         self._commit()
         log.info("the config was reloaded")
+
+    def _subscribe(self) -> None:
+        self.subscriber.set_filters(self._filters)
+        self.subscriber.ignore([topic for r in self.config.notify for topic in r.topics])
 
     @property
     def _filters(self) -> list[str]:
@@ -272,17 +286,22 @@ class Daemon:
             config.heartbeat,
             Outbox(config.state_dir / FILE_NAME),
             config.http.external_url,
-            self._firing,
+            self._reminder,
             lambda: self.health.problem() is None,
         )
 
-    def _firing(self) -> list[tuple[Alert, bool]]:
-        """Each with whether people are spared its repeats."""
-        view, taken, now = self.recorder.view, self.recorder.taken, time.time()
-        return [
-            (alert, alert.id in taken or view.is_silenced(alert, now) or view.is_standing(alert))
-            for alert in view.firing()
-        ]
+    def _reminder(self, id: str, for_people: bool) -> Alert | None:
+        """The alert with its present values, if it still fires and a reminder is wanted."""
+        view = self.recorder.view
+        if (alert := view.alert(id)) is None:
+            return None
+        if for_people and (
+            id in self.recorder.taken
+            or view.is_silenced(alert, time.time())
+            or view.is_standing(alert)
+        ):
+            return None
+        return replace(alert, causes=present.causes) if (present := view.present(alert)) else alert
 
 
 @contextmanager

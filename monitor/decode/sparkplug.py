@@ -50,6 +50,10 @@ class _Node:
             return False
         return bd_seq == self.earlier_bd_seq or (bd_seq + 1) % 256 == self.bd_seq
 
+    def stored(self) -> dict[str, Any]:
+        births = {station: vars(birth) for station, birth in self.births.items()}
+        return {"bd_seq": self.bd_seq, "born": self.born, "births": births}
+
     def size(self) -> int:
         return sum(_size(birth) for birth in self.births.values())
 
@@ -64,17 +68,16 @@ class SparkplugFormat:
         }
         self._entries = sum(node.size() for node in self._nodes.values())
         self.changed = False
+        self._unstored: set[str] = set()
         self.publishes: list[tuple[str, bytes]] = []
 
     def state(self) -> dict[str, Any]:
-        return {
-            name: {
-                "bd_seq": node.bd_seq,
-                "born": node.born,
-                "births": {station: vars(birth) for station, birth in node.births.items()},
-            }
-            for name, node in self._nodes.items()
-        }
+        return {name: node.stored() for name, node in self._nodes.items()}
+
+    def take_changes(self) -> dict[str, Any]:
+        """The entries of `state` that have changed, and None for each that is gone."""
+        names, self._unstored = self._unstored, set()
+        return {name: node.stored() if (node := self._nodes.get(name)) else None for name in names}
 
     def parse(self, topic: str, payload: bytes, route: Route, arrival: float) -> list[Found]:
         levels = topic.split("/")
@@ -150,9 +153,11 @@ class SparkplugFormat:
         self._nodes.pop(name, None)
         self._nodes[name] = node  # keeps the nodes in order of their latest birth
         self.changed = True
+        self._unstored.add(name)
         while self._entries > MAX_ENTRIES:
             oldest = next(iter(self._nodes))
             self._entries -= self._nodes.pop(oldest).size()
+            self._unstored.add(oldest)
             self._reject("alias_overflow", topic, f"forgot the births of {excerpt(oldest)}")
 
     def _read_metrics(

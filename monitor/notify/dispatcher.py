@@ -15,7 +15,7 @@ from monitor.notify.notice import Notice
 from monitor.notify.queue import Queue
 from monitor.notify.services import SERVICES
 from monitor.notify.transport import Failure, HttpTransport, Request, WrongTime
-from monitor.notify.worker import Counts, Firing, Worker
+from monitor.notify.worker import Counts, Reminder, Worker
 from monitor.records import Alert
 
 log = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ class ReceiverStatus:
 
 
 class Dispatcher:
-    """`firing` and `healthy` are called from its threads. Not restartable after `stop`."""
+    """`reminder` and `healthy` are called from its threads. Not restartable after `stop`."""
 
     def __init__(
         self,
@@ -60,14 +60,14 @@ class Dispatcher:
         heartbeat: Heartbeat | None,
         outbox: Queue,
         external_url: str | None,
-        firing: Firing,
+        reminder: Reminder,
         healthy: Callable[[], bool],
     ) -> None:
         self._receivers = by_name(receivers)
         self._outbox = outbox
         self._stopping = threading.Event()
         self._workers = {
-            name: Worker(name, receiver, outbox, external_url, firing, self._stopping)
+            name: Worker(name, receiver, outbox, external_url, reminder, self._stopping)
             for name, receiver in self._receivers.items()
         }
         self._backlogs: dict[str, tuple[int, int, float | None]] = {}

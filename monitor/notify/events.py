@@ -88,7 +88,7 @@ def _ends(alert: Alert, now: float) -> float:
     """Alerts that tell of something already over must outlast `group_interval`."""
     if alert.status == "firing":
         return now + (_GROUP_INTERVAL_SECONDS if alert.kind == "monitor" else _LEASE_SECONDS)
-    if alert.resolution == "past":
+    if alert.resolution == "past" or (alert.finding and alert.finding.rule == "past_limit"):
         return now + _GROUP_INTERVAL_SECONDS
     ended = now - 2 * _CLOCK_SECONDS
     return max(ended, alert.started + _GROUP_INTERVAL_SECONDS) if alert.kind == "monitor" else ended

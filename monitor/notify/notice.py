@@ -12,6 +12,8 @@ _RESOLUTIONS = {
     "recovered": "recovered",
     "relearned": "relearned as the new normal; it has not recovered",
     "accepted": "accepted as the new normal; it has not recovered",
+    "past": "over; its readings came late",
+    "reported": "closed, as it only tells of a loss",
 }
 
 
@@ -60,7 +62,8 @@ class Notice:
     def details(self) -> list[str]:
         """Lines of bounded length, the most useful first."""
         alert = self.alert
-        lines = ["Now " * self.repeat + describe(cause) for cause in alert.causes[:_MAX_CAUSES]]
+        now = "Now " if self.repeat and alert.station else ""
+        lines = [now + describe(cause) for cause in alert.causes[:_MAX_CAUSES]]
         since = format_time(round(alert.started))
         if alert.status == "resolved":
             how = _RESOLUTIONS.get(alert.resolution or "", alert.resolution or "resolved")

@@ -14,9 +14,12 @@ class Queue(Protocol):
     ) -> list[tuple[int, Alert | Report]]:
         """The oldest entries with their sequence numbers, leaving out those in `skip`."""
 
-    def told(self, receiver: str, alerts: Iterable[Alert]) -> list[tuple[Alert, float | None]]:
+    def overdue(self, receiver: str, now: float, period: float) -> list[tuple[str, float]]:
+        """The ids of the firing alerts that it has not heard of for `period`, and when it did."""
+
+    def told(self, receiver: str, alerts: Iterable[Alert]) -> list[Alert]:
         """Those of the alerts whose firing was queued for the receiver and whose resolve was not,
-        labelled as they fired, each with the time it was last sent, if it has been."""
+        labelled as they fired."""
 
     def settle(self, receiver: str, done: Iterable[int], sent: Mapping[str, float]) -> None:
         """Removes entries, and records by alert id when firing alerts were sent."""

@@ -23,7 +23,8 @@ from monitor.records import Alert
 
 log = logging.getLogger(__name__)
 
-Firing = Callable[[], list[tuple[Alert, bool]]]  # each alert still firing, and if it is quiet
+# From an id, and whether the receiver is people: the alert as it is now, or None for no reminder.
+Reminder = Callable[[str, bool], Alert | None]
 _Batch = Sequence[Notice] | Sequence[ReportNotice]
 
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 0.5, 30.0
@@ -61,7 +62,7 @@ class Worker:
         receiver: Receiver,
         outbox: Queue,
         external_url: str | None,
-        firing: Firing,
+        reminder: Reminder,
         stopping: threading.Event,
     ) -> None:
         self.counts = Counts(name)
@@ -72,7 +73,7 @@ class Worker:
         self._service = SERVICES[receiver.type]
         self._outbox = outbox
         self._external_url = external_url
-        self._firing = firing
+        self._reminder = reminder
         self._stopping = stopping
         self._transport = self._service.transport(receiver, stopping)
         self._batch = self._service.batch
@@ -207,15 +208,22 @@ class Worker:
         period = self._receiver.repeat_seconds
         if not period or time.monotonic() < self._next_look:
             return []
-        for_people, now, due = self._service.for_people, time.time(), []
-        alerts = [alert for alert, quiet in self._firing() if not (quiet and for_people)]
-        for alert, stored in self._outbox.told(self._name, alerts):
-            sent = self._sent.get(alert.id, stored)
-            if sent is not None and abs(now - sent) >= period:  # the clock may have been set back
-                due.append(Notice(alert, f"{alert.id}/{sent}", self._external_url, repeat=True))
-        if not due:
+        now, alerts, last_sent = time.time(), [], {}
+        for id, stored in self._outbox.overdue(self._name, now, period):
+            last_sent[id] = self._sent.get(id, stored)
+            if abs(now - last_sent[id]) < period:
+                continue
+            if alert := self._reminder(id, self._service.for_people):
+                alerts.append(alert)
+            if len(alerts) == self._batch:
+                break
+        if not alerts:
             self._next_look = time.monotonic() + min(_LOOK_SECONDS, period / 4)
-        return due[: self._batch]
+            return []
+        return [
+            Notice(alert, f"{alert.id}/{last_sent[alert.id]}", self._external_url, repeat=True)
+            for alert in self._outbox.told(self._name, alerts)
+        ]
 
     def _pace(self) -> float:
         """Counts a request against the service's rate, and returns the wait until the next."""

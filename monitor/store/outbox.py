@@ -159,14 +159,21 @@ class Outbox:
             ).fetchall()
         return [(seq, _read(json.loads(text))) for seq, text in rows]
 
-    def told(self, receiver: str, alerts: Iterable[Alert]) -> list[tuple[Alert, float | None]]:
-        firing = {alert.id: alert for alert in alerts}
+    def overdue(self, receiver: str, now: float, period: float) -> list[tuple[str, float]]:
+        with self._transaction() as db:  # `abs`, as the clock may have been set back
+            query = (
+                "SELECT alert_id, sent FROM outbox_open WHERE receiver = ? AND abs(? - sent) >= ?"
+            )
+            return db.execute(query, [receiver, now, period]).fetchall()
+
+    def told(self, receiver: str, alerts: Iterable[Alert]) -> list[Alert]:
+        query = "SELECT labels FROM outbox_open WHERE alert_id = ? AND receiver = ?"
         with self._transaction() as db:
-            query = "SELECT alert_id, labels, sent FROM outbox_open WHERE receiver = ?"
-            rows = db.execute(query, [receiver]).fetchall()
-        return [
-            (_relabel(firing[key], labels), sent) for key, labels, sent in rows if key in firing
-        ]
+            return [
+                _relabel(alert, labels)
+                for alert in alerts
+                for (labels,) in db.execute(query, [alert.id, receiver])
+            ]
 
     def settle(self, receiver: str, done: Iterable[int], sent: Mapping[str, float]) -> None:
         with self._transaction(write=True) as db:

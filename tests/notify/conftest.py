@@ -32,7 +32,7 @@ class Rig:
             heartbeat,
             self.outbox,
             "https://watch.example/",
-            lambda: [(alert, self.quiet) for alert in list(self.firing.values())],
+            lambda id, for_people: None if self.quiet and for_people else self.firing.get(id),
             lambda: self.healthy,
         )
         if start:

@@ -8,6 +8,15 @@ from urllib.parse import quote
 from monitor.records import Alert, Cause, Report, format_duration, format_time
 
 _MAX_CAUSES, _MAX_MEMBERS, _MAX_INFO = 5, 100, 30
+_FEATURES = {  # any other goes by its own name
+    "value": "",
+    "mean": "",
+    "seasonal": "for the time of day",
+    "change": "against just before",
+    "roughness": "fluctuation",
+    "std": "fluctuation",
+    "slope": "change in a step",
+}
 _RESOLUTIONS = {
     "recovered": "recovered",
     "relearned": "relearned as the new normal; it has not recovered",
@@ -111,7 +120,8 @@ def request_id(notices: Sequence[Notice | ReportNotice]) -> str:
 
 def describe(cause: Cause) -> str:
     unit = f" {cause.unit}" if cause.unit else ""
-    feature = "" if cause.feature == "value" else f" ({cause.feature})"
+    words = _FEATURES.get(cause.feature, cause.feature)
+    feature = f" ({words})" if words else ""
     observed = "no reading" if cause.observed is None else f"observed {cause.observed:.6g}{unit}"
     expected = "" if cause.expected is None else f", expected {cause.expected:.6g}{unit}"
     return f"{cause.channel}{feature}: {observed}{expected}"

@@ -119,7 +119,7 @@ def test_an_alert_about_a_receiver_goes_to_the_others(rig, webhook):
 
 
 def test_a_notification_says_what_was_measured_since_when_and_what_to_check(rig, webhook):
-    causes = (Cause("flow", 8.08, 0.32, "fluctuation", "m³/h"),)
+    causes = (Cause("flow", 8.08, 0.32, "roughness", "m³/h"),)
     fault = Fault("hunting", "Likely a hunting valve", "the controller's gain")
     alert = rig.alert(causes=causes, finding=Finding("anomaly", 1.6e9, causes), faults=(fault,))
     rig.configure({"url": webhook.url, "repeat": "20ms"})

@@ -4,8 +4,9 @@ import logging
 import sys
 from pathlib import Path
 
-from monitor.daemon import logs
+from monitor.daemon import logs, weekly
 from monitor.daemon.backend import Backend
+from monitor.daemon.reports import sending_reports
 from monitor.daemon.service import Daemon, long_lived
 from monitor.daemon.signals import Signals
 from monitor.runtime.settings import check_serving, load_settings
@@ -13,6 +14,8 @@ from monitor.store.database import open_for_writing
 from monitor.web.server import bind, serving
 
 log = logging.getLogger(__name__)
+
+_WEEK = 7 * 86400.0
 
 
 def serve(path: Path | None, signals: Signals) -> None:
@@ -25,7 +28,12 @@ def serve(path: Path | None, signals: Signals) -> None:
             daemon = Daemon(path, config, db, signals)
         # Each of paho's system calls hands the interpreter to any busy thread for this long.
         sys.setswitchinterval(0.001)
-        with serving(Backend(daemon), socket):
+        with (
+            serving(Backend(daemon), socket),
+            sending_reports(
+                daemon, lambda: weekly.build(daemon.recorder.view, daemon.worklist, _WEEK)
+            ),
+        ):
             fields = {"http": config.http.listen, "stations": len(daemon.recorder.view)}
             log.info("started", extra=fields | {"broker": config.mqtt.address})
             if not config.notify:

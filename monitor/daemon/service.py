@@ -20,6 +20,7 @@ from monitor.daemon import logs
 from monitor.daemon.health import Health
 from monitor.daemon.signals import Signals
 from monitor.daemon.workers import Workers
+from monitor.daemon.worklist import WorkList
 from monitor.decode.decoder import Decoder
 from monitor.engine.view import MAX_WAITING_STEPS
 from monitor.mqtt import Subscriber
@@ -54,6 +55,7 @@ class Daemon:
     ) -> None:
         self.config, self._path, self._signals = config, path, signals
         self.recorder = Recorder(db, config)
+        self.worklist = WorkList(self.recorder, self.call)
         self.health = Health(self.recorder.view.now or time.time())
         self.counts: Counter[str] = Counter()
         self.fired: Counter[str] = Counter()
@@ -97,6 +99,7 @@ class Daemon:
 
     def run(self) -> None:
         with ExitStack() as stack:
+            stack.enter_context(self.worklist.running())  # first, so that it ends after the calls
             stack.callback(self._refuse_calls)
             stack.enter_context(closing(self.workers)).start()
             stack.callback(lambda: self.dispatcher.stop())

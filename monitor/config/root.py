@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, get_args
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, PrivateAttr, SecretStr, field_validator, model_validator
+from pydantic import Field, PrivateAttr, SecretStr, ValidationInfo, field_validator, model_validator
 
 from monitor.config.broker import Broker
 from monitor.config.detection import Detection
@@ -104,6 +104,12 @@ class Config(Detection):
     heartbeat: Heartbeat | None = None
 
     _table: StationTable = PrivateAttr(default_factory=dict)
+
+    @field_validator("notify")
+    @classmethod
+    def _our_broker_by_default(cls, receivers: Receivers, info: ValidationInfo) -> Receivers:
+        broker = info.data.get("mqtt")  # absent if it has a mistake of its own
+        return tuple(receiver.on(broker) for receiver in receivers) if broker else receivers
 
     @model_validator(mode="before")
     @classmethod

@@ -30,7 +30,7 @@ from monitor.records import Alert, Message, Sample, UserError
 from monitor.runtime.recorder import Recorder
 from monitor.runtime.settings import check_serving, load_settings
 from monitor.steps.duplicates import REMEMBERED
-from monitor.store import receipts
+from monitor.store import decoder_state, receipts
 from monitor.store.database import FILE_NAME
 from monitor.store.outbox import Outbox
 from monitor.store.sql import get_meta
@@ -66,7 +66,7 @@ class Daemon:
         self._ticked = 0.0
         self._frozen = len(self.recorder.view)
         self._limit, self._taken = _SMALL_BATCH, 0  # messages in the next batch, and in the last
-        self.decoder = self._new_decoder(get_meta(db, "decoder"))
+        self.decoder = self._new_decoder(decoder_state.read(db))
         self.dispatcher = self._new_dispatcher()
         self.workers = Workers()
 
@@ -142,9 +142,8 @@ class Daemon:
         if len(recorder.view) > self._frozen + _FREEZE_STATIONS:
             self._frozen = len(recorder.view)
             gc.freeze()
-        if self.decoder.state_changed:
-            recorder.remember("decoder", self.decoder.state())
-            self.decoder.state_changed = False
+        if changes := self.decoder.take_changes():
+            recorder.with_commit(partial(decoder_state.write, recorder.db, changes))
         if broker.subscribed and self._stored_filters != self._filters:
             if gone := sorted(set(self._stored_filters) - set(self._filters)):
                 log.warning(

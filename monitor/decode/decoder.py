@@ -112,14 +112,11 @@ class Decoder:
         """What a decoder needs after a restart, as plain JSON data."""
         return {"sparkplug": self._sparkplug.state(), "senml": dict(self._senml.first_units)}
 
-    @property
-    def state_changed(self) -> bool:
-        """Set when `state()` changes. Whoever stores the state resets it."""
-        return self._sparkplug.changed or self._senml.changed
-
-    @state_changed.setter
-    def state_changed(self, changed: bool) -> None:
-        self._sparkplug.changed = self._senml.changed = changed
+    def take_changes(self) -> dict[str, dict[str, Any]]:
+        """The entries of `state` that have changed since the last call. None marks one as gone."""
+        senml, self._senml.unstored = self._senml.unstored, {}
+        changes = {"sparkplug": self._sparkplug.take_changes(), "senml": senml}
+        return {format: entries for format, entries in changes.items() if entries}
 
     def take_publishes(self) -> list[tuple[str, bytes]]:
         """Rebirth requests, to be published at QoS 0 and not retained."""

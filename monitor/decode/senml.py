@@ -20,7 +20,7 @@ class SenmlFormat:
     def __init__(self, config: Config, first_units: dict[str, str]) -> None:
         self._bounds = config.bounds
         self.first_units = dict(first_units)  # by station/name; empty if it began with several
-        self.changed = False
+        self.unstored: dict[str, str] = {}  # those of them that are new
 
     def parse(self, topic: str, payload: bytes, route: Route, arrival: float) -> list[Found]:
         pack = load_json(payload, self._bounds.nesting)
@@ -63,7 +63,7 @@ class SenmlFormat:
         first = self.first_units.get(key, min(units) if len(units) == 1 else "")
         usable = len(key) <= 2 * self._bounds.name_length + 1 and not UNSAFE.search(key)
         if key not in self.first_units and usable and len(self.first_units) < MAX_NAMES:
-            self.first_units[key], self.changed = first, True
+            self.first_units[key] = self.unstored[key] = first
         return first
 
 

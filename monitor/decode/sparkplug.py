@@ -67,7 +67,6 @@ class SparkplugFormat:
             for name, node in state.items()
         }
         self._entries = sum(node.size() for node in self._nodes.values())
-        self.changed = False
         self._unstored: set[str] = set()
         self.publishes: list[tuple[str, bytes]] = []
 
@@ -152,7 +151,6 @@ class SparkplugFormat:
         node.births[station] = birth
         self._nodes.pop(name, None)
         self._nodes[name] = node  # keeps the nodes in order of their latest birth
-        self.changed = True
         self._unstored.add(name)
         while self._entries > MAX_ENTRIES:
             oldest = next(iter(self._nodes))

@@ -1,5 +1,6 @@
 """What the daemon says of itself, and what it adds to the engine's alerts."""
 
+import json
 import threading
 import time
 from contextlib import ExitStack
@@ -10,6 +11,7 @@ import pytest
 from monitor.config.root import Config
 from monitor.daemon import reports
 from monitor.daemon.service import Daemon
+from monitor.mqtt import Subscriber
 from monitor.notify import refusals, worker
 from monitor.records import Action, Report
 from monitor.store.database import open_for_writing
@@ -131,6 +133,22 @@ def test_a_stored_message_that_comes_again_counts_once(run, mosquitto, monkeypat
     daemon = run(mosquitto)
     wait_until(lambda: daemon.counts["messages"] >= 2 and daemon.recorder.view.station("b"))
     assert (daemon.counts["messages"], daemon.subscriber.status().redelivered) == (2, 7)
+
+
+def test_alerts_go_to_our_own_broker_and_are_not_read_back(run, mosquitto):
+    notify = [{"type": "mqtt", "topic": "plant/alerts"}]
+    daemon = run(mosquitto, notify, channels=LIMIT)
+    listener = Subscriber(daemon.config.mqtt, "listener", ["plant/alerts"])
+    listener.start()
+    try:
+        wait_until(lambda: listener.status().subscribed)
+        mosquitto.publish("plant/a/x", "11")
+        assert json.loads(listener.take(1, 20)[0].payload)["station"] == "a"
+    finally:
+        listener.stop()
+    mosquitto.publish("plant/b/x", "1")
+    wait_until(lambda: daemon.counts["messages"] >= 2 and daemon.recorder.view.station("b"))
+    assert daemon.counts["messages"] == 2
 
 
 def test_each_week_has_one_report_also_across_a_restart(run, mosquitto, webhook):

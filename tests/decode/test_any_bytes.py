@@ -42,7 +42,8 @@ def check(decoder, topic, payload):
     assert samples or decoder.rejections.total() > before
     assert set(decoder.rejections) <= set(REASONS)
     for sample in samples:
-        assert sample.dead or len(sample.channels) == len(sample.values) > 0
+        assert len(sample.channels) == len(sample.values)
+        assert sample.values or sample.dead or sample.invalid
         assert all(type(value) is float and math.isfinite(value) for value in sample.values)
         assert format_time(sample.time) >= "2000"
         assert b"\\u00" not in orjson.dumps([sample.station, *sample.channels]).replace(

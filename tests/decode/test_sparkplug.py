@@ -1,8 +1,8 @@
-import json
-
 import pytest
 
 from monitor.decode.sparkplug_schema import Payload
+from monitor.store import decoder_state
+from monitor.store.database import open_for_writing
 from tests.support.decoding import ARRIVAL, T0, make_decoder, send, values
 
 INPUT = {"topic": "spBv1.0/#", "format": "sparkplug"}
@@ -82,15 +82,18 @@ def test_a_connection_dies_only_once():
     assert publish(decoder, "NDEATH/n", bd_seq(3))
 
 
-def test_aliases_and_types_survive_a_restart():
-    decoder = born()
-    assert decoder.state_changed
-    decoder = make_decoder(INPUT, state=json.loads(json.dumps(decoder.state())))
+def test_aliases_and_types_survive_a_restart(tmp_path):
+    with open_for_writing(tmp_path) as db:
+        decoder_state.write(db, (decoder := born()).take_changes())
+        publish(decoder, "NBIRTH/other", bd_seq(0))
+        decoder_state.write(db, changes := decoder.take_changes())
+        assert list(changes["sparkplug"]) == ["g/other"]
+        decoder = make_decoder(INPUT, state=decoder_state.read(db))
     for metric in ({"alias": 0}, {"name": b"supply"}):
         [sample] = publish(decoder, "DDATA/n/d", {**metric, "int_value": 0xFFFB})
         assert (sample.station, values([sample])) == ("g/n/d", {"supply": -5})
         assert sample.on_change
-    assert not decoder.state_changed
+    assert not decoder.take_changes()
     assert publish(decoder, "NDEATH/n", bd_seq(2)) == []
 
 

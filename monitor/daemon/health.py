@@ -79,7 +79,8 @@ class Health:
             log.warning("readings were not scored in the last minute", extra=dict(new))
         self._logged = rejections
         if not view.counts["scored"] and self.throttle.allows("idle", 900):
-            done = max((station.warmup for station in view.stations()), default=None)
+            oldest = filter(None, map(view.station, view.names()[:1000]))
+            done = max((station.warmup for station in oldest), default=None)
             topics = ", ".join(source.filter for source in view.config.inputs)
             why = (
                 f"no reading has come on {topics}" if done is None else f"warm-up is at {done:.0%}"

@@ -1,7 +1,7 @@
 """Messages between their arrival and their acknowledgement."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any
 from zlib import crc32
 
@@ -16,6 +16,7 @@ MAX_BYTES = 64 * 2**20
 
 Packet = tuple[bytes, bytes, int, int]  # topic, payload, packet id (0 at QoS 0), header flags
 _RETAIN, _DUP = 1, 8
+_new = tuple.__new__  # makes a named tuple in half the time
 
 
 class Inbox:
@@ -53,40 +54,38 @@ class Inbox:
         flags = packet.retain * _RETAIN | packet.dup * _DUP
         self.add([(name, bytes(packet.payload), packet.mid, flags)])
 
-    def add(self, packets: Iterable[Packet]) -> None:
-        now, check = time.time(), self.redeliveries.check
+    def add(self, packets: Sequence[Packet]) -> None:
+        """Runs for every message, so it calls little. The bounds are checked once, at the end."""
+        self.received += len(packets)
+        now, check, select = time.time(), self.redeliveries.check, self.select
         for name, payload, packet_id, flags in packets:
-            self.received += 1
             message, receipt = None, 0
             if packet_id:
                 if self.full or self.needs_resend:
                     self.needs_resend = True  # and for all after it, to keep their order
                     continue
                 receipt = check(packet_id, crc32(payload, crc32(name)), flags & _DUP)
-            if (receipt or not packet_id) and (topic := self._topic(name, payload)):
-                message = Message(topic, payload, now, flags & _RETAIN == 1)
-                self._bytes += len(topic) + len(payload)
+            try:
+                topic = name.decode()
+            except UnicodeDecodeError:
+                self.dropped += 1
+            else:
+                if topic in self.ignored:
+                    self._read_statistic(topic, payload)
+                elif self.full:
+                    self.dropped += 1
+                elif (receipt or not packet_id) and (chosen := select(topic) if select else topic):
+                    message = _new(Message, (chosen, payload, now, flags & _RETAIN == 1))
+                    self._bytes += len(chosen) + len(payload)
             if message or packet_id:
                 self._messages.append(message)
                 self._ids.append(packet_id)
                 self._receipts.append(receipt)
         self.full = len(self._ids) >= MAX_MESSAGES or self._bytes >= MAX_BYTES
 
-    def _topic(self, name: bytes, payload: bytes) -> str | None:
-        """The topic of a message that is to be handed on."""
-        try:
-            topic = name.decode()
-        except UnicodeDecodeError:
-            self.dropped += 1
-            return None
-        if topic in self.ignored:
-            if topic == DROPPED_TOPIC:
-                self.broker_dropped = int(payload[:20]) if payload.isdigit() else None
-            return None
-        if self.full:
-            self.dropped += 1
-            return None
-        return self.select(topic) if self.select else topic
+    def _read_statistic(self, topic: str, payload: bytes) -> None:
+        if topic == DROPPED_TOPIC:
+            self.broker_dropped = int(payload[:20]) if payload.isdigit() else None
 
     def take(self, limit: int) -> list[Message]:
         messages = list(filter(None, self._messages[:limit]))

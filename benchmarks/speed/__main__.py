@@ -3,7 +3,7 @@
 import argparse
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,13 +11,13 @@ from tempfile import TemporaryDirectory
 from threadpoolctl import threadpool_limits
 
 from benchmarks.detection.compare import table
-from benchmarks.speed import city, ingestion, libraries, plant
+from benchmarks.speed import city, cold, ingestion, plant, scoring, winter
 from monitor.records import UserError
 
-_PARTS = ("ingestion", "scoring", "city", "replay")
+_PARTS = ("ingestion", "step", "city", "cold", "winter")
 _COPIES = """\
-Stations have the heating preset, four weeks of history and fitted models. Three were backfilled and
-fitted for real; the rest are copies of those, with 1% due a refit and 3% about to fire.
+Stations have the heating preset and fitted models. Three were backfilled for four weeks and fitted
+for real; the rest are copies of those, with 1% about to fire.
 """
 
 
@@ -31,11 +31,13 @@ def _show(title: str, columns: dict[str, dict[str, str]]) -> None:
     print(f"## {title}\n\n{table(columns)}\n", flush=True)
 
 
-def _city(originals: Path, sizes: list[int]) -> dict[str, dict[str, str]]:
+def _by_size(
+    measure: Callable[[Path, Path, int], dict[str, float]], originals: Path, sizes: list[int]
+) -> dict[str, dict[str, str]]:
     runs = {}
     for size in sizes:
         with _scratch() as folder:
-            runs[f"{size:,} stations"] = city.measure(originals, folder, size)
+            runs[f"{size:,} stations"] = measure(originals, folder, size)
     first, last = ([*runs.values()][place] for place in (0, -1))
     if len(runs) > 1:
         runs["last over first"] = {n: last[n] / first[n] for n in first if "per station" in n}
@@ -45,23 +47,26 @@ def _city(originals: Path, sizes: list[int]) -> dict[str, dict[str, str]]:
     }
 
 
-def _run(parts: list[str], sizes: list[int], heating: Path | None) -> None:
+def _run(parts: list[str], sizes: list[int], peers: list[int], heating: Path | None) -> None:
     with _scratch() as originals:
-        if {"ingestion", "city"} & {*parts}:
+        if {*parts} - {"winter"}:
             print(_COPIES, flush=True)
             plant.build_originals(originals)
         if "ingestion" in parts:
             with _scratch() as folder:
                 _show("Ingestion, 1,000 stations", ingestion.measure(originals, folder))
-        if "scoring" in parts:
-            _show("Scoring a step of 1,000 stations", libraries.scoring())
+        if "step" in parts:
+            with _scratch() as folder:
+                _show("One step of 1,000 stations", scoring.measure(originals, folder))
         if "city" in parts:
-            _show("A city for 210 s, after one message from each station", _city(originals, sizes))
-    if "replay" in parts and heating:
+            _show("A city for 310 s", _by_size(city.measure, originals, sizes))
+        if "cold" in parts:
+            _show("One group of peers from cold", _by_size(cold.measure, originals, peers))
+    if "winter" in parts and heating:
         with _scratch() as folder:
-            _show("Replay of the heating winter", libraries.replay(heating, folder))
-    elif "replay" in parts:
-        print("Replay was not measured: it needs --heating FOLDER.")
+            _show("The heating winter", winter.measure(heating, folder))
+    elif "winter" in parts:
+        print("The heating winter was not measured: it needs --heating FOLDER.")
 
 
 def main() -> None:
@@ -69,7 +74,8 @@ def main() -> None:
     add = parser.add_argument
     add("parts", nargs="*", help=f"of {', '.join(_PARTS)} (all)")
     add("--heating", type=Path, metavar="FOLDER", help="a clone of github.com/xai4heat/xai4heat")
-    add("--stations", type=int, nargs="+", default=[1000, 10_000], help="cities (1000 10000)")
+    add("--stations", type=int, nargs="+", default=[5000, 50_000], help="cities (5000 50000)")
+    add("--peers", type=int, nargs="+", default=[500, 5000], help="cold groups (500 5000)")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(_PARTS):
         parser.error(f"there is no part {unknown.pop()}")
@@ -77,7 +83,9 @@ def main() -> None:
         os.environ.setdefault(variable, "1")  # for the rivals too
     try:
         with threadpool_limits(1):
-            _run(arguments.parts or [*_PARTS], arguments.stations, arguments.heating)
+            _run(
+                arguments.parts or [*_PARTS], arguments.stations, arguments.peers, arguments.heating
+            )
     except UserError as error:
         sys.exit(str(error))
 

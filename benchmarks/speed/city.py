@@ -1,5 +1,9 @@
-"""A city in real time: a message per station every 10 s, through three closes of a step."""
+"""A city in real time: a message per station every 10 s, through four closes of a step.
 
+Meanwhile the daemon is scraped, its page is viewed, and it refits and takes checkpoints.
+"""
+
+import math
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -15,24 +19,29 @@ from benchmarks.speed import plant
 from benchmarks.speed.ingestion import cpu_seconds
 from benchmarks.speed.plant import INTERVAL, NOW, STEP
 from benchmarks.speed.publisher import Publisher
+from monitor.store.checkpoints import latest
+from monitor.store.database import open_for_reading
 from tests.support.brokers import Mosquitto
 from tests.support.daemon import Daemon
 from tests.support.programs import wait_until
 from tests.support.receivers import Request, WebhookServer
 
-_ROUNDS = 2 * STEP // INTERVAL + 1
-_SCRAPE_SECONDS, _PROBE_SECONDS = 15, 0.5
+_ROUNDS = 3 * STEP // INTERVAL + 1
+_SCRAPE_SECONDS, _PROBE_SECONDS = 30, 0.2
+_PAGES = ("/", "/api/v1/stations", "/api/v1/worklist", f"/station?name={plant.name_of(50)}")
 
 
 def measure(originals: Path, folder: Path, stations: int) -> dict[str, Any]:
-    plant.build(originals, folder / "state", stations)
+    period = plant.group_settings().model.refit.in_seconds(STEP)
+    refits = math.ceil(stations * _ROUNDS * INTERVAL / period)
+    plant.build_city(originals, folder / "state", stations, refits)
     told: list[tuple[float, dict[str, Any]]] = []
 
     def respond(request: Request) -> tuple[int, str]:
         told.extend((time.monotonic(), alert) for alert in request.json["alerts"])
         return 200, "ok"
 
-    # One more station crosses a limit twice a second, which shows any stall of the engine.
+    # One more station crosses a limit five times a second, which shows any stall of the engine.
     settings, limit = plant.settings(stations), {"max": 0, "on_change": True}
     settings["groups"]["probe"] = {"stations": ["probe"], "channels": {"probe": limit}}
     with (
@@ -44,7 +53,8 @@ def measure(originals: Path, folder: Path, stations: int) -> dict[str, Any]:
     ):
         # Each station's first message after a start costs more, so one round is not measured.
         publisher.send(plant.rounds(stations, -1, 0))
-        daemon.wait_for_messages(stations)
+        daemon.wait_for_messages(stations, 300)
+        checkpoints = _generation(daemon)
         process = psutil.Process(daemon.process.pid)
         cpu, began = cpu_seconds(process), time.monotonic()
         watching = pool.submit(_watch, daemon, began)
@@ -53,27 +63,34 @@ def measure(originals: Path, folder: Path, stations: int) -> dict[str, Any]:
         behind = time.monotonic() - began - _ROUNDS * INTERVAL
         cpu, (memory, scrapes) = cpu_seconds(process) - cpu, watching.result()
         wait_until(lambda: not daemon.metric("notifications_waiting"))
-        assert daemon.metric("steps_scored_total") == 3 * stations
+        assert daemon.metric("steps_scored_total") == 4 * stations
         fits, disk = daemon.metric("refits_total"), daemon.metric("storage_bytes")
+        checkpoints = _generation(daemon) - checkpoints
         closes, probes = _delays(list(told), began, stations)
         restart = _restart(daemon, publisher, stations, sent)
-    during = [delay for at, delay in probes.items() if at % _SCRAPE_SECONDS == _PROBE_SECONDS]
+    weeks = plant.history_bytes(originals) * len(plant.CHANNELS) * 28 * 86400 / STEP
     return {
         "seconds behind at the end": behind,
         "cores busy": cpu / (_ROUNDS * INTERVAL),
         "CPU ms per station": 1000 * cpu / stations,
         "peak MB, with workers": memory / 1e6,
         "kB per station": memory / 1e3 / stations,
+        "database GB": disk / 1e9,
+        "and GB with four weeks' history for all": disk / 1e9 + stations * weeks / 1e9,
         "refits": fits,
+        "checkpoints": checkpoints,
         "anomaly alerts": len(closes),
-        "step's close to webhook, p99 s": np.percentile(closes, 99),
+        "step's close to webhook, p99 s": np.percentile(closes or math.nan, 99),
         "limit to webhook, p99 s": np.percentile([*probes.values()], 99),
         "limit to webhook, longest s": max(probes.values()),
-        "the same during a scrape": max(during),
         "/metrics, longest s": max(scrapes),
         "SIGKILL to scoring, s": restart,
-        "database GB": disk / 1e9,
     }
+
+
+def _generation(daemon: Daemon) -> int:
+    with open_for_reading(daemon.state_dir) as db:
+        return checkpoint.generation if (checkpoint := latest(db)) else 0
 
 
 def _publish(publisher: Publisher, stations: int, began: float) -> int:
@@ -91,12 +108,15 @@ def _publish(publisher: Publisher, stations: int, began: float) -> int:
 
 
 def _watch(daemon: Daemon, began: float) -> tuple[int, list[float]]:
-    """The peak of memory, and the scrapes' durations. Each begins just before a probe."""
+    """The peak of memory, and the scrapes' durations."""
     process, memory, scrapes = psutil.Process(daemon.process.pid), 0, []
     for second in range(_ROUNDS * INTERVAL):
-        time.sleep(max(began + second + _PROBE_SECONDS - 0.03 - time.monotonic(), 0))
+        time.sleep(max(began + second - time.monotonic(), 0))
         if second % _SCRAPE_SECONDS == 0:
             scrapes.append(daemon.get("/metrics").raise_for_status().elapsed.total_seconds())
+        elif second % _SCRAPE_SECONDS == _SCRAPE_SECONDS // 2:
+            for page in _PAGES:
+                daemon.get(page, follow_redirects=True).raise_for_status()
         memory = max(memory, sum(p.memory_info().rss for p in (process, *process.children())))
     return memory, scrapes
 
@@ -119,12 +139,12 @@ def _delays(
 
 def _restart(daemon: Daemon, publisher: Publisher, stations: int, sent: int) -> float:
     """After most of another step, so that the journal is long."""
-    last = 3 * STEP // INTERVAL
+    last = 4 * STEP // INTERVAL
     publisher.send(plant.rounds(stations, _ROUNDS, last - 1))
     daemon.wait_for_messages(sent + (last - 1 - _ROUNDS) * stations)
     daemon.kill()
     began = time.monotonic()
     publisher.send(plant.rounds(stations, last - 1, last + 1))
     daemon.start()
-    wait_until(lambda: daemon.metric("steps_scored_total"), 120)
+    wait_until(lambda: daemon.metric("steps_scored_total"), 300)
     return time.monotonic() - began

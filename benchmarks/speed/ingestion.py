@@ -25,7 +25,7 @@ _Consumer = tuple[int, Callable[[], bool]]  # its process, and whether it has ha
 
 
 def measure(originals: Path, folder: Path) -> dict[str, dict[str, str]]:
-    plant.build(originals, folder / "state", _STATIONS)
+    plant.build_city(originals, folder / "state", _STATIONS)
     messages, figures = list(plant.rounds(_STATIONS, 0, _ROUNDS)), {}
     for name, start in {
         "Stationwatch": _stationwatch,

@@ -1,36 +1,40 @@
 """A city's readings, and the state of a daemon that has watched it for four weeks.
 
 Living through those weeks would take hours. So three stations are backfilled, fitted and scored for
-real, and then copied under other names, each copy with its own history and model on disk.
+real, and then copied under other names, each copy with a model of its own. To spare the disk, only
+the copies that will refit get the whole history.
 """
 
-import copy
 import math
 import os
 import random
-import shutil
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from monitor.engine.state import FleetState
+from msgspec import msgpack, structs
 
 from monitor.config.root import Config
-from monitor.records import Sample, UserError
-from monitor.runtime import transfer
-from monitor.runtime.recorder import Recorder
-from monitor.store import snapshot
+from monitor.engine.fleet import FleetState
+from monitor.engine.training_state import TrainingState
+from monitor.records import Sample
+from monitor.runtime.backfill import backfill
+from monitor.runtime.state import pack, unpack
+from monitor.steps.stream import StreamState
+from monitor.store import checkpoints, history
 from monitor.store.database import FILE_NAME, open_for_writing
-from tests.support.recording import feed
+from monitor.store.records import CheckpointRecord
+from tests.support.recording import feed, recording
 
 STEP, INTERVAL, GROUP = 100, 10, 100
 NOW = 1_700_000_000  # where history ends and live traffic begins
 CHANNELS = ("outdoor_temp", "supply_temp", "return_temp")
 _LIVE, _HISTORY = 30_000, 28 * 86400  # seconds that the originals are scored, and backfilled
-_FAULTY, _FAULT_START = 2, NOW - 20_000
+_FAULTY = 2
+_RECENT_STEPS = 256  # of history, which every copy gets
 
 
 def name_of(number: int) -> str:
@@ -38,8 +42,8 @@ def name_of(number: int) -> str:
 
 
 def original_of(number: int) -> int:
-    """Three stations in each group are faulty, and their alerts fall due in three steps running."""
-    return _FAULTY if number % GROUP in (10, 50, 90) else number % 2
+    """One station in each group gets a gross fault as the live traffic begins."""
+    return _FAULTY if number % GROUP == 50 else number % 2
 
 
 def settings(stations: int) -> dict[str, Any]:
@@ -52,7 +56,7 @@ def reading(original: int, time: float) -> tuple[float, ...]:
     day, noise = 2 * math.pi * time / 86400, random.gauss
     outdoor = 2 + 4 * math.sin(day) + 5 * math.sin(day / 5.3)
     supply = 70 + original - 1.2 * outdoor + 2 * math.sin(day + 1)
-    back = 0.4 * supply + 15 + 15 * (original == _FAULTY and time >= _FAULT_START)
+    back = 0.4 * supply + 15 + 15 * (original == _FAULTY and time >= NOW - STEP)
     return tuple(round(value + noise(0, 0.3), 2) for value in (outdoor, supply, back))
 
 
@@ -68,56 +72,88 @@ def rounds(stations: int, first: int, end: int) -> Iterator[tuple[str, bytes]]:
         yield message(place % stations, NOW + place * INTERVAL / stations)
 
 
+def group_settings() -> Any:
+    return Config.model_validate(settings(1)).groups["g000"]
+
+
+def samples(first: int, end: int, interval: int = INTERVAL) -> Iterator[Sample]:
+    """Of the three originals."""
+    for moment in range(first, end, interval):
+        for original in range(3):
+            yield Sample(name_of(original), float(moment), CHANNELS, reading(original, moment))
+
+
 def build_originals(folder: Path) -> None:
-    def samples(first: int, end: int) -> Iterator[Sample]:
-        for moment in range(first, end, INTERVAL):
-            for original in range(3):
-                yield Sample(name_of(original), float(moment), CHANNELS, reading(original, moment))
-
     random.seed(1)
-    data = settings(1) | {"state_dir": folder}
-    data["groups"]["g000"]["alerts"] = {"hold": "100d"}  # the copies are to fire, later
-    config = Config.model_validate(data)
-    transfer.backfill(config, samples(NOW - _LIVE - _HISTORY, NOW - _LIVE))
-    with open_for_writing(folder) as db:
-        feed(Recorder(db, config), list(samples(NOW - _LIVE, NOW)), checkpoint=True)
+    config = Config.model_validate(settings(1) | {"state_dir": folder})
+    backfill(config, samples(NOW - _LIVE - _HISTORY, NOW - _LIVE))
+    with recording(config) as recorder:
+        feed(recorder, list(samples(NOW - _LIVE, NOW)), checkpoint=True)
 
 
-def build(originals: Path, folder: Path, stations: int) -> None:
-    source = originals / FILE_NAME
-    needed = source.stat().st_size / 3 * stations * 1.2
-    if shutil.disk_usage(originals).free < needed:
-        raise UserError(f"this needs {needed / 1e9:.0f} GB free in {originals}; set TMPDIR")
-    group = Config.model_validate(settings(1)).groups["g000"]
-    with closing(sqlite3.connect(source)) as db:
-        fleet, states = snapshot.load(db)
-        models = dict(db.execute("SELECT key, data FROM models"))
-    copies, copied_models = {}, {}
-    for number in range(stations):
-        state = copies[name_of(number)] = copy.deepcopy(states[name_of(original_of(number))])
-        learner, state.origin, key = state.learner, number, f"{number}/copy"
-        copied_models[key], learner.model, learner.order = models[learner.model], key, None
-        # One in a hundred refits at the first step, which is many times the usual rate.
-        learner.ordered = 0.0 if number % GROUP == 7 else state.newest
-        if original_of(number) == _FAULTY:
-            due = number % GROUP // 40 + 0.5
-            state.anomaly.seconds = group.alerts.hold.seconds - due * STEP
+class Copy(NamedTuple):
+    name: str
+    source: Path  # the folder that holds its original
+    original: str
+    fits: bool  # whether it will be fitted, and so needs all of its history
+
+
+def build_city(originals: Path, folder: Path, stations: int, refits: int = 0) -> None:
+    """So many of the stations are due a refit at their next step."""
+    due = set(range(7, stations, stations // refits)[:refits]) if refits else ()
+    copies = [
+        Copy(name_of(n), originals, name_of(original_of(n)), n in due) for n in range(stations)
+    ]
+    build(folder, copies)
+
+
+def build(folder: Path, copies: Sequence[Copy]) -> None:
     with open_for_writing(folder) as db:
-        db.executescript(
-            "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -500000;"
-            "CREATE TEMP TABLE copies (name, origin, original);"
-        )
-        db.execute("ATTACH ? AS source", [str(source)])
-        db.execute("BEGIN")
-        rows = [(name_of(n), n, name_of(original_of(n))) for n in range(stations)]
-        db.executemany("INSERT INTO copies VALUES (?, ?, ?)", rows)
-        # The stations' blocks lie mixed in the file, as they would after a real month.
-        db.execute(
-            "INSERT INTO main.blocks SELECT name, copies.origin, number, first, last, steps,"
-            " channels, exact, rough FROM source.blocks CROSS JOIN copies ON original = station"
-        )
-        snapshot.save_models(db, copied_models)
-        snapshot.save(db, FleetState(stations + fleet.sequence, now=time.time()), copies)
+        db.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN")
+        writers = {key: _copier(db, *key) for key in {copy[1:3] for copy in copies}}
+        for origin, copy in enumerate(copies):
+            writers[copy[1:3]](origin, copy)
+        fleet = pack(FleetState(sequence=len(copies), now=time.time()))
+        blocks = checkpoints.last_id(db, "history")
+        checkpoints.complete(db, CheckpointRecord(1, 0, blocks, fleet, {}))
         db.execute("COMMIT")
     with (folder / FILE_NAME).open("rb") as file:
         os.fsync(file.fileno())  # or the daemon's first commits would pay for it
+
+
+def history_bytes(originals: Path) -> float:
+    """Of one station's whole history on disk, for each step of each channel."""
+    with closing(sqlite3.connect(originals / FILE_NAME)) as db:
+        size, steps = db.execute("SELECT sum(length(data)), sum(steps) FROM history").fetchone()
+    return float(size / steps / len(CHANNELS))
+
+
+def _copier(db: sqlite3.Connection, folder: Path, name: str) -> Callable[[int, Copy], None]:
+    with closing(sqlite3.connect(folder / FILE_NAME)) as source:
+        stations = checkpoints.stations(source, history.EVERY_BLOCK)
+        old, record = next(pair for pair in stations if pair[1].name == name)
+        training = unpack(record.training, TrainingState)
+        model = {key: data for key, _, data in checkpoints.models(source)}.get(training.model or "")
+        query = "SELECT row, first, last, steps, channels, data FROM history WHERE origin = ?"
+        whole = source.execute(query, [old]).fetchall()
+        first = record.rows - _RECENT_STEPS
+        recent = history.read_rows(source, old, first, record.rows, history.EVERY_BLOCK)
+    span = recent.start[0], recent.start[-1], len(recent)
+    short = [(first, *span, whole[-1][-2], history.encode(recent))]
+    stream = unpack(record.stream, StreamState)
+    stream.shift_listening_clock(-stream.arrivals.heard)
+    record.stream = pack(stream)
+
+    def write(origin: int, copy: Copy) -> None:
+        own = structs.replace(training, planned=None)
+        if model:
+            own = structs.replace(own, model=f"{origin}/copy", urgent=copy.fits, steps=0, seconds=0)
+            own.planned_at = NOW + 1e-3 - STEP  # so that no round of refits falls due
+            db.execute("INSERT INTO models VALUES (?, 0, ?)", [own.model, model])
+        stored = structs.replace(record, name=copy.name, training=pack(own))
+        checkpoints.write_station(db, origin, 1, msgpack.encode(stored))
+        history.name_origin(db, origin, copy.name)
+        blocks = [(origin, *block) for block in (whole if copy.fits else short)]
+        db.executemany("INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", blocks)
+
+    return write

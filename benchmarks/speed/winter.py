@@ -1,0 +1,78 @@
+"""The heating winter through this version and through 0.1.0, which is taken from git."""
+
+import os
+import resource
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from benchmarks.detection import heating
+from benchmarks.detection.data import read_rows
+
+_ROOT = Path(__file__).parents[2]
+_RELEASED = "39aecfb"
+_RUNS = 3
+# What a daemon would store, scores included: the engine and its database, with no broker.
+_STORE = """
+import sys
+from itertools import islice
+from pathlib import Path
+from monitor.files.recordings import read_recordings
+from monitor.runtime.settings import load_settings
+try:
+    from tests.support.recording import feed, recording
+except ImportError:
+    from tests.store.keeping import feed, keeping as recording
+config = load_settings(Path("configs/heating.yaml")).model_copy(
+    update={"state_dir": Path(sys.argv[2]), "retention": 1e9}
+)
+samples = (sample for _, sample in read_recordings([Path(sys.argv[1])], config))
+with recording(config) as recorder:
+    while batch := list(islice(samples, 16)):
+        feed(recorder, batch, checkpoint=True)
+"""
+
+
+def measure(source: Path, folder: Path) -> dict[str, dict[str, str]]:
+    table, released = heating.prepare(source, folder).jobs[0].path, folder / "released"
+    released.mkdir()
+    tree = subprocess.run(["git", "archive", _RELEASED], cwd=_ROOT, check=True, capture_output=True)
+    subprocess.run(["tar", "-x", "-C", released], input=tree.stdout, check=True)
+    rows = read_rows(table)
+    readings = len(rows) * (len(rows[0]) - 2)
+    figures = {}
+    for name, checkout in (("this version", _ROOT), ("0.1.0", released)):
+        replay = ["-m", "monitor", "replay", table, "--config", "configs/heating.yaml"]
+        seconds = min(_cpu_seconds(checkout, replay) for _ in range(_RUNS))
+        _cpu_seconds(checkout, ["-c", _STORE, table, state := folder / name])
+        figures[name] = seconds, _history_bytes(state / "stationwatch.db") / readings
+    old_seconds, old_size = figures["0.1.0"]
+    return {
+        name: {
+            "replay, CPU seconds": f"{seconds:.1f}",
+            "over 0.1.0's time": f"{seconds / old_seconds:.2f}",
+            "history, bytes for a channel's step": f"{size:.1f}",
+            "over 0.1.0's size": f"{size / old_size:.2f}",
+        }
+        for name, (seconds, size) in figures.items()
+    }
+
+
+def _cpu_seconds(checkout: Path, arguments: list[object]) -> float:
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    command, environment = [sys.executable, *map(str, arguments)], {"PYTHONPATH": str(checkout)}
+    subprocess.run(
+        command, cwd=checkout, env=os.environ | environment, check=True, stdout=subprocess.DEVNULL
+    )
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+
+def _history_bytes(path: Path) -> int:
+    """Whole pages, with the indexes and the unused space in them."""
+    tables = "SELECT name FROM sqlite_schema WHERE tbl_name IN ('blocks', 'history', 'origins')"
+    with closing(sqlite3.connect(path)) as db:
+        return int(
+            db.execute(f"SELECT sum(pgsize) FROM dbstat WHERE name IN ({tables})").fetchone()[0]
+        )

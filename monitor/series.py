@@ -78,6 +78,8 @@ def blank(channels: tuple[str, ...], rows: int = 0) -> Series:
 
 def concatenate(parts: Sequence[Series]) -> Series:
     """The parts' rows one after another, with every channel that any of them has."""
+    if len(parts) == 1:
+        return parts[0]
     channels = tuple(dict.fromkeys(name for part in parts for name in part.channels))
     tables = [part.with_channels(channels).table for part in parts or [blank(channels)]]
     return Series(channels, np.concatenate(tables))

@@ -20,7 +20,7 @@ def patience_with(station: Watched) -> float:
         return SHORTEST_IDLE  # in which the deaths of the rest of its fleet come in
     if settings.silent_after:
         return settings.silent_after
-    if not arrivals.established or station.stream.steps.on_change:
+    if not arrivals.established or station.stream.channels.on_change:
         return settings.retire_after  # nothing says when to expect it
     # After a long gap it may have slowed down, which the next gap will show.
     return max(PATIENCE * arrivals.interval.longest, 1.2 * arrivals.interval.last, SHORTEST_SILENCE)

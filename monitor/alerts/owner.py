@@ -137,9 +137,14 @@ class Alerts:
             if slot.partition(":")[0] != but:
                 self.close(slot, time, resolution)
 
-    def open_keys(self, kind: Kind) -> list[str | None]:
-        """The keys of this kind whose condition holds, whether or not anyone has been paged."""
-        slots = (slot.partition(":") for slot in {**self.state.firing, **self.state.present})
+    def open_keys(self, kind: Kind, *rules: str) -> list[str | None]:
+        """The keys of this kind whose condition holds, whether or not anyone has been paged.
+
+        Where several rules share the kind, `rules` selects by the findings' `rule`.
+        """
+        found = {slot: finding_of(alert) for slot, alert in self.state.firing.items()}
+        found |= self.state.present
+        slots = (s.partition(":") for s, f in found.items() if not rules or f.rule in rules)
         return [key if colon else None for name, colon, key in slots if name == kind]
 
     def firing(self, kind: Kind, key: str | None = None) -> Alert | None:
@@ -201,12 +206,20 @@ class Alerts:
         patterns = [a.pattern for a in self.state.actions if a.pattern and a.covers(now)]
         if kind not in ("anomaly", "stuck") or not finding.causes:
             return False
-        name, deviation = next(iter(pattern_of(kind, finding).items()))
+        name, deviation = next(iter(pattern_of(finding).items()))
         return any(0 <= deviation / (pattern.get(name) or nan) <= _SIMILAR for pattern in patterns)
 
 
-def pattern_of(kind: Kind, finding: Finding) -> dict[str, float]:
-    """Each cause's deviation, strongest first. A stuck channel has none, and counts as 1."""
-    if kind == "stuck":
-        return {slot_of(kind, cause.channel): 1.0 for cause in finding.causes}
-    return {c.channel: (c.observed or 0) - (c.expected or 0) for c in finding.causes}
+def finding_of(alert: Alert) -> Finding:
+    """What was found when it fired. An alert that 0.1.0 raised has only its causes."""
+    return alert.finding or Finding(alert.kind, alert.onset, alert.causes)
+
+
+def pattern_of(finding: Finding) -> dict[str, float]:
+    """Each cause's deviation, strongest first, by a key that says what deviates and how."""
+    pattern = {}
+    for channel, observed, expected, feature, _ in finding.causes:
+        how = "fluctuation" if feature in ("std", "roughness") else finding.rule
+        size = 1.0 if expected is None else (observed or 0) - expected  # a stuck channel has none
+        pattern[channel if how == "anomaly" else slot_of(how, channel)] = size
+    return pattern

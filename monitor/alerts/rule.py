@@ -40,9 +40,7 @@ class AssessedStep:
     group: Mapping[str, "GroupRule"]  # the rules of its peers; empty if it has none
 
     def readings(self) -> dict[str, Reading]:
-        values, channels = self.values, self.assessment.channels
-        columns = (values[FIXED + part :: PER_CHANNEL] for part in (MEAN, SPREAD, COUNT))
-        return dict(zip(channels, map(Reading, *columns), strict=True))
+        return _readings(self.assessment.channels, self.values)
 
     @property
     def running(self) -> bool | None:
@@ -60,6 +58,16 @@ class Watched(Protocol):
 
     @property
     def group_rules(self) -> Mapping[str, "GroupRule"]: ...
+
+
+def readings_of(station: Watched, step: Step) -> dict[str, Reading]:
+    """A closed step's readings, by channel."""
+    return _readings(station.stream.rows.channels, station.stream.rows.row(step.row))
+
+
+def _readings(channels: tuple[str, ...], values: Sequence[float]) -> dict[str, Reading]:
+    columns = (values[FIXED + part :: PER_CHANNEL] for part in (MEAN, SPREAD, COUNT))
+    return dict(zip(channels, map(Reading, *columns), strict=True))
 
 
 class Rule(State):

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from monitor.alerts.owner import Alerts, Dismissed, pattern_of
-from monitor.records import Action, ActionType, Alert, Finding, UserError
+from monitor.alerts.owner import Alerts, Dismissed, finding_of, pattern_of
+from monitor.records import Action, ActionType, Alert, UserError
 
 VERDICTS = ("acknowledge", "confirm", "false_alarm", "accept")
 # A verdict withdraws those before it that say the opposite.
@@ -27,10 +27,10 @@ def give(alerts: Alerts, action: Action, alert: Alert, time: float) -> Action:
     state = alerts.state
     if action.type not in _RESOLUTIONS or alert.kind not in ("anomaly", "stuck"):
         return replace(action, start=None, end=None)  # noted, but a limit is never held back
-    pattern = pattern_of(alert.kind, Finding(alert.kind, alert.onset, alert.causes))
+    pattern = pattern_of(finding_of(alert))
     slot = next((slot for slot, firing in state.firing.items() if firing.id == alert.id), None)
     if slot in state.present:  # the operator judges the deviation as it is now, which may be more
-        for name, deviation in pattern_of(alert.kind, state.present[slot]).items():
+        for name, deviation in pattern_of(state.present[slot]).items():
             if name in pattern:
                 pattern[name] = max(pattern[name], deviation, key=abs)
     action = replace(action, pattern=pattern, channel=alert.channel)

@@ -333,7 +333,7 @@ class Engine:
                 arrivals.heard, arrivals.dead = listened, False  # the wait begins after the pause
             wait = min(wait, max(arrivals.interval.longest, SHORTEST_SILENCE))
         elif quiet >= max(settings.retire_after, PATIENCE * arrivals.interval.longest):
-            if stream.rows.judged < stream.rows.end and not stream.steps.on_change:
+            if stream.rows.judged < stream.rows.end and not stream.channels.on_change:
                 return self._put_off(station)
             return self.retire(station, now)
         elif self.live:

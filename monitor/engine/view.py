@@ -147,7 +147,7 @@ class StationView:
         if self.model is None:
             return "warming"
         last, interval = station.last_score, arrivals.interval
-        usual = station.step if station.stream.steps.on_change else interval.longest
+        usual = station.step if station.stream.channels.on_change else interval.longest
         fresh = max(PATIENCE * usual, SHORTEST_SILENCE, station.settings.alerts.silent_after or 0)
         fresh += 2 * PATIENCE * station.step if usual == station.step else 3 * station.step
         if last is None or arrivals.dead or now - last.closed > fresh + station.settings.lateness:

@@ -18,7 +18,7 @@ from monitor.records import UserError
 from monitor.runtime.state import pack, unpack
 from monitor.steps.context import Feed
 from monitor.steps.stream import StreamState
-from monitor.store import checkpoints
+from monitor.store import checkpoints, decoder_state
 from monitor.store.records import CheckpointRecord, GroupRecord
 from monitor.store.sql import get_meta, set_meta
 
@@ -43,7 +43,7 @@ class NewShard:
             for key, feed in old.fleet.feeds.items():
                 readings = sorted({*fleet.feeds.get(key, feed).readings, *feed.readings})
                 fleet.feeds[key] = Feed(readings, feed.interval)
-            for format, known in (get_meta(old.db, "decoder") or {}).items():
+            for format, known in decoder_state.read(old.db).items():
                 for name, entry in known.items():
                     earlier = decoder[format].get(name, entry)
                     later = format != "sparkplug" or _last_birth(entry) >= _last_birth(earlier)

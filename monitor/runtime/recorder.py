@@ -174,7 +174,8 @@ class Recorder:
         if entries and not entries[0].undone and _is_repeat(action, entries[0].action):
             return entries[0].action
         standing = [entry.action for entry in entries if not entry.undone] if alert else []
-        _check_seen(action, standing)
+        work = [e.action for e in entries if not e.undone and e.action.type in actions.WORK]
+        _check_seen(action, work if action.type in actions.WORK else standing)
         action = replace(action, id=self._next_action)
         with self._all_or_nothing():
             done = actions.apply(self._engine, action, alert)
@@ -248,6 +249,6 @@ def _check_seen(action: Action, standing: list[Action]) -> None:
     for other in standing if action.seen is not None else ():
         if other.id > (action.seen or 0) and other.by != action.by:
             raise ConflictError(
-                f"{other.by} marked this alert `{other.type.replace('_', ' ')}` at"
+                f"{other.by} marked this `{other.type.replace('_', ' ')}` at"
                 f" {format_time(round(other.time))}, after you last saw it. Look again, then decide"
             )

@@ -126,7 +126,9 @@ class StepBuilder:
         """Fixes the step: as configured, or from the readings so far."""
         state, settings = self.state, self._settings
         early, state.early = sorted(state.early, key=lambda sample: sample.time), []
-        state.size = settings.step or step_size.natural_step(early, settings, self.on_change)
+        state.size = settings.step or step_size.natural_step(
+            early, settings, self._channels.on_change
+        )
         for sample in early:
             self.add(sample, -inf)
 
@@ -155,12 +157,6 @@ class StepBuilder:
             if channel.time > time:
                 channel.time, channel.held_since, channel.meter = time, state.closed, None
 
-    @property
-    def on_change(self) -> bool:
-        """Whether every channel is sent only when it changes."""
-        states, derived = self._channels.states, self._settings.derived
-        return bool(states) and all(s.on_change or name in derived for name, s in states.items())
-
     def hold_until(self, time: float) -> None:
         """Closes the steps before `time` in which a station that reports on change sent nothing."""
         state, size = self.state, self.state.size or 1
@@ -172,14 +168,17 @@ class StepBuilder:
             self._close(OpenStep(held, held, borrowed=self._borrowed(held)))
 
     def _borrowed(self, start: float) -> dict[str, float]:
-        return self._context.values(self._settings, start, self.state.size or 1)
+        settings = self._settings
+        return (
+            self._context.values(settings, start, self.state.size or 1) if settings.borrowed else {}
+        )
 
     def _open(self, start: float) -> OpenStep:
         steps = self.state.open
         for step in steps:
             if step.start == start:
                 return step
-        if not steps and self.on_change:
+        if not steps and self._channels.on_change:
             self.hold_until(start)
         steps.append(step := OpenStep(start, borrowed=self._borrowed(start)))
         if len(steps) > 1:

@@ -50,7 +50,16 @@ class Layout(NamedTuple):
 class Channels(Mapping[str, ChannelState]):
     """One station's channels, by name."""
 
-    __slots__ = ("_layouts", "_most", "_rejections", "_settings", "_station", "limited", "states")
+    __slots__ = (
+        "_layouts",
+        "_most",
+        "_rejections",
+        "_settings",
+        "_station",
+        "limited",
+        "on_change",
+        "states",
+    )
 
     def __init__(
         self,
@@ -63,7 +72,7 @@ class Channels(Mapping[str, ChannelState]):
         self._station, self.states, self._settings = station, states, settings
         self._most, self._rejections = most, rejections
         self._layouts: dict[tuple[str, ...], Layout] = {}
-        self._find_limits()
+        self._survey()
 
     def __getitem__(self, name: str) -> ChannelState:
         return self.states[name]
@@ -108,13 +117,15 @@ class Channels(Mapping[str, ChannelState]):
     def remove(self, name: str) -> None:
         del self.states[name]
         self._layouts.clear()
-        self._find_limits()
+        self._survey()
 
-    def _find_limits(self) -> None:
-        """Lists the channels that have a `min` or a `max`, derived ones too."""
+    def _survey(self) -> None:
+        """Notes which channels have a limit, and whether all are sent only when they change."""
         settings = self._settings
         named = ((name, settings.channel(name)) for name in sorted({*self, *settings.derived}))
         self.limited = {name: c for name, c in named if c.limited and c.role != "ignore"}
+        measured = [state for name, state in self.states.items() if name not in settings.derived]
+        self.on_change = bool(measured) and all(state.on_change for state in measured)
 
     def _note_statements(self, sample: Sample) -> None:
         for name, unit in zip(sample.channels, sample.units, strict=False):
@@ -172,7 +183,7 @@ class Channels(Mapping[str, ChannelState]):
                 counters.append((place, channel.per))
         if len(self._layouts) >= _MAX_LAYOUTS:
             self._layouts.clear()
-        self._find_limits()
+        self._survey()
         kept = tuple(state for state in states if state)
         plain = kept if kept and len(kept) == len(states) and not counters else None
         # Python's own hash of text differs from run to run.

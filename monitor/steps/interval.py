@@ -17,6 +17,8 @@ class ReportingInterval(State):
     def observe(self, gap: float, regular: bool = True) -> None:
         """Learns from a gap. One inside a burst, as between a station's topics, is not regular."""
         self.gaps += regular
+        if gap == self.longest == self.last == self.usual:  # the usual case, which teaches nothing
+            return
         if gap <= self.longest:
             self.longest = max(self.longest - _FADING * gap, gap)
         elif self.gaps <= 3 or self.longest < 1:

@@ -152,7 +152,7 @@ class Stream:
         """Closes what nothing more will come for. Returns the seconds until it looks again."""
         state, steps, arrivals = self.state.steps, self.steps, self.state.arrivals
         size, longest = state.size or 0, arrivals.interval.longest
-        quiet, on_change = listened - arrivals.heard, steps.on_change and arrivals.live
+        quiet, on_change = listened - arrivals.heard, self.channels.on_change and arrivals.live
         waits = [self.state.burst.wait(listened, arrivals.interval) if self.state.burst else inf]
         if state.backlog.steps:
             waits.append(state.backlog.heard + max(2 * longest, SHORTEST_IDLE) - listened)

@@ -96,9 +96,7 @@ def _entry(
     firing = sorted(firing, key=lambda alert: _weight(case, alert), reverse=True)
     alerts = list({alert.id: alert for alert in firing + recurring}.values())
     lead = alerts[0] if alerts else None
-    first = max(
-        case.end - DAY, min((a.onset for a in firing if a.onset < case.newest), default=0)
-    )
+    first = max(case.end - DAY, min((a.onset for a in firing if a.onset < case.newest), default=0))
     shortfall = case.shortfall(first, case.end)
     trends = (_trend(case, alert) for alert in firing)
     trend = next(filter(None, trends), None)

@@ -50,7 +50,7 @@ def test_confirm_after_a_false_alarm_ends_the_mute(recorder):
 def test_an_action_from_an_outdated_page_is_refused(recorder):
     (alert,) = recorder.view.firing()
     first = act(recorder, "confirm", alert=alert.id, by="bob", seen=0)
-    with pytest.raises(ConflictError, match="bob marked this alert `confirm`"):
+    with pytest.raises(ConflictError, match="bob marked this `confirm`"):
         act(recorder, "false_alarm", alert=alert.id, seen=0)
     assert recorder.view.firing()
     act(recorder, "false_alarm", alert=alert.id, seen=first.id)

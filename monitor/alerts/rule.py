@@ -112,7 +112,7 @@ class GroupRule(State):
         """
 
     def on_tick(self, listened: float, members: Mapping[str, Watched], alerts: Alerts) -> None:
-        """Sees time pass, several times a second, so it must be cheap."""
+        """Sees time pass: once a second, and whenever a member has been quiet. It must be cheap."""
 
     def forget(self, station: str) -> None:
         """Drops what it knows of a station that has left, or is not being judged for a while."""

@@ -99,17 +99,20 @@ class Engine:
         state = self.state
         self.log.sequence = state.sequence = state.sequence + 1
         self.log.now = state.now = now
-        state.listened += listened
+        second, state.listened = int(state.listened), state.listened + listened
+        groups = self.fleet.groups if int(state.listened) > second else {}
         while self._due and self._due[0][0] <= state.listened:
             due, name = heapq.heappop(self._due)
             if (station := self.fleet.stations.get(name)) and station.due == due:
                 station.due = inf
+                if station.group and station.group.name not in groups:
+                    groups[station.group.name] = station.group
                 try:
                     self._visit(station)
                 except Exception:
                     self.note_error()
                     self.look_at(station, SHORTEST_SILENCE)
-        for group in self.fleet.groups.values():
+        for group in groups.values():
             if group.alerts.state.firing and group.paused(now, now):
                 group.stand_down(now)
             for rule in group.rules.values():

@@ -17,6 +17,7 @@ from monitor.model.fitting import FitRequest
 from monitor.model.model import Model
 from monitor.records import Action, Alert, Finding
 from monitor.steps.interval import PATIENCE, SHORTEST_SILENCE
+from monitor.steps.stream import HELD_AT_ONCE
 
 Condition = Literal["firing", "silent", "unwatched", "paused", "warming", "pending", "healthy"]
 
@@ -146,11 +147,8 @@ class StationView:
             return "paused"
         if self.model is None:
             return "warming"
-        last, interval = station.last_score, arrivals.interval
-        usual = station.step if station.stream.channels.on_change else interval.longest
-        fresh = max(PATIENCE * usual, SHORTEST_SILENCE, station.settings.alerts.silent_after or 0)
-        fresh += 2 * PATIENCE * station.step if usual == station.step else 3 * station.step
-        if last is None or arrivals.dead or now - last.closed > fresh + station.settings.lateness:
+        last = station.last_score
+        if last is None or arrivals.dead or now - last.closed > _longest_between_scores(station):
             return "unwatched"
         held_back = station.alerts.state.present.keys() - station.alerts.state.dismissed.keys()
         pending = held_back or any(rule.pending_since for rule in station.rules.values())
@@ -235,6 +233,19 @@ class EngineView:
 
     def _station_of(self, alert: Alert) -> Station | None:
         return self._engine.fleet.stations.get(self._engine.log.stations.get(alert.id) or "")
+
+
+def _longest_between_scores(station: Station) -> float:
+    """In health. Beyond that, either nothing reaches us or its steps are not being scored."""
+    stream, settings = station.stream, station.settings
+    on_change = stream.channels.on_change
+    gap = (
+        HELD_AT_ONCE * station.step
+        if on_change
+        else PATIENCE * stream.state.arrivals.interval.longest
+    )
+    wait = max(gap, SHORTEST_SILENCE, settings.alerts.silent_after or 0)
+    return wait + 3 * station.step + settings.lateness
 
 
 def _finite(value: float) -> float | None:

@@ -22,7 +22,7 @@ SHORTEST_IDLE = 5.0
 _RETAINED_LIFE = 3600.0  # after which a retained reading no longer says how things are now
 _SHORTEST_RATE = 0.5  # seconds between two totals without a time, for a rate to mean anything
 _SETTLE_ON_CHANGE = 900.0  # of quiet, after which a step is chosen from the few readings there are
-_HELD_AT_ONCE = 10  # steps
+HELD_AT_ONCE = 10  # steps, closed together for a quiet station that reports on change
 _YEAR_2000 = 946_684_800.0
 
 
@@ -169,7 +169,7 @@ class Stream:
             steps.close_all()
             if on_change:
                 steps.hold_until(state.newest + quiet - idle)
-                waits.append(_HELD_AT_ONCE * state.size)
+                waits.append(HELD_AT_ONCE * state.size)
         return min((wait for wait in (*waits, idle - quiet) if wait > 0), default=inf)
 
     def finish(self, before: float = inf) -> None:

@@ -4,7 +4,7 @@ import io
 from dataclasses import replace
 
 from monitor.records import Sample
-from monitor.runtime.export import export
+from monitor.runtime.export import Selection, export
 from simulators.heating import Fault, Scenario, simulate
 
 GROUPS = {"north": "S0[1-3]", "south": "S0[4-6]", "west": "S0[7-9]"}
@@ -55,7 +55,7 @@ def exported(configs):
     """Every reading that these shards have stored."""
     cells = []
     for config in configs:
-        export(config, text := io.StringIO())
+        export(config, text := io.StringIO(), Selection())
         header, *rows = (line.split(",") for line in text.getvalue().splitlines())
         cells += [(*r[:2], n, v) for r in rows for n, v in zip(header[2:], r[2:], strict=True) if v]
     return sorted(cells)

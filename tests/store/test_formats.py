@@ -13,7 +13,7 @@ import pytest
 
 from benchmarks.durability.fleet import START, STEP
 from monitor.records import Sample
-from monitor.runtime.export import export
+from monitor.runtime.export import Selection, export
 from monitor.store import migrations
 from monitor.store.actions import find_actions
 from monitor.store.alerts import find_alerts
@@ -31,7 +31,7 @@ def copy_of(sample, folder):
 
 
 def exported(config):
-    export(config, out := io.StringIO())
+    export(config, out := io.StringIO(), Selection())
     return out.getvalue()
 
 

@@ -14,7 +14,7 @@ from monitor.engine import scoring
 from monitor.engine.schedule import Schedule
 from monitor.records import UserError
 from monitor.runtime.backfill import backfill
-from monitor.runtime.export import export
+from monitor.runtime.export import Selection, export
 from monitor.store.actions import find_actions
 from monitor.store.alerts import find_alerts
 from tests.support.recording import act, commit, configured, feed, recording, samples, turn
@@ -175,6 +175,6 @@ def test_export_leaves_out_what_a_replay_derives_again(tmp_path):
     with recording(config) as recorder:
         feed(recorder, samples(1, 0, 3), checkpoint=True)
         assert "d" in recorder.archive.between("p0").channels
-    export(config, out := io.StringIO())
+    export(config, out := io.StringIO(), Selection())
     header, *rows = out.getvalue().splitlines()
     assert header == "time,station,flow,pressure,supply" and len(rows) == 3

@@ -3,6 +3,7 @@
 from monitor.alerts.anomaly import AnomalyRule
 from monitor.alerts.group_silence import GroupSilenceRule
 from monitor.alerts.limit import LimitRule
+from monitor.alerts.no_heat import HeatingPeers, NoHeatRule
 from monitor.alerts.peers import PeersRule
 from monitor.alerts.rule import GroupRule, Rule
 from monitor.alerts.silence import SilenceRule
@@ -12,12 +13,14 @@ RULES: dict[str, type[Rule]] = {
     "limit": LimitRule,
     "silence": SilenceRule,
     "stuck": StuckRule,
+    "no_heat": NoHeatRule,
     "anomaly": AnomalyRule,
 }
 
 GROUP_RULES: dict[str, type[GroupRule]] = {
     "silence": GroupSilenceRule,
     "peers": PeersRule,
+    "no_heat": HeatingPeers,
 }
 
 

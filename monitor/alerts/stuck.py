@@ -31,7 +31,7 @@ class StuckRule(Rule):
                     alerts.resolve("stuck", step.time, name)
                 still.value, still.since, still.steps, still.stuck = value, step.start, 1, False
                 continue
-            still.steps += 1
+            still.steps += step.running is not False  # plant at rest may stand still
             limit = step.assessment.stillness.get(name)
             if limit and still.steps > limit[0] and value not in limit[1:]:
                 self._fire(name, step, alerts)

@@ -15,3 +15,9 @@ def test_a_channel_is_stuck_one_step_past_its_limit_and_until_it_moves():
 
 def test_a_channel_may_rest_where_it_does_in_health():
     assert not Bench(StuckRule()).step(times=99, stillness=LIMITS, flow=(0, 0, 0))
+
+
+def test_a_standstill_does_not_count_while_the_station_is_off():
+    bench = Bench(StuckRule())
+    assert not bench.step(times=99, running=0, stillness=LIMITS, temp=(18, 18, 0))
+    assert bench.step(times=13, running=1, stillness=LIMITS, temp=(18, 40, -9))

@@ -54,7 +54,7 @@ def replay(
     with progress_bar("Replaying") as progress:
         recordings = read_recordings(files, settings, table, progress)
         outputs = run.Outputs(scores, alerts, report, worklist)
-        lines = run.replay(settings, recordings, outputs, label, fit_first)
+        lines = run.replay(settings, recordings, outputs, label, fit_first, files, config)
     print("\n".join(lines))
 
 

@@ -1,51 +1,72 @@
 """The running daemon, as the web layer sees it.
 
-Only history and actions wait for the engine's thread. Tickets are read through a connection of
-their own, so an alert can be read while the engine is busy.
+Only actions, and the newest steps of a history, wait for the engine's thread. The rest is read from
+the engine's view or through a connection of its own, so it answers while the engine is busy.
 """
 
+import heapq
 import sqlite3
+import threading
 import time
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, get_args
+
+import numpy as np
 
 from monitor.config.root import Config
-from monitor.daemon import views
+from monitor.daemon import weekly
 from monitor.daemon.metrics import Metrics
 from monitor.daemon.service import Daemon
 from monitor.engine import view as engine
+from monitor.mqtt.survey import Survey, survey
 from monitor.records import Action, Alert
+from monitor.series import merge
 from monitor.store.actions import find_actions
 from monitor.store.alerts import find_alerts
 from monitor.store.database import open_for_reading
-from monitor.web import figures
+from monitor.store.history import read_between
+from monitor.web import views
+from monitor.web.backend import NotFound
+from monitor.web.fleet import fleet
+from monitor.web.history import around, history_of, longest_span
 from monitor.web.models import (
     ActionView,
     AlertView,
-    Command,
     Fleet,
     History,
-    NotFound,
+    Job,
     Overview,
     Rejection,
-    State,
+    Shift,
     StationView,
-    Status,
+    WorkList,
 )
+from monitor.web.requests import ActionQuery, AlertQuery, Command, FleetQuery, Paged, epoch_of
+from monitor.worklist.entry import Status
 
 _USUAL_STEPS = 300  # in a history whose span is not given
 _ACTIONS_PER_ALERT = 50
+_WARNINGS_SHARE = 0.005  # of a core; a large fleet's warnings are kept for as long as that takes
 
 
 class Backend:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon, self._metrics = daemon, Metrics(daemon)
+        self._surveying = threading.Lock()
+        self._warnings: tuple[float, Config | None, list[str]] = 0.0, None, []
 
     @property
     def config(self) -> Config:
         return self._daemon.config
 
-    def metrics(self) -> bytes:
-        return self._metrics.text()
+    @property
+    def _view(self) -> engine.EngineView:
+        return self._daemon.recorder.view
+
+    def metrics(self, with_table: bool) -> Iterator[bytes]:
+        return self._metrics.parts(with_table)
 
     def health(self) -> tuple[bool, str]:
         daemon = self._daemon
@@ -72,11 +93,7 @@ class Backend:
             "scoring waits for models to be fitted" if daemon.health.backpressure else None,
             None if daemon.reloaded else "the config was not reloaded; the log says why",
         ]
-        problems += [
-            f"the receiver {row.name} is failing, with {row.waiting} waiting: {row.last_error}"
-            for row in daemon.dispatcher.status()
-            if row.last_error
-        ]
+        problems += [row.problem for row in daemon.dispatcher.status()]
         recent = daemon.decoder.recent_rejections
         counts = daemon.decoder.rejections.copy() + view.rejections
         return Overview(
@@ -95,63 +112,166 @@ class Backend:
             paused_groups=[*view.paused_groups(time.time())],
         )
 
-    def fleet(self, search: str, state: State | None, offset: int, limit: int) -> Fleet:
-        return views.fleet(self._daemon.recorder.view, search, state, offset, limit)
+    def config_warnings(self) -> list[str]:
+        until, config, warnings = self._warnings
+        if time.monotonic() > until or config is not self.config:
+            began, warnings = time.thread_time(), views.config_warnings(self._view)
+            until = time.monotonic() + (time.thread_time() - began) / _WARNINGS_SHARE
+            self._warnings = until, self.config, warnings
+        return warnings
+
+    def topics(self) -> Survey:
+        if not self._surveying.acquire(blocking=False):
+            raise TimeoutError("someone is looking at the topics already; try again in a moment")
+        try:
+            return survey(self.config.mqtt, self.config.inputs)
+        finally:
+            self._surveying.release()
+
+    def fleet(self, query: FleetQuery) -> Fleet:
+        return fleet(self._view, query)
 
     def station(self, name: str) -> StationView:
-        return views.station_view(self._station(name))
+        return views.station_view(self._view, self._station(name))
 
     def history(self, name: str, end: float | None, span: float | None) -> History:
         station = self._station(name)
-        step, newest = station.step or 1, station.newest or time.time()
-        end = newest if end is None else min(end, newest)
-        longest = figures.longest_span(step, len(station.channels()))
-        start = end - min(span or _USUAL_STEPS * step, longest)
-        series = self._daemon.call(
-            lambda recorder: recorder.archive.between(name, start, end + 1e-3)
-        )
-        return figures.history_of(station.settings, series, start, end)
+        step = station.step or 1
+        span = min(span or _USUAL_STEPS * step, longest_span(step, len(station.readings())))
+        end = min(end or np.inf, _present(station, span / 2))
+        return self._history(station.name, end - span, end)
 
-    def alerts(self, station: str | None, status: Status | None, limit: int) -> list[AlertView]:
-        firing = None if status is None else status == "firing"
-        with open_for_reading(self.config.state_dir) as db:
-            found = find_alerts(db, station=station, firing=firing, limit=limit)
-            return [self._ticket(db, alert) for alert in found]
+    def evidence(self, alert: AlertView) -> History:
+        name = alert.station or ""
+        if station := self._view.station(name):
+            step = station.step or 1
+            present = _present(station, _USUAL_STEPS * step)
+            return self._history(name, *around(alert, step, len(station.readings()), present))
+        with self._reading() as db:  # it is retired, so only its stored steps tell their length
+            near = merge(read_between(db, name, alert.onset.timestamp(), alert.time.timestamp()))
+        if len(near) < 2:
+            raise NotFound(f"there is no history of {name}")
+        step = float(np.median(np.diff(near.start)))
+        return self._history(name, *around(alert, step, len(near.channels), np.inf))
+
+    def _history(self, name: str, start: float, end: float) -> History:
+        # In this order, a step that a checkpoint stores meanwhile is read twice, and not missed.
+        newest = self._daemon.call(lambda recorder: recorder.archive.unstored(name, unclosed=True))
+        with self._reading() as db:
+            series = merge([*read_between(db, name, start, end + 1e-3), *newest])
+        station = self._view.station(name)
+        units = {each: state.unit for each, state in station.channels().items()} if station else {}
+        return history_of(self.config.settings_for(name), units, series, start, end)
+
+    def alerts(self, query: AlertQuery) -> list[AlertView]:
+        firing = None if query.status is None else query.status == "firing"
+        with self._reading() as db:
+            found = find_alerts(db, firing=firing, kind=query.kind, **self._selection(query))
+            return [self._with_actions(db, alert) for alert in found]
 
     def alert(self, id: str) -> AlertView:
-        with open_for_reading(self.config.state_dir) as db:
+        with self._reading() as db:
             for alert in find_alerts(db, id=id):
-                return self._ticket(db, alert)
+                return self._with_actions(db, alert)
         raise NotFound(f"there is no alert {id}; it may be older than `retention`")
 
-    def actions(self, station: str | None, limit: int) -> list[ActionView]:
-        with open_for_reading(self.config.state_dir) as db:
-            return [*map(views.action_view, find_actions(db, station=station, limit=limit))]
+    def shared_alerts(self, most: int) -> list[AlertView]:
+        return self._gravest([alert for alert in self._view.firing() if not alert.station], most)
+
+    def shift(self, most: int) -> Shift:
+        view, taken, now = self._view, self._daemon.recorder.taken, time.time()
+        firing: dict[str, list[Alert]] = {"untaken": [], "taken": [], "standing": []}
+        for alert in view.firing():
+            untaken = "standing" if view.is_standing(alert) else "untaken"
+            firing["taken" if alert.id in taken else untaken].append(alert)
+        with self._reading() as db:
+            ended = find_alerts(db, firing=False, by_end=True, limit=most // 2)
+            resolved = [self._with_actions(db, alert) for alert in ended]
+            mutes = find_actions(db, types=("silence", "false_alarm", "accept"), stands_at=now)
+            pauses = {
+                e.action.group: e for e in find_actions(db, types=["pause"])[::-1] if not e.undone
+            }
+        paused = [group for group, why in view.paused_groups(now).items() if why == "command"]
+        mutes = [entry for entry in mutes if view.station(entry.action.station or "")]
+        mutes = [pauses[group] for group in paused if group in pauses] + mutes
+        return Shift(
+            **{name: self._gravest(alerts, most) for name, alerts in firing.items()},
+            counts={name: len(alerts) for name, alerts in firing.items()} | {"mutes": len(mutes)},
+            mutes=[*map(views.action_view, mutes[:most])],
+            resolved=resolved,
+        )
+
+    def worklist(self, statuses: Sequence[str], part: Paged) -> WorkList:
+        newest, entries = self.actions(ActionQuery(limit=1)), self._daemon.worklist.entries()
+        wanted = [entry for entry in entries if entry.status in statuses]
+        counts = Counter(entry.status for entry in entries)
+        return WorkList(
+            counts={status: counts[status] for status in get_args(Status)},
+            unsurveyed=self._daemon.worklist.unsurveyed,
+            seen=newest[0].id if newest else 0,
+            jobs=[
+                Job.model_validate(entry.to_json() | {"info": self.config.info_for(entry.station)})
+                for entry in wanted[part.offset : part.offset + part.limit]
+            ],
+        )
+
+    def job_summary(self, station: str) -> str | None:
+        due = (
+            entry
+            for entry in self._daemon.worklist.cached()
+            if entry.station == station and entry.due
+        )
+        return next((entry.summary for entry in due), None)
+
+    def report(self, seconds: float) -> str:
+        return weekly.build(self._view, self._daemon.worklist, seconds).html
+
+    def actions(self, query: ActionQuery) -> list[ActionView]:
+        with self._reading() as db:
+            return [*map(views.action_view, find_actions(db, **self._selection(query)))]
+
+    def action(self, id: int) -> ActionView:
+        with self._reading() as db:
+            for entry in find_actions(db, id=id):
+                return views.action_view(entry)
+        raise NotFound(f"there is no action {id}")
 
     def act(self, command: Command) -> ActionView:
-        now, start = time.time(), None
-        if moment := command.start:
-            start = moment.replace(tzinfo=moment.tzinfo or self.config.timezone).timestamp()
+        now, start = time.time(), epoch_of(command.start, self.config.timezone)
         end = (start or now) + command.duration if command.duration else None
         given = command.model_dump(exclude={"start", "duration"})
         action = Action(**given, time=now, start=start, end=end)
-        return self._action(self._daemon.call(lambda recorder: recorder.act(action)).id)
+        return self.action(self._daemon.call(lambda recorder: recorder.act(action)).id)
 
     def undo(self, id: int, by: str) -> ActionView:
         self._daemon.call(lambda recorder: recorder.undo(id, by, time.time()))
-        return self._action(id)
+        return self.action(id)
 
-    def _action(self, id: int) -> ActionView:
-        with open_for_reading(self.config.state_dir) as db:
-            return views.action_view(find_actions(db, id=id)[0])
+    def _reading(self) -> AbstractContextManager[sqlite3.Connection]:
+        return open_for_reading(self.config.state_dir)
+
+    def _selection(self, query: ActionQuery) -> dict[str, Any]:
+        zone, plain = self.config.timezone, query.model_dump(include={"station", "offset", "limit"})
+        return plain | {"since": epoch_of(query.since, zone), "until": epoch_of(query.until, zone)}
 
     def _station(self, name: str) -> engine.StationView:
-        if station := self._daemon.recorder.view.station(name):
+        if station := self._view.station(name):
             return station
         raise NotFound(f"there is no station {name}")
 
-    def _ticket(self, db: sqlite3.Connection, alert: Alert) -> AlertView:
-        alert = replace(alert, info=self.config.info_for(alert.station or "") or alert.info)
-        entries = find_actions(db, alert=alert.id, limit=_ACTIONS_PER_ALERT)
-        actions = [*map(views.action_view, entries)]
-        return AlertView.model_validate(alert.to_json() | {"actions": actions})
+    def _gravest(self, alerts: list[Alert], most: int) -> list[AlertView]:
+        first = heapq.nsmallest(most, alerts, lambda a: (views.GRAVITY[a.severity], -a.started))
+        with self._reading() as db:  # which has them under their stations' present names
+            stored = (next(iter(find_alerts(db, id=alert.id)), alert) for alert in first)
+            return [self._with_actions(db, alert) for alert in stored]
+
+    def _with_actions(self, db: sqlite3.Connection, alert: Alert) -> AlertView:
+        actions = find_actions(db, alert=alert.id, limit=_ACTIONS_PER_ALERT)
+        return views.alert_view(self._view, alert, actions)
+
+
+def _present(station: engine.StationView, most: float) -> float:
+    """Where its charts end: at its newest reading, or up to `most` seconds into its silence."""
+    now = time.time()
+    quiet = now - (station.seen or now) if station.condition(now) == "silent" else 0
+    return (station.newest or now) + min(quiet, most)

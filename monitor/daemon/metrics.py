@@ -1,10 +1,12 @@
 """The daemon's Prometheus metrics, read afresh at each scrape so that nothing gone lingers."""
 
 import re
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from math import isfinite
 from typing import get_args
 
@@ -16,8 +18,11 @@ from monitor.decode.decoder import REASONS
 from monitor.engine.view import EngineView, StationView
 from monitor.records import Kind
 from monitor.store.database import FILE_NAME
+from monitor.web.views import JUDGED
+from monitor.worklist.entry import Entry
 
 _PREFIX = "stationwatch_"
+_PART_LINES = 5000  # sent at once, so that no join or copy holds the interpreter for long
 _STATION_KINDS = ("anomaly", "limit", "stuck", "silent")
 
 
@@ -28,9 +33,10 @@ class Metrics:
         self._registry.register(self)
         ProcessCollector(registry=self._registry)
 
-    def text(self) -> bytes:
-        stations = "".join(_of_stations(self._daemon.recorder.view))
-        return generate_latest(self._registry) + stations.encode()
+    def parts(self, with_table: bool) -> Iterator[bytes]:
+        yield generate_latest(self._registry)
+        yield from _of_stations(self._daemon.recorder.view, with_table)
+        yield from _of_work_list(self._daemon.worklist.cached())
 
     def collect(self) -> Iterator[Metric]:
         yield from _of_daemon(self._daemon)
@@ -60,11 +66,13 @@ def _of_daemon(daemon: Daemon) -> Iterable[Metric]:
         ("messages_total", "Messages stored and through the engine.", daemon.counts["messages"]),
         ("messages_rejected_total", "Messages or parts that gave no reading.", rejected, "reason"),
         ("messages_dropped_total", "QoS 0 messages that met a full inbox.", broker.dropped),
+        ("messages_redelivered_total", "Copies that were skipped.", broker.redelivered),
         ("messages_waiting", "Messages received and not yet through the engine.", broker.waiting),
         ("wrong_clocks_total", "Times that gave way to the arrival.", decoder.wrong_clocks),
         ("readings_rejected_total", "Readings that were not scored.", unscored, "reason"),
         ("readings_other_shard_total", "Readings left to other shards.", counts["other_shard"]),
         ("stations", "Stations being watched.", len(view)),
+        ("stations_evicted_total", "Passing ids that made room.", counts["evicted"]),
         ("steps_total", "Steps closed.", counts["steps"]),
         ("steps_scored_total", "Steps scored.", counts["scored"]),
         ("steps_waiting", "Closed steps that wait for a model.", view.waiting_steps),
@@ -77,6 +85,7 @@ def _of_daemon(daemon: Daemon) -> Iterable[Metric]:
         ("alerts_open", "Alerts firing now.", open_, "kind"),
         ("broker_connected", "1 while connected and subscribed.", broker.subscribed),
         ("broker_reconnects_total", "Connections after the first.", broker.reconnects),
+        ("broker_sessions_lost_total", "Times the broker had lost ours.", broker.sessions_lost),
         ("broker_dropped_messages_total", "The broker's own count of drops.", drops),
         ("healthy", "1 while the engine makes progress.", health.problem() is None),
         ("backpressure", "1 while too many steps wait to take messages.", health.backpressure),
@@ -107,16 +116,17 @@ def _of_receivers(daemon: Daemon) -> Iterator[Metric]:
         yield _family(name, text, {row.name: getattr(row, field) for row in rows}, "receiver")
 
 
-def _of_stations(view: EngineView) -> Iterator[str]:
-    """As text, since the library's objects for a city's samples would take seconds to make.
-
-    The engine runs on meanwhile, so every collection is copied before it is walked.
-    """
+def _of_stations(view: EngineView, with_table: bool) -> Iterator[bytes]:
+    """As text, since the library's objects for a city's samples would take seconds to make."""
+    now = time.time()
     stations = {_label("station", station.name): station for station in view.stations()}
 
     def age(station: StationView) -> float | None:
         since = station.model_since
         return None if since is None else max((station.newest or since) - since, 0)
+
+    def judged(station: StationView) -> bool:
+        return station.model is not None and station.condition(now) in JUDGED
 
     gauges: dict[str, tuple[str, Callable[[StationView], float | None]]] = {
         "anomaly_score": ("The newest step's score.", lambda s: s.score),
@@ -125,9 +135,15 @@ def _of_stations(view: EngineView) -> Iterator[str]:
         "last_seen_timestamp_seconds": ("When a reading last arrived.", lambda s: s.seen),
         "warmup_ratio": ("Progress of the warm-up, from 0 to 1.", lambda s: s.warmup),
         "model_age_seconds": ("Reading time since the model took effect.", age),
+        "station_judged": ("1 while its newest steps are being scored.", judged),
+        "clock_error_seconds": (
+            "By which a wrong clock is ahead.",
+            lambda s: s.clock_error or None,
+        ),
+        "clock_frozen": ("1 where the clock stands still.", lambda s: s.clock_frozen or None),
     }
     for name, (text, read) in gauges.items():
-        yield _gauge(name, text, ((own, read(station)) for own, station in stations.items()))
+        yield from _gauge(name, text, ((own, read(station)) for own, station in stations.items()))
 
     firing = (
         (f'kind="{kind}",{own}', kind in kinds)
@@ -135,27 +151,45 @@ def _of_stations(view: EngineView) -> Iterator[str]:
         for kinds in [{alert.kind for alert in station.alerts}]
         for kind in _STATION_KINDS
     )
-    yield _gauge("alert_firing", "1 while such an alert fires.", firing)
+    yield from _gauge("alert_firing", "1 while such an alert fires.", firing)
     readings = (
         (f"{_label('channel', channel)},{own}", value)
         for own, station in stations.items()
         for channel, value in station.readings().items()
     )
-    yield _gauge("reading", "A channel's newest reading.", readings)
-    info = ((f"{_info_labels(station)},{own}", 1) for own, station in stations.items())
-    yield _gauge("station_info", "Its group and its row in the station table.", info)
-    paused = ((_label("group", n), n in view.paused_groups(view.now)) for n in view.config.groups)
-    yield _gauge("group_paused", "1 out of season or while paused.", paused)
+    yield from _gauge("reading", "A channel's newest reading.", readings)
+    info = ((f"{_info_labels(station, with_table)},{own}", 1) for own, station in stations.items())
+    yield from _gauge("station_info", "Its group and its row in the station table.", info)
+    idle = view.paused_groups(now)
+    paused = ((_label("group", name), name in idle) for name in view.config.groups)
+    yield from _gauge("group_paused", "1 out of season or while paused.", paused)
 
 
-def _gauge(name: str, text: str, samples: Iterable[tuple[str, float | None]]) -> str:
+def _of_work_list(entries: list[Entry]) -> Iterator[bytes]:
+    due = {_label("station", entry.station): entry for entry in entries if entry.due}
+    ranks = (
+        (f'{_label("fault", e.faults[0].name if e.faults else "")},{own},status="{e.status}"', rank)
+        for rank, (own, e) in enumerate(due.items(), 1)
+    )
+    yield from _gauge("worklist_rank", "Its place among the stations that need a visit.", ranks)
+    costs = (
+        (f"{own},{_label('unit', e.impact.unit)}", e.impact.value)
+        for own, e in due.items()
+        if e.impact
+    )
+    yield from _gauge("worklist_impact", "What its trouble costs.", costs)
+
+
+def _gauge(name: str, text: str, samples: Iterable[tuple[str, float | None]]) -> Iterator[bytes]:
     name = _PREFIX + name
-    lines = [
+    yield f"# HELP {name} {text}\n# TYPE {name} gauge\n".encode()
+    lines = (
         f"{name}{{{labels}}} {float(value)!r}\n"
         for labels, value in samples
         if value is not None and isfinite(value)
-    ]
-    return f"# HELP {name} {text}\n# TYPE {name} gauge\n" + "".join(lines)
+    )
+    while part := "".join(islice(lines, _PART_LINES)):
+        yield part.encode()
 
 
 def _label(name: str, value: str) -> str:
@@ -163,8 +197,8 @@ def _label(name: str, value: str) -> str:
     return f'{name}="{escaped}"'
 
 
-def _info_labels(station: StationView) -> str:
-    labels = {_label_name(key): value for key, value in station.info.items()}
+def _info_labels(station: StationView, with_table: bool) -> str:
+    labels = {_label_name(key): value for key, value in station.info.items()} if with_table else {}
     labels["group"] = station.group or labels.get("group", "")
     return ",".join(_label(*pair) for pair in sorted(labels.items()))
 

@@ -1,59 +1,79 @@
 """`replay --report`: one HTML file. What it holds, and what it takes to make, is bounded below."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from math import inf
+from pathlib import Path
 
 import numpy as np
 from markupsafe import Markup
 from threadpoolctl import threadpool_limits
 
+from monitor.diagnosis.meanings import unit_of
 from monitor.engine.view import StationView
-from monitor.model.fitting import FitRequest
-from monitor.model.model import Model
-from monitor.model.training import MAX_ROWS, evenly, healthy
 from monitor.records import Alert, Sample
-from monitor.replay.report_history import EDGES, Quality, Survey
-from monitor.replay.report_model import Study, rows_of, study, threshold_factors
+from monitor.replay.quality import Labels
+from monitor.replay.report_history import EDGES, Calendar, Period, Quality, Survey
+from monitor.replay.report_model import study
 from monitor.replay.summary import Summary, model_text
 from monitor.runtime.archive import Archive
-from monitor.series import Array, Series
-from monitor.web import figures
+from monitor.series import Array
 from monitor.web.chart import Band, Trace, chart, number_axis, time_axis, timeline
+from monitor.web.history import around, history_of
 from monitor.web.models import AlertView
-from monitor.web.render import STATIC, render
+from monitor.web.render import render
+from monitor.web.station_charts import Scene, alert_bands, channel_chart
+from monitor.web.views import alert_view, config_warnings
 
 MAX_ALERTS = 3000  # that are kept; all are counted
 MAX_TABLE_ROWS = 200
 MAX_LANES = 40
 MAX_CLOSE_UPS = 8
-MAX_REHEARSED = 10  # stations behind the alert rate at other percentiles
 MAX_STUDIED = 3
+_MAX_LABELS = 300  # in one lane
 _PART_SAMPLES = 5000  # of one station, read back at once
-_STUDIED_STEPS = 1500
-_FEWEST_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Source:
+    """What was replayed, and how."""
+
+    files: Sequence[Path]
+    config: Path | None
+    fit_first: int | None
 
 
 @dataclass
-class _Findings:
+class _Totals:
     histogram: Array = field(default_factory=lambda: np.zeros(len(EDGES) - 1))
     channels: dict[str, Quality] = field(default_factory=dict)
     more_channels: bool = False
     stations: list[tuple[Survey, str]] = field(default_factory=list)  # and its model, in words
-    rehearsed: list[Survey] = field(default_factory=list)
-    studies: list[Study] = field(default_factory=list)
+    never_scored: int = 0
+
+    def add(self, survey: Survey, station: StationView | None) -> None:
+        self.histogram += survey.histogram
+        self.never_scored += not survey.scored
+        if len(self.stations) < MAX_TABLE_ROWS:
+            self.stations.append((survey, model_text(station) if station else "retired, as silent"))
+        for name, quality in survey.channels.items():
+            if name in self.channels:
+                self.channels[name].join(quality)
+            elif len(self.channels) < MAX_TABLE_ROWS:
+                self.channels[name] = quality
+            else:
+                self.more_channels = True
 
 
 class Report:
-    def __init__(self, archive: Archive) -> None:
+    def __init__(self, archive: Archive, source: Source, labels: Labels | None) -> None:
         self._archive, self._view, self._zone = archive, archive.view, archive.view.config.timezone
+        self._source, self._labels, self._calendar = source, labels, Calendar()
         self._alerts: dict[str, Alert] = {}
         self._fired: Counter[str] = Counter()
-        self._anomalies: Counter[str] = Counter()
         self._cuts: dict[str, list[float]] = {}  # per station, times that divide its history
-        self._first, self._last = inf, -inf
 
     def watch(self, samples: Iterable[tuple[float, Sample]]) -> Iterator[tuple[float, Sample]]:
         counts, most = Counter[str](), self._view.config.bounds.stations
@@ -61,7 +81,7 @@ class Report:
             yield entry
             name, time = entry[1].station, entry[1].time
             if name in counts or len(counts) < most:
-                self._first, self._last = min(self._first, time), max(self._last, time)
+                self._calendar.add(time)
                 if counts[name] % _PART_SAMPLES == 0:
                     self._cuts.setdefault(name, []).append(time)
                 counts[name] += 1
@@ -70,111 +90,79 @@ class Report:
         for alert in alerts:
             firing = alert.status == "firing"
             self._fired[alert.station or ""] += firing
-            self._anomalies[alert.station or ""] += firing and alert.kind == "anomaly"
             if alert.id in self._alerts or (firing and len(self._alerts) < MAX_ALERTS):
                 self._alerts[alert.id] = alert
 
-    def html(
-        self, summary: Summary, rejections: Mapping[str, int], labels: Mapping[str, str]
-    ) -> str:
-        alerts = [AlertView.model_validate(alert.to_json()) for alert in self._alerts.values()]
+    def html(self, summary: Summary, rejections: Mapping[str, int], left_out: list[str]) -> str:
+        view, totals = self._view, _Totals()
+        alerts = [alert_view(view, alert) for alert in self._alerts.values()]
         names = sorted(self._cuts, key=lambda name: (-self._fired[name], name))
+        period, strays = self._calendar.period()
+        for name in names:
+            totals.add(self._survey(name, period), view.station(name))
+        modelled = [station for name in names if (station := view.station(name)) and station.model]
         with threadpool_limits(1):
-            found, close_ups = self._survey(names), self._close_ups(alerts)
+            studies = [study(self._archive, station) for station in modelled[:MAX_STUDIED]]
         return render(
             "report.html",
-            style=Markup((STATIC / "style.css").read_text(encoding="utf-8")),
-            icon=Markup((STATIC / "icon.svg").read_text(encoding="utf-8")),
             zone=self._zone,
-            period=(self._first, self._last),
+            source=self._source,
+            period=period,
+            strays=strays,
             station_count=len(names),
-            counts=self._view.counts,
+            counts=view.counts,
             summary=summary,
+            too_short=None if view.counts["scored"] else self._too_short(period),
+            warnings=config_warnings(view),
             rejections=rejections,
-            labels=labels,
+            left_out=left_out,
+            labels=self._labels,
             fired=self._fired,
-            timeline=self._timeline(names[:MAX_LANES], alerts),
+            timeline=self._timeline([s for s, _ in totals.stations[:MAX_LANES]], alerts, period),
             lanes=MAX_LANES,
             kept=len(alerts),
             alerts=alerts[:MAX_TABLE_ROWS],
-            close_ups=close_ups,
-            histogram=_histogram(found.histogram),
-            rates=_rates(found.rehearsed, summary),
-            anomalies=sum(self._anomalies[survey.name] for survey in found.rehearsed),
-            found=found,
+            close_ups=self._close_ups(alerts, period),
+            histogram=_histogram(totals.histogram),
+            totals=totals,
+            studies=[*filter(None, studies)],
         )
 
-    def _training(self, station: StationView, until: float) -> tuple[FitRequest, list[Series]]:
-        """What a fit at that time would have been given."""
-        request = station.fit_request(until)
-        return request, self._archive.for_fit(request)
+    def _survey(self, name: str, period: Period) -> Survey:
+        station = self._view.station(name)  # None if it fell silent for good
+        survey, units = Survey(name, station.step if station else None, period), _units(station)
+        for first, end in pairwise([-inf, *sorted(self._cuts[name][1:]), inf]):
+            survey.add(self._archive.between(name, first, end), units)
+        survey.finish()
+        return survey
 
-    def _healthy_rows(self, station: StationView, model: Model) -> Array | None:
-        request, (history,) = self._training(station, model.last)
-        series, after_cut = healthy(history, request.sources[0])
-        broken = np.convolve(after_cut, np.ones(model.windows.reach)) if len(series) else after_cut
-        at = np.flatnonzero(broken[: len(series)] == 0)  # windows that span no cut
-        if len(at) < _FEWEST_ROWS:
+    def _too_short(self, period: Period) -> dict[str, float] | None:
+        """What the station that came nearest to a model has, and what its warm-up needs."""
+        station = max(self._view.stations(), key=lambda each: each.warmup, default=None)
+        if station is None or station.warmup >= 1:
             return None
-        return rows_of(model, station.name, series, at[evenly(len(at), MAX_ROWS)])
+        survey = self._survey(station.name, period)
+        needed = self._source.fit_first or station.settings.model.warmup.in_steps(survey.step)
+        return {"steps": survey.steps, "needed": needed, "step": survey.step}
 
-    def _survey(self, names: list[str]) -> _Findings:
-        """`names` has those with the most alerts first, so an even choice of them is a fair one."""
-        found, view = _Findings(), self._view
-        modelled = [name for name in names if (each := view.station(name)) and each.model]
-        chosen = {modelled[place] for place in evenly(len(modelled), MAX_REHEARSED)}
-        for name in names:
-            station, factors = view.station(name), {}  # None if it fell silent for good
-            model, studied = station.model if station else None, name in modelled[:MAX_STUDIED]
-            if station and model and name in chosen:
-                factors = threshold_factors(*self._training(station, model.last))
-            step, newest = (station.step or 1, station.newest or 0) if station else (1, 0)
-            survey, sample = Survey(name, view.config.settings_for(name), step, factors), []
-            since = model.first if model else inf
-            stride = int(max((newest - since) / step, 0)) // _STUDIED_STEPS + 1
-            for first, end in pairwise([-inf, *sorted(self._cuts[name][1:]), inf]):
-                part = self._archive.between(name, first, end)
-                if model and studied:
-                    at = np.arange(-survey.steps % stride, len(part), stride)
-                    at = at[(at >= model.windows.reach - 1) & (part.start[at] >= since)]
-                    sample.append(rows_of(model, name, part, at))
-                survey.add(part)
-            if (
-                station
-                and model
-                and studied
-                and (rows := self._healthy_rows(station, model)) is not None
-            ):
-                found.studies.append(study(name, model, rows, np.concatenate(sample)))
-            found.rehearsed += [survey] * bool(factors)
-            self._note(found, survey)
-        return found
+    def _labelled(self, name: str) -> list[Band]:
+        faults = self._labels.faults(name) if self._labels else []
+        stride = len(faults) // _MAX_LABELS + 1  # more than that cannot be told apart
+        return [Band(first, last, "labelled", "labelled") for first, last in faults[::stride]]
 
-    def _note(self, found: _Findings, survey: Survey) -> None:
-        found.histogram += survey.histogram
-        if len(found.stations) < MAX_TABLE_ROWS:
-            station = self._view.station(survey.name)
-            text = model_text(station) if station else "retired, as silent"
-            found.stations.append((survey, text))
-        for name, quality in survey.channels.items():
-            if name in found.channels:
-                found.channels[name].join(quality)
-            elif len(found.channels) < MAX_TABLE_ROWS:
-                found.channels[name] = quality
-            else:
-                found.more_channels = True
+    def _timeline(self, surveys: list[Survey], alerts: list[AlertView], period: Period) -> Markup:
+        shared = alert_bands(alert for alert in alerts if alert.station is None)
+        lanes = [("(fleet)", shared)] if shared else []
+        for survey in surveys:
+            own = alert_bands(alert for alert in alerts if alert.station == survey.name)
+            lanes.append((survey.name, [*survey.coverage(), *own, *self._labelled(survey.name)]))
+        return timeline(lanes, time_axis(period.first, period.last, self._zone))
 
-    def _timeline(self, names: list[str], alerts: list[AlertView]) -> Markup:
-        shared = figures.bands_of(alert for alert in alerts if alert.station is None)
-        lanes: list[tuple[str, list[Band]]] = [("(fleet)", shared)] if shared else []
-        lanes += [(n, figures.bands_of(a for a in alerts if a.station == n)) for n in names]
-        return timeline(lanes, time_axis(self._first, self._last, self._zone))
-
-    def _close_ups(self, alerts: list[AlertView]) -> list[tuple[AlertView, Markup]]:
+    def _close_ups(self, alerts: list[AlertView], period: Period) -> list[tuple[AlertView, Markup]]:
         """The alerts that lasted longest, each beside the channel that it blames."""
 
         def length(alert: AlertView) -> float:
-            end = self._last if alert.status == "firing" else alert.time.timestamp()
+            end = period.last if alert.status == "firing" else alert.time.timestamp()
             return end - alert.started.timestamp()
 
         close_ups = []
@@ -182,14 +170,22 @@ class Report:
             (a, s) for a in alerts if a.causes and (s := self._view.station(a.station or ""))
         ]
         for alert, station in sorted(blaming, key=lambda pair: -length(pair[0]))[:MAX_CLOSE_UPS]:
-            channels, newest = len(station.channels()), station.newest or 0
-            end, span = figures.around(alert, station.step or 1, channels, newest)
-            series = self._archive.between(station.name, end - span, end + 1e-3)
-            history = figures.history_of(station.settings, series, end - span, end)
+            units = _units(station)
+            start, end = around(alert, station.step or 1, len(units), station.newest or 0)
+            series = self._archive.between(station.name, start, end + 1e-3)
+            history = history_of(station.settings, units, series, start, end)
             if (name := alert.causes[0].channel) in history.channels:
-                drawn = figures.channel_chart(history, name, figures.bands_of([alert]), self._zone)
-                close_ups.append((alert, drawn))
+                labelled = self._labelled(station.name)
+                scene = Scene(history, self._zone, [alert], labelled, readable=False)
+                close_ups.append((alert, channel_chart(scene, name)))
         return close_ups
+
+
+def _units(station: StationView | None) -> dict[str, str | None]:
+    if station is None:
+        return {}
+    channels = station.channels().items()
+    return {name: unit_of(name, station.settings, channel.unit) for name, channel in channels}
 
 
 def _histogram(counts: Array) -> Markup:
@@ -205,22 +201,3 @@ def _histogram(counts: Array) -> Markup:
     x = number_axis(EDGES[[first, end]], log=True)
     note = "Scored steps, by their score over the threshold that applied to them."
     return chart("Scores", traces, x, number_axis([0], counts), note=note)
-
-
-def _rates(surveys: list[Survey], summary: Summary) -> list[dict[str, float]]:
-    """Per percentile that all these stations were tried at."""
-    spans = [summary.spans.get(survey.name, [0, 0]) for survey in surveys]
-    months = sum(last - first for first, last in spans) / (30 * 86400)
-    if not months:
-        return []
-    configured = {survey.settings.model.percentile for survey in surveys}
-    return [
-        {
-            "percentile": percentile,
-            "configured": configured == {percentile},
-            "over": sum(s.crossings[percentile] for s in surveys) / sum(s.scored for s in surveys),
-            "alerts": (alerts := sum(survey.alerts[percentile] for survey in surveys)),
-            "monthly": alerts / months,
-        }
-        for percentile in sorted(set.intersection(*({*survey.alerts} for survey in surveys)))
-    ]

@@ -1,36 +1,73 @@
 """The report's figures that need every step. They are gathered a part of the history at a time."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
-from monitor.alerts.lifecycle import Lifecycle
-from monitor.config.detection import Detection
 from monitor.series import Array, Series
+from monitor.web.chart import Band
 
 EDGES = 10 ** np.linspace(-3, 3, 241)  # of the histogram of scores over their thresholds
+_COLUMNS = 300  # of a lane in the timeline
+_STRAY_SHARE = 0.01
+
+
+class Period(NamedTuple):
+    first: float
+    last: float
+    rows: int
+
+
+class Calendar:
+    """Finds the period of a recording, without the odd row whose date lies far from the others."""
+
+    def __init__(self) -> None:
+        self._days: dict[float, Period] = {}
+
+    def add(self, time: float) -> None:
+        first, last, rows = self._days.get(time // 86400) or (time, time, 0)
+        self._days[time // 86400] = Period(min(first, time), max(last, time), rows + 1)
+
+    def period(self) -> tuple[Period, list[Period]]:
+        """The period, and the strays: few rows, beyond a gap that is longer than all the rest."""
+        days, strays = sorted(self._days.values()), list[Period]()
+        while len(days) > 1:
+            cut = max(range(1, len(days)), key=lambda n: days[n].first - days[n - 1].last)
+            few, many = sorted([days[:cut], days[cut:]], key=lambda part: _joined(part).rows)
+            stray, rest = _joined(few), _joined(many)
+            far = days[cut].first - days[cut - 1].last > rest.last - rest.first
+            if not far or stray.rows > max(_STRAY_SHARE * rest.rows, rest.rows > 10):
+                break
+            days, strays = many, [*strays, stray]
+        return _joined(days), strays
+
+
+def _joined(days: list[Period]) -> Period:
+    return Period(days[0].first, days[-1].last, sum(day.rows for day in days))
 
 
 @dataclass
 class Quality:
     """One channel's, at one station or over all that have it."""
 
+    unit: str | None
+    gap_at: str
     stations: int = 1
-    steps: int = 0
+    steps: int = 0  # from the station's first to the end of the recording, outages included
     filled: int = 0  # steps with a reading
     unchanged: int = 0  # from the reading before
     low: float = inf
     high: float = -inf
     total: float = 0.0
-    gap: float = 0.0  # the longest time between two readings
-    gap_at: str = ""
+    gap: float = 0.0  # the longest time without a reading
     last: tuple[float, float] | None = None  # time and value
 
     def add(self, times: Array, values: Array) -> None:
         """Of the steps with a reading."""
-        if not len(times):
-            return
         self.filled += len(times)
         self.low, self.high = min(self.low, values.min()), max(self.high, values.max())
         self.total += values.sum()
@@ -47,47 +84,51 @@ class Quality:
 
 
 class Survey:
-    """One station's. `factors` are its thresholds at other percentiles, over the one it had."""
+    """One station's steps within the period."""
 
-    def __init__(
-        self, name: str, settings: Detection, step: float, factors: dict[float, float]
-    ) -> None:
-        self.name, self.settings, self._step, self._factors = name, settings, step, factors
+    def __init__(self, name: str, step: float | None, period: Period) -> None:
+        """A station that was retired has no `step` any more, and its history tells it."""
+        self.name, self.step, self._period = name, step or 0.0, period
         self.channels: dict[str, Quality] = {}
         self.steps = self.scored = self.over = 0
+        self.first = inf
         self.histogram = np.zeros(len(EDGES) - 1)
-        self.alerts = dict.fromkeys(factors, 0)
-        self.crossings = dict.fromkeys(factors, 0)  # steps over the threshold
-        self._lifecycles = {percentile: Lifecycle() for percentile in factors}
-        self._last = -inf
+        self._edges = np.linspace(period.first, max(period.last, period.first + 1), _COLUMNS + 1)
+        self._columns = np.zeros((2, _COLUMNS))  # steps that were not scored, and that were
 
-    def add(self, part: Series) -> None:
-        self.steps += len(part)
+    def add(self, part: Series, units: dict[str, str | None]) -> None:
+        self.step = self.step or (float(np.median(np.diff(part.start))) if len(part) > 1 else 1.0)
+        part = part[
+            (part.start + self.step > self._period.first) & (part.start <= self._period.last)
+        ]
+        self.steps, self.first = self.steps + len(part), part.start.min(initial=self.first)
         for place, name in enumerate(part.channels):
             read = part.count[:, place] > 0
             if read.any():  # derived and borrowed channels have no readings of their own
-                quality = self.channels.setdefault(name, Quality(gap_at=self.name))
+                quality = self.channels.setdefault(name, Quality(units.get(name), self.name))
                 quality.add(part.start[read], part.mean[read, place])
         for quality in self.channels.values():
-            quality.steps = self.steps
-        scored = part[~np.isnan(part.score)]
-        if len(scored):
-            ratios = scored.score / scored.threshold
-            self.scored += len(ratios)
-            self.over += int((ratios > 1).sum())
-            self.histogram += np.histogram(np.clip(ratios, EDGES[0], EDGES[-1]), EDGES)[0]
-            self._rehearse(scored.start, ratios)
+            quality.steps = int((self._period.last - self.first) // self.step) + 1
+        scored = ~np.isnan(part.score)
+        ratios = part.score[scored] / part.threshold[scored]
+        self.scored += len(ratios)
+        self.over += int((ratios > 1).sum())
+        self.histogram += np.histogram(np.clip(ratios, EDGES[0], EDGES[-1]), EDGES)[0]
+        for row, starts in enumerate((part.start[~scored], part.start[scored])):
+            begun = np.searchsorted(starts, self._edges[1:])
+            ended = np.searchsorted(starts + self.step, self._edges[:-1], side="right")
+            self._columns[row] += begun - ended
 
-    def _rehearse(self, times: Array, ratios: Array) -> None:
-        """Puts the scores through the hold and the clear again, under each other threshold."""
-        settings, step = self.settings.alerts, self._step
-        spacings = np.diff(times, prepend=self._last)
-        elapsed = np.minimum(spacings, 2 * np.median(spacings) if len(times) > 2 else step)
-        self._last = times[-1]
-        for percentile, lifecycle in self._lifecycles.items():
-            over = ratios > self._factors[percentile]
-            self.crossings[percentile] += int(over.sum())
-            for bad, time, took in zip(over.tolist(), times, elapsed.tolist(), strict=True):
-                if bad or lifecycle.since is not None:
-                    change = lifecycle.advance(bad, time, took, settings.hold, settings.clear)
-                    self.alerts[percentile] += change == "fire"
+    def finish(self) -> None:
+        """A channel that stopped has been without a reading ever since."""
+        for quality in self.channels.values():
+            quality.gap = max(quality.gap, self._period.last - (quality.last or [inf])[0])
+
+    def coverage(self) -> Iterator[Band]:
+        """When it was scored, and when it only reported. The rest of the time has no readings."""
+        styles = np.where(self._columns[1] > self._columns[0], "scored", "unscored")
+        column = 0
+        for style, run in groupby(np.where(self._columns.any(axis=0), styles, "").tolist()):
+            first, column = column, column + len([*run])
+            if style:
+                yield Band(self._edges[first], self._edges[column], style)

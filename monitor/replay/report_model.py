@@ -1,22 +1,25 @@
 """The report's look inside a station's last model: its clusters, and how firm its verdicts are."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from markupsafe import Markup
 
+from monitor.engine.view import StationView
+from monitor.model import training
 from monitor.model.detectors.choose import fit_detector
 from monitor.model.detectors.clusters import cluster, k_distances, min_samples, silhouettes
-from monitor.model.fitting import FitRequest, try_fit
 from monitor.model.model import Model
-from monitor.model.training import evenly
-from monitor.series import Array, Indices, Mask, Series
+from monitor.runtime.archive import Archive
+from monitor.series import Array, Mask, Series
 from monitor.web.chart import Axis, Trace, chart, number_axis
 
-PERCENTILES = (80.0, 90.0, 95.0, 98.0, 99.0, 99.9)
 SEEDS = 3
 _REFERENCE_ROWS = 800
+_FEWEST_ROWS = 20
+_RECENT_STEPS = 30_000  # that are read back
+_STUDIED_STEPS = 1500  # of those
 _COLOURS = 8
 
 
@@ -30,26 +33,21 @@ class Study:
     stability: dict[str, list[float]]  # per variant, the overlap under each seed
 
 
-def rows_of(model: Model, station: str, series: Series, at: Indices) -> Array:
-    """What the detector sees of these steps."""
-    return model.scaled(model.features(station, series, at))
-
-
-def threshold_factors(request: FitRequest, histories: list[Series]) -> dict[float, float]:
-    """How far another `model.percentile` would move the threshold, found by fitting with it."""
-    settings, thresholds = request.settings, {}
-    for percentile in sorted({settings.model.percentile, *PERCENTILES}):
-        changed = {"model": settings.model.model_copy(update={"percentile": percentile})}
-        model = try_fit(replace(request, settings=settings.model_copy(update=changed)), histories)
-        if not isinstance(model, Model):
-            return {}
-        thresholds[percentile] = model.threshold
-    return {key: value / thresholds[settings.model.percentile] for key, value in thresholds.items()}
-
-
-def study(station: str, model: Model, healthy: Array, steps: Array) -> Study:
-    """`healthy` is what the model learnt from, and `steps` a sample of all steps since then."""
-    healthy = healthy[evenly(len(healthy), _REFERENCE_ROWS)]
+def study(archive: Archive, station: StationView) -> Study | None:
+    """None if too few of the steps that its model learnt from are left to look at."""
+    model = station.model
+    assert model is not None
+    request = station.fit_request(model.last)
+    series, after_cut = training.healthy(archive.for_fit(request)[0], request.sources[0])
+    whole = np.convolve(np.append(after_cut, 0), np.ones(model.reach))[: len(series)] == 0
+    if whole.sum() < _FEWEST_ROWS:
+        return None
+    healthy = _sample(model, station.name, series, whole, _REFERENCE_ROWS)
+    first = max(model.first, (station.newest or 0) - _RECENT_STEPS * (station.step or 1))
+    since = archive.between(station.name, first)
+    steps = _sample(
+        model, station.name, since, np.arange(len(since)) >= model.reach - 1, _STUDIED_STEPS
+    )
     flagged = model.scorer.score(steps) > model.threshold
     curve = silhouettes(healthy, model.scorer.settings.model_copy(update={"clusters": 10}))
     charts = [_map(model, healthy, steps, flagged, curve), _k_distances(healthy)]
@@ -65,7 +63,13 @@ def study(station: str, model: Model, healthy: Array, steps: Array) -> Study:
         y = number_axis([0, 0.25], values)
         charts.insert(1, chart("Silhouette by cluster count", traces, x, y, note=note))
     stability = _stability(model, healthy, steps, flagged) if flagged.any() else {}
-    return Study(station, model.scorer.reason, charts, len(steps), int(flagged.sum()), stability)
+    return Study(station.name, model.description, charts, len(steps), int(flagged.sum()), stability)
+
+
+def _sample(model: Model, station: str, series: Series, usable: Mask, most: int) -> Array:
+    """What the detector sees of an even choice of the usable steps."""
+    at = np.flatnonzero(usable)
+    return model.scaled(model.features(station, series, at[training.evenly(len(at), most)]))
 
 
 def _map(

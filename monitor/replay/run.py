@@ -3,7 +3,7 @@
 import json
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import astuple, dataclass
 from pathlib import Path
@@ -15,7 +15,7 @@ from monitor.files.recordings import Recordings
 from monitor.records import Alert, Sample, Score, UserError, format_time
 from monitor.replay.player import Player, play
 from monitor.replay.quality import Labels
-from monitor.replay.report import Report
+from monitor.replay.report import Report, Source
 from monitor.replay.summary import Summary
 from monitor.runtime.surveyor import work_list
 from monitor.store import alerts as alert_records
@@ -36,8 +36,10 @@ def replay(
     outputs: Outputs,
     label: str | None = None,
     fit_first: int | None = None,
+    files: Sequence[Path] = (),
+    config_path: Path | None = None,
 ) -> list[str]:
-    """Returns the summary's lines."""
+    """Returns the summary's lines. `files` and `config_path` are for the report to name."""
     summary, labels = Summary(), Labels(label) if label else None
     samples: Iterable[tuple[float, Sample]] = labels.strip(recordings) if labels else recordings
     with ExitStack() as stack:
@@ -48,14 +50,15 @@ def replay(
         score_file, alert_file, report_file, worklist_file = (
             stack.enter_context(_replacing(path)) if path else None for path in astuple(outputs)
         )
-        report = Report(player.archive) if report_file else None
+        source = Source(files, config_path, fit_first)
+        report = Report(player.archive, source, labels) if report_file else None
         columns = ["time", "station", "score", "threshold", "firing"]
         writer = CsvWriter(score_file, columns) if score_file else None
 
         def sink(scores: list[Score], alerts: list[Alert]) -> None:
             summary.add(scores, alerts)
             if labels:
-                labels.add(scores)
+                labels.add(scores, alerts)
             if report:
                 report.add(alerts)
             for _, time, station, score, threshold, firing in scores if writer else ():
@@ -73,7 +76,7 @@ def replay(
         rejections = recordings.rejections + view.rejections
         lines, figures = summary.lines(view, rejections), labels.figures() if labels else {}
         if report and report_file:
-            report_file.write(report.html(summary, rejections, figures))
+            report_file.write(report.html(summary, rejections, recordings.left_out()))
         lines += [f"left out: {line}" for line in recordings.left_out()]
         if worklist_file:
             entries = [entry.to_json() for entry in work_list(player.archive)]

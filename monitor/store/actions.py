@@ -36,6 +36,7 @@ def find_actions(
     types: Sequence[ActionType] | None = None,
     since: float | None = None,
     until: float | None = None,
+    stands_at: float | None = None,
     limit: int = -1,
     offset: int = 0,
 ) -> list[Entry]:
@@ -48,6 +49,7 @@ def find_actions(
             f"{_TYPE} IN (SELECT value FROM json_each(?))": types and json.dumps([*types]),
             "time >= ?": since,
             "time < ?": until,
+            "undone IS NULL AND json_extract(action, '$.end') > ?": stands_at,
         }
     )
     query = f"SELECT station, action, undone, undone_by FROM actions WHERE {condition}"

@@ -1,30 +1,44 @@
 """The JSON API. Names travel in queries and bodies, as no path can hold `..` or a slash safely."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, TypeVar
 
-from fastapi import APIRouter, Path, Query, Security
+from fastapi import APIRouter, Query, Request, Response, Security
+from fastapi.responses import HTMLResponse
 from fastapi.security import HTTPBearer
-from pydantic import AwareDatetime
 
-from monitor.config.values import PositiveDuration
-from monitor.web.models import (
-    ActionView,
-    AlertView,
-    Backend,
+from monitor.web.backend import Backend
+from monitor.web.models import ActionView, AlertView, Fleet, History, Job, Overview, StationView
+from monitor.web.requests import (
+    ActionQuery,
+    AlertQuery,
     Command,
-    Fleet,
-    History,
-    Overview,
-    State,
-    StationView,
-    Status,
+    FleetQuery,
+    HistoryQuery,
+    Id,
+    Paged,
+    ReportQuery,
+    StationQuery,
+    Strict,
     Undo,
+    WorkQuery,
 )
+from monitor.worklist.entry import Status as WorkStatus
 
-Limit = Annotated[int, Query(ge=1, le=1000)]
-Offset = Annotated[int, Query(ge=0, le=10**9)]
-Search = Annotated[str, Query(max_length=200, description="Words in its name, group or table row.")]
-ActionId = Annotated[int, Path(ge=1, le=2**62)]
+Q = TypeVar("Q", bound=Paged)
+T = TypeVar("T")
+NoQuery = Annotated[Strict, Query()]
+DUE: tuple[WorkStatus, ...] = ("open", "taken")
+
+
+def _paged(find: Callable[[Q], list[T]], query: Q, request: Request, response: Response) -> list[T]:
+    """Names the next page in a `Link` header, if there is one."""
+    found = find(query.model_copy(update={"limit": query.limit + 1}))
+    if len(found) > query.limit:
+        following = request.url.include_query_params(offset=query.offset + query.limit)
+        name = following.path.rpartition("/")[2]
+        response.headers["link"] = f'<{name}?{following.query}>; rel="next"'
+    return found[: query.limit]
 
 
 def api(backend: Backend) -> APIRouter:
@@ -32,55 +46,73 @@ def api(backend: Backend) -> APIRouter:
     router = APIRouter(prefix="/api/v1", dependencies=[Security(HTTPBearer(auto_error=False))])
 
     @router.get("/status")
-    def status() -> Overview:
+    def status(_: NoQuery) -> Overview:
         """Why nothing is scored or delivered, where that is so."""
         return backend.overview()
 
     @router.get("/stations")
-    def stations(
-        q: Search = "", state: State | None = None, offset: Offset = 0, limit: Limit = 1000
-    ) -> Fleet:
-        """Those with alerts first, and then by their index."""
-        return backend.fleet(q, state, offset, limit)
+    def stations(query: Annotated[FleetQuery, Query()]) -> Fleet:
+        """An exact match first, then by their gravest alert, then by their index."""
+        return backend.fleet(query)
 
     @router.get("/station")
-    def station(name: str) -> StationView:
-        return backend.station(name)
+    def station(query: Annotated[StationQuery, Query()]) -> StationView:
+        return backend.station(query.name)
 
     @router.get("/history")
-    def history(
-        station: str,
-        end: AwareDatetime | None = None,
-        span: Annotated[
-            PositiveDuration | None, Query(json_schema_extra={"anyOf": [{"type": "string"}]})
-        ] = None,
-    ) -> History:
+    def history(query: Annotated[HistoryQuery, Query()]) -> History:
         """The steps of a `span` such as 24h, up to `end` or the station's newest reading."""
-        return backend.history(station, end.timestamp() if end else None, span)
+        end = query.end.timestamp() if query.end else None
+        return backend.history(query.station, end, query.span)
 
     @router.get("/alerts")
     def alerts(
-        station: str | None = None, status: Status | None = None, limit: Limit = 100
+        query: Annotated[AlertQuery, Query()], request: Request, response: Response
     ) -> list[AlertView]:
-        """Newest first."""
-        return backend.alerts(station, status, limit)
+        """Those that were firing at some time from `since` and before `until`, newest first."""
+        return _paged(backend.alerts, query, request, response)
 
     @router.get("/alerts/{id}")
-    def alert(id: str) -> AlertView:
+    def alert(id: str, _: NoQuery) -> AlertView:
         return backend.alert(id)
 
+    @router.get("/worklist")
+    def worklist(
+        query: Annotated[WorkQuery, Query()], request: Request, response: Response
+    ) -> list[Job]:
+        """The stations that need a visit, the most costly first.
+
+        The list is whole when the header `Stationwatch-Unsurveyed` is 0.
+        """
+        statuses = (*DUE, "put_off", "closed") if query.all else DUE
+
+        def find(part: Paged) -> list[Job]:
+            found = backend.worklist(statuses, part)
+            response.headers["stationwatch-unsurveyed"] = str(found.unsurveyed)
+            return found.jobs
+
+        return _paged(find, query, request, response)
+
+    @router.get("/report", response_class=HTMLResponse)
+    def report(query: Annotated[ReportQuery, Query()]) -> Response:
+        """The report on a period, as one HTML file."""
+        headers = {"content-disposition": 'attachment; filename="report.html"'}
+        return HTMLResponse(backend.report(query.since), headers=headers)
+
     @router.get("/actions")
-    def actions(station: str | None = None, limit: Limit = 100) -> list[ActionView]:
+    def actions(
+        query: Annotated[ActionQuery, Query()], request: Request, response: Response
+    ) -> list[ActionView]:
         """Newest first."""
-        return backend.actions(station, limit)
+        return _paged(backend.actions, query, request, response)
 
     @router.post("/actions")
-    def act(command: Command) -> ActionView:
+    def act(command: Command, _: NoQuery) -> ActionView:
         """Answers once the action is stored."""
         return backend.act(command)
 
     @router.post("/actions/{id}/undo")
-    def undo(id: ActionId, body: Undo | None = None) -> ActionView:
+    def undo(id: Id, _: NoQuery, body: Undo | None = None) -> ActionView:
         return backend.undo(id, (body or Undo()).by)
 
     return router

@@ -2,21 +2,21 @@
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, PlainTextResponse, Response
+from fastapi.responses import JSONResponse, PlainTextResponse, Response, StreamingResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
-from monitor.records import UserError
+from monitor.records import ConflictError, UserError
 from monitor.web.access import Guard
 from monitor.web.api import api
+from monitor.web.backend import Backend, NotFound
 from monitor.web.forms import forms, refusal_page
 from monitor.web.logins import GUESS_SECONDS, Logins
-from monitor.web.models import Backend, NotFound
 from monitor.web.pages import pages
 from monitor.web.render import STATIC
 
-_STATUSES = {TimeoutError: 503, NotFound: 404, UserError: 400}
+_STATUSES = {TimeoutError: 503, NotFound: 404, ConflictError: 409, UserError: 400}
 _REFUSAL_HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": str(GUESS_SECONDS)}}
 
 
@@ -45,8 +45,9 @@ def create_app(backend: Backend) -> FastAPI:
         return _check(*backend.readiness())
 
     @app.get("/metrics", include_in_schema=False)
-    def metrics() -> Response:
-        return Response(backend.metrics(), media_type="text/plain; version=0.0.4")
+    def metrics(request: Request) -> Response:
+        parts = backend.metrics(with_table=request.state.trusted)
+        return StreamingResponse(parts, media_type="text/plain; version=0.0.4")
 
     app.include_router(api(backend))
     app.include_router(pages(backend))
@@ -75,6 +76,7 @@ def _status_and_text(error: Exception) -> tuple[int, str]:
     if isinstance(error, RequestValidationError | ValidationError):
         first = error.errors()[0]
         field = [part for part in first["loc"] if isinstance(part, str) and part != "body"][-1:]
-        text = ": ".join([*field, first["msg"].removeprefix("Value error, ")])
+        why = "there is no such parameter" if first["type"] == "extra_forbidden" else first["msg"]
+        text = ": ".join([*field, why.removeprefix("Value error, ")])
         return 422, text.encode(errors="replace").decode()
     return next(code for kind, code in _STATUSES.items() if isinstance(error, kind)), str(error)

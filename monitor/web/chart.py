@@ -125,7 +125,7 @@ def chart(
     readout: Readout | None = None,
 ) -> Markup:
     y = y or number_axis([], *(trace.y for trace in traces))
-    bands = [band for band in bands if band.start <= x.high and band.end >= x.low]
+    bands = _within(bands, x)
     marks = [_band(band, x) for band in bands]
     for at, label in y.ticks:
         top = f"{1 - y.share(at):.2%}"
@@ -187,7 +187,7 @@ def _values(
 def timeline(lanes: Iterable[tuple[str, list[Band]]], x: Axis) -> Markup:
     rows = Markup().join(
         Markup('<span title="{0}">{0}</span><svg class="lane">{1}</svg>').format(
-            name, Markup("".join(_band(band, x) for band in bands))
+            name, Markup("".join(_band(band, x) for band in _within(bands, x)))
         )
         for name, bands in lanes
     )
@@ -195,10 +195,15 @@ def timeline(lanes: Iterable[tuple[str, list[Band]]], x: Axis) -> Markup:
     return Markup('<div class="timeline">{}{}</div>').format(rows, scale)
 
 
+def _within(bands: Iterable[Band], x: Axis) -> list[Band]:
+    return [band for band in bands if band.start <= x.high and band.end >= x.low]
+
+
 def _band(band: Band, x: Axis) -> str:
     left, right = x.share([band.start, band.end])
+    height = "5" if band.style == "labelled" else "100%"  # a strip, so that it hides no alert
     return (
-        f'<rect class="band {band.style}" x="{min(left, 0.997):.2%}" height="100%"'
+        f'<rect class="band {band.style}" x="{min(left, 0.997):.2%}" height="{height}"'
         f' width="{max(right - left, 0.003):.2%}"><title>{escape(band.title)}</title></rect>'
     )
 

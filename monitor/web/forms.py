@@ -1,6 +1,6 @@
 """What the page's forms post to. No action is dropped without a word, and none loses its note."""
 
-from typing import Annotated, Any
+from typing import Annotated
 from urllib.parse import parse_qsl, quote, urlencode
 
 from fastapi import APIRouter, Depends, Request
@@ -9,10 +9,10 @@ from pydantic import TypeAdapter
 from starlette.exceptions import HTTPException
 
 from monitor.web.access import address_of
-from monitor.web.api import ActionId
+from monitor.web.backend import Backend
 from monitor.web.logins import LOGIN_SECONDS, Logins
-from monitor.web.models import FIELDS, Backend, Command, Undo
 from monitor.web.pages import NAME_COOKIE, page
+from monitor.web.requests import FIELDS, Command, Id, Undo
 
 _IRREVERSIBLE = ("reset", "rename", "retire")
 
@@ -33,7 +33,7 @@ def forms(backend: Backend, logins: Logins) -> APIRouter:
     def act(request: Request, form: Form) -> Response:
         place, by = form.get("back", ""), Undo(by=form.get("by", "")).by
         if "undo" in form:
-            action = backend.undo(TypeAdapter(ActionId).validate_python(form["undo"]), by)
+            action = backend.undo(TypeAdapter(Id).validate_python(form["undo"]), by)
         else:
             command = _command(form)
             if command.type in _IRREVERSIBLE and "sure" not in form:
@@ -94,6 +94,9 @@ async def refusal_page(request: Request, status: int, text: str) -> Response:
         return _login_page(request, status, why, {"pending": urlencode(form)})
     if status == 401:
         return page(request, "login.html", status, text="", pending="")
+    if status == 409:
+        anyway = {name: value for name, value in form.items() if name != "seen"}
+        return _ask(request, anyway, f"{text}. Nothing was changed", status)
     if path == "/login":
         return _login_page(request, status, text, form)
     return page(request, "error.html", status, text=text, form=form)
@@ -108,7 +111,7 @@ def _command(form: dict[str, str]) -> Command:
     return Command.model_validate({name: form[name] for name in names & form.keys()})
 
 
-def _ask(request: Request, form: dict[str, Any], why: str = "", status: int = 200) -> Response:
+def _ask(request: Request, form: dict[str, str], why: str = "", status: int = 200) -> Response:
     return page(request, "confirm.html", status, form=form, why=why)
 
 

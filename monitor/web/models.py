@@ -1,95 +1,14 @@
-"""What the page and the API show and take, and the backend that provides it."""
+"""What the page shows, and the API answers."""
 
-from datetime import datetime
-from typing import Annotated, Literal, Protocol, Self
-from zoneinfo import ZoneInfo
+from typing import Literal
 
-from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
-from monitor.config.root import Config
-from monitor.config.values import PositiveDuration
-from monitor.records import ActionType, Kind, Severity, UserError
+from monitor.engine.view import Condition
+from monitor.records import ActionType, Kind, Severity
+from monitor.worklist.entry import Status as WorkStatus
 
-State = Literal["firing", "silent", "unwatched", "pending", "healthy", "warming", "paused"]
 Status = Literal["firing", "resolved"]
-Name = Annotated[str, Field(min_length=1, max_length=1000)]
-
-
-def _not_blank(name: str) -> str:
-    if not any(letter.isalnum() for letter in name):
-        raise ValueError("give your name")
-    return name.strip()
-
-
-def _in_this_age(moment: datetime) -> datetime:
-    if not 1970 <= moment.year < 2200:
-        raise ValueError("this is not in our age; check its year")
-    return moment
-
-
-def epoch_of(moment: datetime | None, zone: ZoneInfo) -> float | None:
-    return moment.replace(tzinfo=moment.tzinfo or zone).timestamp() if moment else None
-
-
-Moment = Annotated[
-    datetime,
-    AfterValidator(_in_this_age),
-    Field(description="Without a zone, in the config's `timezone`."),
-]
-Person = Annotated[
-    str, Field(max_length=100, description="Who does it."), AfterValidator(_not_blank)
-]
-
-# Per action: the fields that it needs, and those that it may have.
-FIELDS: dict[str, tuple[set[str], set[str]]] = {
-    "acknowledge": ({"alert"}, set()),
-    "confirm": ({"alert"}, set()),
-    "false_alarm": ({"alert"}, {"duration"}),
-    "accept": ({"alert"}, set()),
-    "silence": ({"station", "duration"}, {"start"}),
-    "pause": ({"group"}, set()),
-    "resume": ({"group"}, set()),
-    "reset": ({"station"}, {"channel"}),
-    "rename": ({"station", "new_name"}, set()),
-    "retire": ({"station"}, set()),
-}
-
-
-class NotFound(UserError):
-    pass
-
-
-class Command(BaseModel):
-    """`alert` names the subject of a verdict, `group` of pause and resume, else `station`."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    type: ActionType
-    by: Person = "api"
-    note: str = Field("", max_length=1000)
-    alert: Name | None = None
-    station: Name | None = None
-    group: Name | None = None
-    channel: Name | None = Field(None, description="Of a reset: only this sensor is relearnt.")
-    new_name: Name | None = None
-    start: Moment | None = None
-    duration: PositiveDuration | None = Field(
-        None, json_schema_extra={"anyOf": [{"type": "string"}], "examples": ["4h"]}
-    )
-
-    @model_validator(mode="after")
-    def _fits_its_type(self) -> Self:
-        needed, optional = FIELDS[self.type]
-        given = {name for name, value in self if value is not None} - {"type", "by", "note"}
-        if missing := needed - given:
-            raise ValueError(f"{self.type} needs `{min(missing)}`")
-        if extra := given - needed - optional:
-            raise ValueError(f"{self.type} takes no `{min(extra)}`")
-        return self
-
-
-class Undo(BaseModel):
-    by: Person = "api"
 
 
 class ActionView(BaseModel):
@@ -116,6 +35,8 @@ class CauseView(BaseModel):
     expected: float | None
     feature: str = Field(description="What the two numbers measure.")
     unit: str | None
+    present: float | None = Field(None, description="Its newest reading, while the alert fires.")
+    present_time: AwareDatetime | None = None
 
 
 class FaultView(BaseModel):
@@ -132,7 +53,9 @@ class AlertView(BaseModel):
     time: AwareDatetime = Field(description="Of its latest change.")
     started: AwareDatetime = Field(description="When it fired.")
     onset: AwareDatetime = Field(description="When the deviation began.")
-    summary: str
+    summary: str = Field(description="As it was sent.")
+    headline: str = Field(description="The strongest cause alone, with no figure that ages.")
+    standing: bool = Field(False, description="An anomaly that has been firing for over a day.")
     station: str | None
     channel: str | None
     group: str | None
@@ -147,7 +70,7 @@ class AlertView(BaseModel):
 
 class StationRow(BaseModel):
     station: str
-    state: State
+    state: Condition
     index: float | None = Field(description="From 0 to 100; 50 is the threshold.")
     score: float | None
     threshold: float | None
@@ -157,17 +80,23 @@ class StationRow(BaseModel):
     silenced: bool
     seen: AwareDatetime | None = Field(description="When a reading last arrived.")
     newest: AwareDatetime | None = Field(description="The time of the newest reading.")
-    alerts: list[str] = Field(description="Summaries of its firing alerts.")
+    clock_error_seconds: float = Field(description="Ahead of our clock; 0 if it is believed.")
+    clock_frozen: bool
+    alerts: list[str] = Field(description="Summaries of its firing alerts, the gravest first.")
+    firing: list[AlertView] = Field(exclude=True)
 
 
 class Fleet(BaseModel):
-    states: dict[State, int] = Field(description="Counts of the stations that match the search.")
+    states: dict[Condition, int] = Field(
+        description="Counts of the stations that match the search."
+    )
     total: int = Field(description="Stations that match both the search and the state.")
     stations: list[StationRow]
 
 
 class ModelView(BaseModel):
     reason: str = Field(description="What was fitted, and why.")
+    warning: str | None = Field(description="Why its warm-up looks unfit to learn from.")
     since: AwareDatetime | None
     age_seconds: float = Field(description="In reading time.")
     rows: int
@@ -175,16 +104,23 @@ class ModelView(BaseModel):
     last: AwareDatetime
 
 
+class ChannelView(BaseModel):
+    value: float | None
+    time: AwareDatetime | None
+    unit: str | None
+
+
 class StationView(StationRow):
     step_seconds: float | None
     readings: dict[str, float | None] = Field(description="Each channel's newest.")
+    channels: dict[str, ChannelView] = Field(description="The same, with their times and units.")
     model: ModelView | None
     fit_failure: str | None
 
 
 class ChannelHistory(BaseModel):
     role: str
-    unit: str | None = None
+    unit: str | None
     min: float | None
     max: float | None
     observed: list[float | None]
@@ -217,33 +153,68 @@ class Overview(BaseModel):
     paused_groups: list[str]
 
 
-class Backend(Protocol):
-    """Raises `UserError` for a wrong request, and `TimeoutError` when the engine is too busy."""
+class Shift(BaseModel):
+    """The firing alerts by who has them, each list the gravest first, and what is muted."""
 
-    @property
-    def config(self) -> Config: ...
+    untaken: list[AlertView]
+    taken: list[AlertView]
+    standing: list[AlertView]
+    counts: dict[str, int]  # of those three and `mutes`, which may be cut short
+    mutes: list[ActionView]  # silences, false-alarm marks and pauses that stand or are to come
+    resolved: list[AlertView]
 
-    def metrics(self) -> bytes: ...
 
-    def health(self) -> tuple[bool, str]:
-        """Never blocks, nor does `readiness`."""
+class Impact(BaseModel):
+    value: float
+    unit: str
 
-    def readiness(self) -> tuple[bool, str]: ...
 
-    def overview(self) -> Overview: ...
+class Trend(BaseModel):
+    channel: str
+    per_day: float
+    limit: float | None
+    meets_limit: AwareDatetime | None
 
-    def fleet(self, search: str, state: State | None, offset: int, limit: int) -> Fleet: ...
 
-    def station(self, name: str) -> StationView: ...
+class Handling(BaseModel):
+    action: int
+    by: str
+    time: AwareDatetime
+    note: str
+    until: AwareDatetime | None
 
-    def history(self, name: str, end: float | None, span: float | None) -> History: ...
 
-    def alerts(self, station: str | None, status: Status | None, limit: int) -> list[AlertView]: ...
+class Repair(BaseModel):
+    time: AwareDatetime
+    result: str
+    saved: Impact | None
+    text: str
 
-    def alert(self, id: str) -> AlertView: ...
 
-    def actions(self, station: str | None, limit: int) -> list[ActionView]: ...
+class Job(BaseModel):
+    """An entry of the work list."""
 
-    def act(self, command: Command) -> ActionView: ...
+    model_config = ConfigDict(extra="allow")
 
-    def undo(self, id: int, by: str) -> ActionView: ...
+    station: str
+    summary: str
+    since: AwareDatetime
+    faults: list[str]
+    impact: Impact | None
+    alerts: list[str] = Field(description="Their ids, newest first.")
+    status: WorkStatus
+    urgent: bool
+    reasons: list[str]
+    diagnosis: list[FaultView]
+    evidence: list[str]
+    trend: Trend | None
+    handling: Handling | None
+    repair: Repair | None
+    info: dict[str, str]
+
+
+class WorkList(BaseModel):
+    counts: dict[WorkStatus, int]
+    unsurveyed: int  # stations that have not been looked at since the start
+    seen: int  # the id of the newest action that it reflects
+    jobs: list[Job]

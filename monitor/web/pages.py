@@ -3,21 +3,33 @@
 import time
 from contextlib import suppress
 from datetime import datetime
-from math import inf
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import unquote, urlencode
 
 from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import HTMLResponse, Response
 
-from monitor.web import figures
-from monitor.web.api import Offset, Search
-from monitor.web.models import Backend, Moment, NotFound, State, epoch_of
+from monitor.engine.view import Condition
+from monitor.web.api import DUE
+from monitor.web.backend import Backend, NotFound
+from monitor.web.history import longest_span
 from monitor.web.render import render
+from monitor.web.requests import (
+    ActionQuery,
+    AlertQuery,
+    FleetQuery,
+    Id,
+    Moment,
+    Offset,
+    Paged,
+    Search,
+    epoch_of,
+)
 from monitor.web.station_charts import Scene, silence_bands
 
 NAME_COOKIE = "stationwatch_name"
 _PAGE_SIZE = 100
+_JOBS = 50
 _SPANS = (60, 600, 3600, 6 * 3600, 86400, 3 * 86400, 7 * 86400, 30 * 86400, 90 * 86400)
 
 
@@ -33,12 +45,11 @@ def page(request: Request, template: str, status: int = 200, **values: Any) -> R
 
 
 def pages(backend: Backend) -> APIRouter:
-    def find_done(
-        request: Request, done: Annotated[int | None, Query(ge=1, le=2**62)] = None
-    ) -> None:
+    def find_done(request: Request, done: Id | None = None) -> None:
         """The action that the form before this view has just stored."""
-        found = [action for action in backend.actions(None, _PAGE_SIZE) if action.id == done]
-        request.state.done = found[0] if found else None
+        request.state.done = None
+        with suppress(NotFound):
+            request.state.done = done and backend.action(done)
 
     router = APIRouter(include_in_schema=False, dependencies=[Depends(find_done)])
 
@@ -49,13 +60,30 @@ def pages(backend: Backend) -> APIRouter:
 
     @router.get("/")
     def fleet(
-        request: Request, q: Search = "", state: State | None = None, offset: Offset = 0
+        request: Request, q: Search = "", state: Condition | None = None, offset: Offset = 0
     ) -> Response:
-        fleet = backend.fleet(q, state, offset, _PAGE_SIZE)
-        shared = [a for a in backend.alerts(None, "firing", _PAGE_SIZE) if a.station is None]
-        query = {"q": q, "state": state, "offset": offset, "size": _PAGE_SIZE}
-        groups = list(backend.config.groups)
-        return show(request, "fleet.html", fleet=fleet, shared=shared, groups=groups, **query)
+        query = FleetQuery(q=q, state=state, offset=offset, limit=_PAGE_SIZE)
+        return show(
+            request,
+            "fleet.html",
+            query=query,
+            fleet=backend.fleet(query),
+            shared=backend.shared_alerts(_PAGE_SIZE),
+            warnings=backend.config_warnings(),
+            groups=list(backend.config.groups),
+        )
+
+    @router.post("/topics")
+    def topics(request: Request) -> Response:
+        return show(request, "topics.html", found=backend.topics(), here="")
+
+    @router.get("/worklist")
+    def worklist(
+        request: Request, tab: Literal["due", "put_off", "closed"] = "due", offset: Offset = 0
+    ) -> Response:
+        part = Paged(offset=offset, limit=_JOBS)
+        found = backend.worklist(DUE if tab == "due" else [tab], part)
+        return show(request, "worklist.html", worklist=found, tab=tab, part=part)
 
     @router.get("/station")
     def station(
@@ -67,17 +95,19 @@ def pages(backend: Backend) -> APIRouter:
         """Without `at`, the charts follow the newest reading."""
         station, zone = backend.station(name), backend.config.timezone
         step, middle = station.step_seconds or 1, epoch_of(at, zone)
-        longest = figures.longest_span(step, len(station.readings))
+        longest = longest_span(step, len(station.readings))
         spans = [each for each in _SPANS if 6 * step <= each <= longest]
         span = span or next((each for each in spans if each >= 250 * step), 250 * step)
         span = min(max(span, 6 * step), longest)
         history = backend.history(name, middle and middle + span / 2, span)
-        alerts, actions = backend.alerts(name, None, _PAGE_SIZE), backend.actions(name, _PAGE_SIZE)
+        alerts = backend.alerts(AlertQuery(station=station.station))
+        actions = backend.actions(ActionQuery(station=station.station))
         return show(
             request,
             "station.html",
             station=station,
             scene=Scene(history, zone, alerts, silence_bands(actions), middle),
+            job=backend.job_summary(station.station),
             span=span,
             spans=spans,
             local=datetime.fromtimestamp(middle or history.end, zone),
@@ -86,28 +116,21 @@ def pages(backend: Backend) -> APIRouter:
 
     @router.get("/alerts")
     def alerts(request: Request) -> Response:
-        return show(
-            request,
-            "alerts.html",
-            firing=backend.alerts(None, "firing", 5 * _PAGE_SIZE),
-            resolved=backend.alerts(None, "resolved", _PAGE_SIZE),
-            actions=backend.actions(None, _PAGE_SIZE),
-        )
+        shift, actions = backend.shift(_PAGE_SIZE), backend.actions(ActionQuery(limit=_JOBS))
+        return show(request, "alerts.html", shift=shift, actions=actions)
 
     @router.get("/alerts/{id}")
     def alert(request: Request, id: str) -> Response:
         alert, station, scene = backend.alert(id), None, None
-        actions = backend.actions(alert.station, _PAGE_SIZE) if alert.station else []
+        actions = backend.actions(ActionQuery(station=alert.station)) if alert.station else []
         # The words must get through even if the station is retired, or the engine is busy.
-        with suppress(NotFound, TimeoutError):
+        with suppress(NotFound):
             station = backend.station(alert.station or "")
-            newest = station.newest.timestamp() if station.newest else inf
-            window = figures.around(alert, station.step_seconds or 1, len(station.readings), newest)
-            history = backend.history(station.station, *window)
-            scene = Scene(history, backend.config.timezone, [alert], silence_bands(actions))
+        with suppress(NotFound, TimeoutError):
+            history, zone = backend.evidence(alert), backend.config.timezone
+            scene = Scene(history, zone, [alert], silence_bands(actions))
         silences = [a for a in actions if a.type == "silence" and a.time >= alert.started][:3]
-        return show(
-            request, "alert.html", alert=alert, station=station, scene=scene, silences=silences
-        )
+        shown = {"alert": alert, "station": station, "scene": scene, "silences": silences}
+        return show(request, "alert.html", **shown)
 
     return router

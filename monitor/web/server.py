@@ -11,7 +11,7 @@ import uvicorn
 from monitor.config.root import Http
 from monitor.records import UserError
 from monitor.web.app import create_app
-from monitor.web.models import Backend
+from monitor.web.backend import Backend
 
 _MAX_CONNECTIONS = 500
 

@@ -69,7 +69,9 @@ def test_labels_give_figures_and_never_reach_the_model(replay):
     rows = list(csv.DictReader(scores))
     truth, firing = [100 <= n < 160 for n in range(500)], [row["firing"] == "1" for row in rows]
     ratio = [float(row["score"]) / float(row["threshold"]) for row in rows]
-    printed = dict(line.strip().rsplit("  ", 1) for line in summary.splitlines()[-7:])
+    printed = dict(
+        line.strip().rsplit("  ", 1) for line in summary.partition(" fault:\n")[2].splitlines()
+    )
     printed = {name.strip(): value.strip() for name, value in printed.items()}
     assert printed["precision"] == f"{metrics.precision_score(truth, firing):.3f}"
     assert printed["recall"] == f"{metrics.recall_score(truth, firing):.3f}"

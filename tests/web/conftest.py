@@ -1,3 +1,4 @@
+import json
 import socket
 from contextlib import ExitStack
 from types import SimpleNamespace
@@ -6,9 +7,9 @@ import httpx
 import pytest
 from playwright.sync_api import sync_playwright
 
-from monitor.config.root import Config
 from monitor.daemon import service
 from monitor.daemon.backend import Backend
+from monitor.runtime.settings import load_settings
 from monitor.store.database import open_for_writing
 from monitor.web.server import serving
 from simulators.embedded_broker import embedded_broker
@@ -27,7 +28,7 @@ def plant(tmp_path_factory):
         "station,name,address,runbook,map\n"
         "boiler,Town Hall,1 Example Street,https://wiki.example.org/boiler,javascript:alert(1)\n"
     )
-    faulty = ["boiler", "verdicts", "clicked", "commanded", *HOSTILE]
+    faulty = ["boiler", "verdicts", "clicked", "commanded", "relearnt", *HOSTILE]
     messages = [
         ("plant", [row | {"station": name} for row in readings(seed, name in faulty)])
         for seed, name in enumerate([*faulty, "fine", "old", "summer", "spare"])
@@ -58,7 +59,9 @@ def stalled(tmp_path):
     with ExitStack() as stack:
 
         def start(samples=(), **settings):
-            config = Config.model_validate({"state_dir": tmp_path, **settings})
+            path = tmp_path / "config.yaml"
+            path.write_text(json.dumps({"state_dir": str(tmp_path), **settings}))
+            config = load_settings(path)
             db = stack.enter_context(open_for_writing(tmp_path))
             daemon = service.Daemon(None, config, db, SimpleNamespace(stop=False))
             daemon.recorder.turn(list(samples), START, 0)

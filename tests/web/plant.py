@@ -11,7 +11,7 @@ CHANNEL = '</text><b id="owned">return'
 FULL_TANK = [Sample("tank", START, ("level",), (12.0,))]
 SETTINGS = {
     "step": "1m",
-    "channels": {"level": {"max": 10}},
+    "channels": {"level": {"max": 10, "unit": "m"}, "*return": {"unit": "°C"}},
     "model": {"warmup": "200 steps", "percentile": 99.9},
     "alerts": {"hold": "10 steps", "silent_after": "1d"},
 }

@@ -42,6 +42,23 @@ def test_a_token_applies_on_any_address(stalled, listen):
     assert client.get("/metrics").status_code == 200
 
 
+def test_metrics_give_the_station_table_only_with_the_token_and_can_be_closed(stalled, tmp_path):
+    (tmp_path / "table.csv").write_text("station,name,address\ntank,Town Hall,1 Example Street\n")
+    table = str(tmp_path / "table.csv")
+    client = stalled(FULL_TANK, http={"token": TOKEN}, station_table=table, **SETTINGS)
+
+    def scrape(http, **headers):
+        client.daemon.config = client.daemon.config.model_copy(update={"http": Http(**http)})
+        response = client.get("/metrics", **headers)
+        return response.status_code, "tank" in response.text, "Town Hall" in response.text
+
+    assert scrape({"token": TOKEN}) == scrape({"listen": "0.0.0.0:9464"}) == (200, True, False)
+    assert scrape({"token": TOKEN}, headers=BEARER) == scrape({}) == (200, True, True)
+    closed = {"token": TOKEN, "metrics_need_token": True}
+    assert scrape(closed) == (401, False, False)
+    assert scrape(closed, headers=BEARER) == (200, True, True)
+
+
 def test_a_login_ends_with_time_or_a_new_token(stalled, monkeypatch):
     client = stalled(http={"token": TOKEN})
     response = client.post("/login", data={"token": TOKEN, "back": "//elsewhere.test/"})

@@ -1,15 +1,16 @@
 """The API and the commands that use it, against a real daemon."""
 
+import re
 from datetime import datetime
 
 import pytest
 from typer.testing import CliRunner
 
 from monitor.cli.main import app
-from monitor.records import UserError
+from monitor.records import UserError, format_time
 from tests.support.daemon import stationwatch
 from tests.support.programs import free_port
-from tests.web.plant import CHANNEL, FAULT, HOSTILE, START, STEP, STEPS
+from tests.web.plant import CHANNEL, FAULT, HOSTILE, START, STEP, STEPS, readings
 
 
 def station(plant, name):
@@ -29,8 +30,8 @@ def test_the_fleet_is_ranked_searched_and_paged(plant):
     ]  # fmt: skip
     assert by_name["new"]["warmup"] == pytest.approx(0.25, abs=0.01)
     assert by_name["boiler"]["index"] > 50 > by_name["fine"]["index"]
-    ranks = [(row["state"] != "firing", -(row["index"] or 0)) for row in rows]
-    assert ranks == sorted(ranks)
+    ranks = [(row["state"] != "firing", -(row["index"] or 0)) for row in rows[1:]]
+    assert rows[0]["station"] == "tank" and ranks == sorted(ranks)  # a limit is critical
     assert plant.api.get("stations?offset=2&limit=1").json()["stations"] == rows[2:3]
     found = plant.api.get("stations?q=STREET+hall").json()
     assert [row["station"] for row in found["stations"]] == ["boiler"]
@@ -41,10 +42,34 @@ def test_history_follows_the_stations_own_time_and_expects_the_healthy_level(pla
     assert history["end"] == START + (STEPS - 1) * STEP == history["start"] + 7200
     channel = history["channels"][CHANNEL]
     late = history["times"].index(START + (FAULT + 10) * STEP)
-    assert min(channel["observed"][late:]) > 45 > max(channel["expected"][late:])
-    assert history["score"][-1] > history["threshold"][-1] > history["score"][0]
+    assert min(channel["observed"][late:]) > 45 > max(channel["expected"][late:-1])
+    assert history["score"][-2] > history["threshold"][-2] > history["score"][0]
+    assert (history["times"][-1], history["score"][-1]) == (history["end"], None)  # the open step
     endless = plant.api.get("history?station=boiler&span=9999d").json()
     assert endless["end"] - endless["start"] == 10_000 * STEP
+
+
+def test_alerts_come_in_pages_and_by_time(plant):
+    every, pages, page = plant.api.get("alerts").json(), [], {"url": "alerts?limit=4"}
+    while page:
+        response = plant.api.get(page["url"])
+        pages, page = [*pages, response.json()], response.links.get("next")
+    assert len(pages) == 3 and [alert for each in pages for alert in each] == every
+    fault = format_time(START + FAULT * STEP)
+    assert [a["station"] for a in plant.api.get("alerts", params={"until": fault}).json()] == [
+        "tank"
+    ]
+    lately = plant.api.get("alerts?since=1h&kind=anomaly").json()
+    assert lately == [a for a in every if (a["kind"], a["status"]) == ("anomaly", "firing")]
+    assert plant.api.get("alerts?since=soon").status_code == 422
+
+
+def test_an_alert_has_its_onset_its_unit_and_the_present_value(plant):
+    alert = plant.alert_of("boiler")
+    onset = datetime.fromisoformat(alert["onset"]).timestamp()
+    assert onset == pytest.approx(START + FAULT * STEP, abs=2 * STEP)
+    cause = alert["causes"][0]
+    assert (cause["unit"], cause["present"]) == ("°C", [*readings(0, True)][-1][CHANNEL])
 
 
 @pytest.mark.parametrize("name", HOSTILE)
@@ -81,6 +106,7 @@ SILENCE = {"type": "silence", "station": "fine", "duration": "1h"}
         (SILENCE | {"note": "x" * 40_000}, 413, "32768 bytes"),
         (SILENCE | {"station": "nowhere"}, 400, "no station nowhere"),
         ({"type": "confirm", "alert": "0"}, 400, "no alert 0"),
+        (SILENCE | {"by": " \u200b"}, 422, "give your name"),
         ({"type": "delete"}, 422, "type"),
     ],
 )
@@ -98,12 +124,18 @@ def test_a_broken_body_is_refused(plant, content):
     assert plant.api.post("actions", content=content, headers=headers).status_code in (400, 422)
 
 
-def test_the_description_lists_every_route(plant):
+def test_the_description_lists_every_route_and_each_refuses_an_unknown_parameter(plant):
     paths = plant.api.get("openapi.json").json()["paths"]
     assert {path.removeprefix("/api/v1/") for path in paths} == {
         "status", "stations", "station", "history", "alerts", "alerts/{id}",
-        "actions", "actions/{id}/undo",
+        "actions", "actions/{id}/undo", "worklist", "report",
     }  # fmt: skip
+    for path in paths:
+        method = next(iter(paths[path]))
+        url = path.replace("{id}", "1") + "?name=a&sinse=1" * (path == "/api/v1/station")
+        url += "?station=a&sinse=1" if "history" in url else "?sinse=1" * ("?" not in url)
+        refused = plant.api.request(method, plant.url + url, json={})
+        assert refused.json() == {"detail": "sinse: there is no such parameter"}, path
     assert plant.api.get("alerts?limit=1001").status_code == 422
     assert plant.get("/docs").status_code == 404
 
@@ -138,6 +170,19 @@ def test_commands_maintain_the_fleet(plant):
     assert station(plant, "new/name")["state"] == "warming"
     command(plant, "retire", "new/name")
     assert plant.api.get("station?name=new/name").status_code == 404
+
+
+def test_an_old_alerts_evidence_outlasts_an_accept_and_a_reset(plant):
+    def evidence():
+        page = plant.get(f"/alerts/{alert}").text
+        return re.findall(r'data-values="(.*?)"', page), re.findall(r"<big.*?</big>", page)[:2]
+
+    alert = plant.alert_of("relearnt")["id"]
+    before = evidence()
+    assert len(before[0]) >= 2 and len(before[1]) == 2
+    command(plant, "accept", alert)
+    command(plant, "reset", "relearnt")
+    assert evidence() == before
 
 
 def test_a_command_without_a_daemon_says_so():

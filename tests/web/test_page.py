@@ -10,8 +10,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from monitor.daemon import service
-from monitor.records import Action, Sample
+from monitor.records import Sample
 from tests.support.programs import free_port, require, start_server, wait_until
 from tests.web.browser import open_tab
 from tests.web.plant import CHANNEL, HOSTILE, SETTINGS, START, STEP, readings
@@ -66,7 +65,7 @@ def test_the_first_screen_of_an_alert_tells_the_story(plant, tab, width):
     assert tab.inner_text("h1") == "boiler" and "1 Example Street" in tab.inner_text(".place")
     cause = alert["causes"][0]
     assert tab.inner_text(".cause b") == cause["channel"] == CHANNEL
-    figures = [float(text) for text in tab.locator("big").all_inner_texts()]
+    figures = [float(text.removesuffix("\xa0°C")) for text in tab.locator("big").all_inner_texts()]
     assert figures[:2] == [cause["observed"], cause["expected"]]
     for drawn in ("path.observed", "path.expected", ".band.anomaly"):
         assert tab.locator(drawn).first.bounding_box()["width"] > 20
@@ -180,9 +179,54 @@ def test_an_open_view_updates_keeps_what_is_typed_and_says_when_it_cannot(plant,
 
 def test_text_has_contrast_and_a_finger_hits_every_target(plant, tab):
     alert = plant.alert_of("boiler")["id"]
-    for place in ("", "alerts", f"alerts/{alert}", "station?name=boiler"):
+    for place in ("", "alerts", "worklist", f"alerts/{alert}", "station?name=boiler"):
         tab.goto(f"{plant.url}/{place}")
         assert tab.flaws() == []
+
+
+def test_a_new_limit_alert_draws_its_reading_beyond_the_limit(plant, tab):
+    tab.goto(f"{plant.url}/alerts/{plant.alert_of('tank')['id']}")
+    reading, limit = (tab.locator(f"path.{name}").bounding_box() for name in ("breach", "bar"))
+    assert reading["y"] + 20 < limit["y"] and "max 10\xa0m" in tab.inner_text("figcaption")
+
+
+def test_an_outdated_page_does_not_override_a_colleague(plant, tab):
+    alert = plant.alert_of(HOSTILE[1])["id"]
+    tab.goto(f"{plant.url}/alerts/{alert}")
+    plant.api.post("actions", json={"type": "confirm", "alert": alert, "by": "crew 2"})
+    tab.get_by_label("Your name").fill("desk")
+    tab.get_by_label("Note").fill("looks fine")
+    tab.press_button("False alarm")
+    assert "crew 2" in tab.inner_text(".banner").casefold() and tab.inner_text("q") == "looks fine"
+    assert [action["by"] for action in plant.alert_of(HOSTILE[1])["actions"]] == ["crew 2"]
+    tab.press_button("False alarm")
+    assert "marked as a false alarm by desk" in tab.inner_text(".status")
+
+
+def test_a_job_is_taken_put_off_and_closed(plant, tab):
+    def listed(query=""):
+        return {job["station"]: job for job in plant.api.get("worklist" + query).json()}
+
+    def press(button):
+        job = tab.locator(".job", has=tab.get_by_role("link", name=name, exact=True))
+        job.locator("summary").click()
+        job.get_by_label("Your name").fill("crew")
+        job.get_by_label("Note").fill("<b>strainer</b>")
+        with tab.expect_navigation():
+            job.get_by_role("button", name=button).click()
+        return wait_until(lambda: listed("?all=true")[name]["status"] == statuses[button])
+
+    name, statuses = HOSTILE[0], {"Take": "taken", "Put off": "put_off", "Close": "closed"}
+    wait_until(lambda: name in listed())
+    assert "fine" not in listed() and plant.metric("worklist_rank", station=name) >= 1
+    tab.goto(f"{plant.url}/worklist")
+    press("Take")
+    press("Put off")
+    assert name not in listed()
+    tab.follow("Put off")
+    press("Close")
+    tab.follow("Closed")
+    assert tab.inner_text(".job q") == "<b>strainer</b>" and tab.fits() and not tab.errors
 
 
 def test_another_site_can_neither_read_nor_act(plant, tab):
@@ -265,38 +309,3 @@ def test_ten_thousand_stations_come_a_page_at_a_time(stalled, tab):
     tab.press_button("Search")
     assert tab.locator(".fleet a").count() == 10
     assert "Nothing here is scored yet" in tab.inner_text("main")
-
-
-def test_an_empty_page_says_why(stalled, webhook):
-    webhook.respond = lambda _: (500, "broken")
-    client = stalled(heartbeat={"url": webhook.url})
-    daemon = client.daemon
-    daemon.decoder.reject("bad_json", "plant/1", "<oops>")
-    daemon.dispatcher.start()
-    try:
-        wait_until(lambda: "heartbeat is failing" in client.get("/").text)
-    finally:
-        daemon.dispatcher.stop()
-    text = client.get("/").text
-    for reason in ("No station has reported", "No readings can arrive", "plant/1: &lt;oops&gt;"):
-        assert reason in text
-
-
-def test_alerts_with_no_chart_still_have_a_page(stalled, monkeypatch):
-    monkeypatch.setattr(service, "_CALL_SECONDS", 0.01)
-    samples = [Sample(name, START, ("level",), (1.0,)) for name in ("A1", "A2", "A3", "lone")]
-    client = stalled(samples, groups={"north": {"stations": "A*"}}, **SETTINGS)
-    recorder = client.daemon.recorder
-    recorder.turn([], START + 2 * 86400, 2 * 86400)
-    recorder.commit(lambda _: [])
-    assert client.get("/api/v1/stations").json()["states"]["silent"] == 4
-    links = {a["kind"]: f"/alerts/{a['id']}" for a in client.get("/api/v1/alerts").json()}
-    assert "fell silent together" in client.get("/").text
-    together = client.get(links["fleet"]).text
-    assert "station?name=A2" in together and together.count('name="type"') == 1
-    assert "nothing received" in client.get(links["silent"]).text
-
-    recorder.act(Action("retire", "test", START, station="lone"))
-    recorder.commit(lambda _: [])
-    retired = client.get(links["silent"]).text
-    assert "the station is retired" in retired and 'name="type"' not in retired

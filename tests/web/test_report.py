@@ -18,7 +18,7 @@ def make(folder, rows, settings=SETTINGS, **options):
         writer.writerows(sorted(rows, key=lambda row: row["time"]))
     config, path = Config.model_validate(settings), folder / "report.html"
     recordings = read_recordings([folder / "data.csv"], config, TableOptions(), lambda _: None)
-    replay(config, recordings, Outputs(report=path), **options)
+    replay(config, recordings, Outputs(report=path), files=[folder / "data.csv"], **options)
     return path
 
 
@@ -37,41 +37,71 @@ def test_the_report_shows_everything_at_both_widths_and_needs_nothing_else(tmp_p
     assert tab.fits()
     text = tab.inner_text("main")
     for part in (
-        "Timeline", "Alert rate at other percentiles", "Data quality", "Clusters and outliers",
+        "Timeline", "Data quality", "Clusters and outliers",
         "Silhouette by cluster count", "k-distance", "Stability of the flagged set",
-        f"{MARKUP}: {CHANNEL}",
+        f"{MARKUP}: {CHANNEL}", "Of data.csv, with no config",
     ):  # fmt: skip
         assert part in text
     for drawn in (".lane .anomaly", ".close-up path.expected", "path.bars.flagged", ".dots.c0"):
         assert tab.locator(drawn).first.bounding_box()["width"] > 5
     assert tab.locator("script, #owned, img").count() == 0
-    assert tab.requested == [url] and not tab.errors
+    assert tab.requested == [url] and not tab.errors and tab.flaws() == []
+    tab.locator(".log").evaluate("log => log.innerHTML = log.innerHTML.repeat(80)")
+    tab.emulate_media(media="print")
+    assert tab.locator(".log").evaluate("log => log.scrollHeight <= log.clientHeight")
 
 
-def test_figures_are_right_however_the_history_is_divided(tmp_path, monkeypatch):
-    rows = list(readings(1, True))
-    for row in rows[220:253]:
+def lane(path, name):
+    """The bands of its lane in the timeline: their style, start and end in percent."""
+    text = path.read_text(encoding="utf-8").partition(f'title="{name}"')[2].partition("</svg")[0]
+    found = re.findall(r'class="band (\w+)" x="(.*?)%".*?width="(.*?)%"', text)
+    return [(style, round(float(x)), round(float(x) + float(width))) for style, x, width in found]
+
+
+def test_outages_count_however_the_history_is_divided(tmp_path, monkeypatch):
+    rows = list(readings(1, False, 400))
+    for row in rows[360:]:
         del row["power"]
+    rows = [*rows[:240], *rows[280:], {"time": START - 3000 * 86400, "station": "odd", "power": 1}]
+    rows = [{"station": "a"} | row for row in rows]
     path = make(tmp_path, rows)
-    quality, rates = table(path, "Channel"), table(path, "Percentile")
-    power = next(row for row in quality if row[0] == "power")
-    assert (power[2], power[-1]) == ("10.0%", "34m at data")
-    assert float(power[-2]) == max(row.get("power", 0) for row in rows)
-    # Fifty steps are over the threshold, and are one alert.
-    assert rates[-1][0] == "99.9 (set)" and rates[-1][2] == "1"
-    shares = [float(row[1].rstrip("%")) for row in rates]
-    assert shares == sorted(shares, reverse=True) and shares[0] > shares[-1] > 30
+    quality = {row[0]: row for row in table(path, "Channel")}
+    assert (quality["supply"][2], quality["supply"][-1]) == ("10.0%", "41m at a")
+    assert quality["power"][2] == "20.0%"
+    assert float(quality["power"][-2]) == max(row.get("power", 0) for row in rows)
+    coverage = [band for band in lane(path, "a") if "scored" in band[0]]
+    assert coverage[:2] == [("unscored", 0, 50), ("scored", 50, 60)] and coverage[2][1] == 70
+    assert "1 row is dated far from the rest" in path.read_text(encoding="utf-8")
 
     monkeypatch.setattr(report, "_PART_SAMPLES", 37)
-    path = make(tmp_path, rows)
-    assert (table(path, "Channel"), table(path, "Percentile")) == (quality, rates)
+    assert {row[0]: row for row in table(make(tmp_path, rows), "Channel")} == quality
+
+
+def test_labels_count_limits_blanks_and_faults_that_were_never_scored(tmp_path):
+    faults = {*range(20, 30), *range(100, 110)}
+    breaches = {*range(100, 108), *range(140, 148)}  # each clears two readings later
+    rows = [
+        {"time": START + STEP * n, "level": 12 if n in breaches else 1, "fault": n in faults or ""}
+        for n in range(180)
+    ]
+    path = make(tmp_path, rows, label="fault")
+    figures = dict(re.findall("<dt>(.*?)</dt><dd>(.*?)</dd>", path.read_text(encoding="utf-8")))
+    assert (figures["precision"], figures["event recall"]) == ("0.500", "0.500")
+    assert "1 of 2 labelled stretches found; 1 of those missed" in figures["detection delay"]
+    assert figures["false alerts"] == "1 of 2 (1 limit)"
+    assert re.match("160 of 180 rows .*; 10 of them are labelled", figures["left out"])
+    assert figures["blank labels"] == "160 rows, counted as healthy"
+    assert [band[1:] for band in lane(path, "data") if band[0] == "labelled"] == [
+        (11, 16),
+        (56, 61),
+    ]
 
 
 @pytest.mark.parametrize(
     ("values", "options", "words"),
     [
-        ([1], {}, "Nothing was scored"),
-        (range(50), {}, "of the warm-up"),
+        ([1], {}, "The data is too short"),
+        (range(50), {}, "has 50 steps of 1m (50m), and must have more than 200 (3.3h)"),
         ([5] * 260, {}, "No alert would have fired"),
         ([n * 7 % 11 for n in range(260)], {}, "Clusters and outliers"),
         ([n * 7 % 11 for n in range(40)], {"fit_first": 10}, "Scores"),
@@ -80,7 +110,7 @@ def test_figures_are_right_however_the_history_is_divided(tmp_path, monkeypatch)
 def test_one_channel_with_little_in_it(tmp_path, values, options, words):
     rows = [{"time": START + STEP * n, "x": value} for n, value in enumerate(values)]
     settings = SETTINGS | {"model": {"warmup": "200 steps", "features": ["mean"]}}
-    text = make(tmp_path, rows, settings, **options).read_text(encoding="utf-8")
+    text = " ".join(make(tmp_path, rows, settings, **options).read_text(encoding="utf-8").split())
     assert words in text and not re.search(r"\bnan\b|\binf\b", text)
 
 

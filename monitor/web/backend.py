@@ -1,0 +1,77 @@
+"""What the page and the API need of the daemon."""
+
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+from monitor.config.root import Config
+from monitor.mqtt.survey import Survey
+from monitor.records import UserError
+from monitor.web.models import (
+    ActionView,
+    AlertView,
+    Fleet,
+    History,
+    Overview,
+    Shift,
+    StationView,
+    WorkList,
+)
+from monitor.web.requests import ActionQuery, AlertQuery, Command, FleetQuery, Paged
+
+
+class NotFound(UserError):
+    pass
+
+
+class Backend(Protocol):
+    """Raises `UserError` for a wrong request, and `TimeoutError` when the engine is too busy."""
+
+    @property
+    def config(self) -> Config: ...
+
+    def metrics(self, with_table: bool) -> Iterator[bytes]: ...
+
+    def health(self) -> tuple[bool, str]:
+        """Never blocks, nor does `readiness`."""
+
+    def readiness(self) -> tuple[bool, str]: ...
+
+    def overview(self) -> Overview: ...
+
+    def config_warnings(self) -> list[str]: ...
+
+    def topics(self) -> Survey:
+        """Listens at the broker for a few seconds."""
+
+    def fleet(self, query: FleetQuery) -> Fleet: ...
+
+    def station(self, name: str) -> StationView: ...
+
+    def history(self, name: str, end: float | None, span: float | None) -> History: ...
+
+    def evidence(self, alert: AlertView) -> History:
+        """The history around an alert, with what was expected at the time."""
+
+    def alerts(self, query: AlertQuery) -> list[AlertView]: ...
+
+    def alert(self, id: str) -> AlertView: ...
+
+    def shared_alerts(self, most: int) -> list[AlertView]:
+        """Those that are firing for a whole group, or for the daemon itself."""
+
+    def shift(self, most: int) -> Shift: ...
+
+    def worklist(self, statuses: Sequence[str], part: Paged) -> WorkList: ...
+
+    def job_summary(self, station: str) -> str | None:
+        """What it is on the work list for, if it needs a visit."""
+
+    def report(self, seconds: float) -> str: ...
+
+    def actions(self, query: ActionQuery) -> list[ActionView]: ...
+
+    def action(self, id: int) -> ActionView: ...
+
+    def act(self, command: Command) -> ActionView: ...
+
+    def undo(self, id: int, by: str) -> ActionView: ...

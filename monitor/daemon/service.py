@@ -10,7 +10,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,6 +17,7 @@ from typing import Any, TypeVar
 from monitor.config.root import Config
 from monitor.daemon import logs
 from monitor.daemon.health import Health
+from monitor.daemon.reminders import reminder
 from monitor.daemon.signals import Signals
 from monitor.daemon.workers import Workers
 from monitor.daemon.worklist import WorkList
@@ -26,7 +26,7 @@ from monitor.engine.view import MAX_WAITING_STEPS
 from monitor.mqtt import Subscriber
 from monitor.mqtt.redelivery import WINDOW, Receipts
 from monitor.notify.dispatcher import Dispatcher
-from monitor.records import Alert, Message, Sample, UserError
+from monitor.records import Message, Sample, UserError
 from monitor.runtime.recorder import Recorder
 from monitor.runtime.settings import check_serving, load_settings
 from monitor.steps.duplicates import REMEMBERED
@@ -288,22 +288,9 @@ class Daemon:
             config.heartbeat,
             Outbox(config.state_dir / FILE_NAME),
             config.http.external_url,
-            self._reminder,
+            partial(reminder, self.recorder),
             lambda: self.health.problem() is None,
         )
-
-    def _reminder(self, id: str, for_people: bool) -> Alert | None:
-        """The alert with its present values, if it still fires and a reminder is wanted."""
-        view = self.recorder.view
-        if (alert := view.alert(id)) is None:
-            return None
-        if for_people and (
-            id in self.recorder.taken
-            or view.is_silenced(alert, time.time())
-            or view.is_standing(alert)
-        ):
-            return None
-        return replace(alert, causes=present.causes) if (present := view.present(alert)) else alert
 
 
 @contextmanager

@@ -58,7 +58,7 @@ def survey(broker: Broker, inputs: Sequence[Input], seconds: float = 3.0) -> Sur
             " publish to another broker, or be hidden from this user by its access rules."
         )
     else:
-        advice = f"The inputs match {matched or 'none'} of the {seen} topics seen."
+        advice = f"Topics seen: {seen}, of which the inputs match {matched or 'none'}."
         if suggestions:
             advice += f" To read others, add under `inputs`: {suggestions[0]}"
     examples = sorted(payloads, key=lambda topic: (topic not in unmatched, topic))[:_SHOWN_TOPICS]

@@ -79,6 +79,13 @@ def test_a_shortened_expiry_is_reported_until_it_is_accepted(run, webhook):
         wait_until(lambda: summaries(webhook, "resolved"))
 
 
+def test_a_lasting_problem_is_reported_although_we_are_subscribed(run, webhook, monkeypatch):
+    monkeypatch.setattr("monitor.daemon.delivery_watch.OUTAGE_SECONDS", 0)
+    with ScriptedBroker(lambda _: 0) as broker:
+        run(broker)
+        assert "granted only QoS 0" in wait_until(lambda: summaries(webhook))[0]
+
+
 def test_a_refusal_and_an_alert_given_up_are_told_to_the_others(
     run, mosquitto, webhook, monkeypatch
 ):

@@ -12,8 +12,8 @@ from monitor.files.columns import Columns
 
 MAX_CODES = 1_000  # of a column, that are told apart
 
-_VALIDITY = headers.word_set("valid validity gültig gültigkeit good")
-_INVALIDITY = headers.word_set("invalid bad ungültig")
+_VALIDITY = headers.word_set("valid validity gültig gültigkeit")
+_INVALIDITY = headers.word_set("invalid ungültig")
 _QUALITY = headers.word_set(
     "quality qual qualität qualité kwaliteit kvalitet qc q reliability dataintegrity 质量"
 )

@@ -102,6 +102,7 @@ FLAGS = {
     "time,tag,value,q|@0,a,1,0|@1,a,0,66": "f a: 0=1",
     # These describe the plant, not the reading.
     "time,a,b,status|@0,1,2,Fault": "f a: 0=1; f b: 0=2",
+    "time,good,bad|@0,0,1": "f bad: 0=1; f good: 0=0",
     "time,air temp,air quality|@0,1,0": "f air temp: 0=1; f air quality: 0=0",
 }
 HEADERS = {

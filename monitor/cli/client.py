@@ -55,6 +55,10 @@ class Client:
             raise UserError("the daemon wants its token: use its --config, or STATIONWATCH_TOKEN")
         if not response.is_success:
             raise UserError(plain(answer.get("detail", response.reason_phrase)))
+        if (left := response.headers.get("stationwatch-unsurveyed", "0")) != "0":
+            typer.echo(
+                f"Not whole yet: {plain(left)} stations are still to be looked at.", err=True
+            )
         return answer
 
     def rows(self, path: str, limit: int | None, within: str = "", **query: Any) -> list[Any]:

@@ -80,13 +80,14 @@ class WorkList:
             try:
                 behind = self._turn()
                 rest = (time.thread_time() - began) * (1 / (_FIRST_SHARE if behind else _SHARE) - 1)
-                rest = rest if behind or self._round else max(rest, _SHORTEST_REST)
+                if not behind:
+                    asked.set()
+                    rest = rest if self._round else max(rest, _SHORTEST_REST)
             except TimeoutError:
                 pass  # the engine is too busy, or stopping
             except Exception:
                 log.exception("the work list could not be brought up to date")
                 rest = _REST_AFTER_ERROR
-            asked.set()
             self._wake.wait(rest)
 
     def _turn(self) -> bool:

@@ -252,7 +252,7 @@ def _handled(case: Case, entry: Entry, alerts: Sequence[Alert], now: float) -> E
     if action is None or action.type == "close" or entry.status == "closed":
         return entry
     if action.type == "take":
-        taken = action.time >= entry.since
+        taken = _start(action) >= min(entry.since, case.newest)
         return replace(entry, status="taken", handling=_handling(action)) if taken else entry
     known = {_likeness(alert) for alert in alerts if not _came_after(alert, action)}
     news = any(a.status == "firing" and _likeness(a) not in known for a in alerts)

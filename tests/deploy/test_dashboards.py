@@ -25,6 +25,7 @@ def api(tmp_path_factory):
             demo.wait_for("FIRING")
             twice = "sum_over_time(stationwatch_alert_firing[1m]) >= 2"
             wait_until(lambda: api("query", query=twice)["result"], 60)
+            wait_until(lambda: api("query", query="stationwatch_worklist_impact")["result"], 60)
             api.chosen = CHOSEN | {"instance": address}
             yield api
 

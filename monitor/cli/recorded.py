@@ -62,9 +62,9 @@ def replay(
 def backfill(files: Files, config: ConfigOption = None, *, table: TableOptions) -> None:
     """Load history, so that scoring starts with the first live step. Stop the daemon first."""
     from monitor.files.recordings import read_recordings
-    from monitor.replay.summary import warnings
     from monitor.runtime.backfill import backfill as load
     from monitor.runtime.settings import load_settings
+    from monitor.web.views import config_warnings
 
     settings = load_settings(config)
     with progress_bar("Loading") as progress:
@@ -76,7 +76,7 @@ def backfill(files: Files, config: ConfigOption = None, *, table: TableOptions) 
     counted = [f"{count:,} {reason.replace('_', ' ')}" for reason, count in view.rejections.items()]
     for line in recordings.left_out() + counted:
         print(f"left out: {plain(line)}")
-    for line in warnings(view):
+    for line in config_warnings(view):
         print(f"warning: {plain(line)}")
 
 

@@ -1,12 +1,12 @@
 """What a replay found, in a few lines."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping
 
 from monitor.alerts.wording import listing
-from monitor.config.unmatched import unmatched_channels
 from monitor.engine.view import EngineView, StationView
 from monitor.records import Alert, Score, format_duration, format_time
+from monitor.web.views import config_warnings
 
 _MONTH = 30 * 86400
 _SHOWN = 10
@@ -63,7 +63,7 @@ class Summary:
             f"{'model':<17}{listing(names, 4)}: {text}"
             for text, names in [*models.items()][:_SHOWN]
         ]
-        lines += [f"{'warning':<17}{text}" for text in warnings(view)]
+        lines += [f"{'warning':<17}{text}" for text in config_warnings(view)]
         if self.first_alerts:
             lines += ["", "First alerts:" if total > _SHOWN else "Alerts:"]
         return lines + [
@@ -71,16 +71,6 @@ class Summary:
             + "".join(f". {fault.text}" for fault in alert.faults[:1])
             for alert in self.first_alerts
         ]
-
-
-def warnings(view: EngineView) -> list[str]:
-    """About channels that only the config has, and warm-ups that look unfit."""
-    stations, unfit = view.stations(), defaultdict(list)
-    for station in stations:
-        if station.model and station.model.warning:
-            unfit[station.model.warning].append(station.name)
-    lines = [f"{listing(names, 4)}: {text}" for text, names in [*unfit.items()][:_SHOWN]]
-    return unmatched_channels(view.config, {s.name: s.readings() for s in stations}) + lines
 
 
 def model_text(station: StationView) -> str:

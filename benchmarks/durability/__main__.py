@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.durability import outages
 from benchmarks.durability.bad_payloads import bad_payloads
 from benchmarks.durability.kills import kills
+from benchmarks.durability.mixed import mixed
 from benchmarks.durability.year import year
 
 _TRIALS: dict[str, Callable[[Path], str]] = {
@@ -20,6 +21,7 @@ _TRIALS: dict[str, Callable[[Path], str]] = {
     "workers": outages.killed_workers,
     "payloads": bad_payloads,
     "year": year,
+    "mixed": mixed,
 }
 
 

@@ -110,19 +110,20 @@ def histories(archive: Archive) -> dict[str, Series]:
     return found
 
 
+def pass_marker(daemon: Daemon, broker: Mosquitto) -> None:
+    """Until the daemon has read all that was published."""
+    seen = partial(daemon.metric, "messages_rejected_total", reason="no_reading")
+    before = seen()
+    broker.publish("plant/marker", {})
+    wait_until(lambda: seen() > before, 600)
+
+
 def settle(daemon: Daemon, broker: Mosquitto) -> None:
     """Until all that was published is scored and delivered, however much of it comes twice."""
-
-    def pass_a_marker() -> None:
-        seen = partial(daemon.metric, "messages_rejected_total", reason="no_reading")
-        before = seen()
-        broker.publish("plant/marker", {})
-        wait_until(lambda: seen() > before, 600)
-
-    pass_a_marker()
-    pass_a_marker()  # only a later batch shows that the one before is committed
+    pass_marker(daemon, broker)
+    pass_marker(daemon, broker)  # only a later batch shows that the one before is committed
     wait_until(lambda: daemon.metric("steps_waiting") == 0, 600)
-    pass_a_marker()
+    pass_marker(daemon, broker)
     wait_until(lambda: not daemon.metric("notifications_waiting"), 120)
 
 

@@ -7,7 +7,8 @@ from pydantic import BeforeValidator, Field, model_validator
 from monitor.config.channels import FormulaText
 from monitor.config.values import Names, PositiveDuration, Section, one_or_many
 
-Sign = Literal["high", "low", "fluctuating", "steady"]
+MODEL_RULES = ("anomaly", "drift")
+Sign = Literal["high", "low", "lost", "fluctuating", "steady"]
 Signs = dict[str, Annotated[tuple[Sign, ...], BeforeValidator(one_or_many)]]
 
 
@@ -17,7 +18,7 @@ class Pattern(Section):
     shows: Signs = {}  # the first is required, the others where the station has them
     may_show: Signs = {}
     needs: Names = ()  # the station has at least one of these meanings
-    rules: Names = ("anomaly", "drift")
+    rules: Names = MODEL_RULES
     running: bool | None = None
 
     @model_validator(mode="after")

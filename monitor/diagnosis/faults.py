@@ -30,6 +30,11 @@ class Symptom(NamedTuple):
     strength: float
     deviation: Deviation
 
+    @property
+    def lost(self) -> bool:
+        """Whether it is low by more than half."""
+        return self.sign == "low" and self.deviation.observed < self.deviation.expected / 2
+
 
 def likely_faults(finding: Finding, settings: Detection) -> tuple[Fault, ...]:
     """Up to three, likeliest first. None where nothing fits, or a harmless change fits best."""
@@ -131,7 +136,7 @@ def _present(signs: Signs, symptoms: Mapping[str, Symptom]) -> dict[str, Symptom
         for name, wanted in signs.items()
         if (symptom := symptoms.get(meaning := canonical(name)))
         and symptom.strength
-        and symptom.sign in wanted
+        and (symptom.sign in wanted or ("lost" in wanted and symptom.lost))
     }
 
 

@@ -127,12 +127,13 @@ dry_running:
   check: Stop the pump. Check the level and the valve on its suction side, and prime it.
   urgent: true
   patterns:
-    - shows: {flow: low, pressure: low, current: low, power: low}
+    - shows: {flow: lost, pressure: lost, current: low, power: low}
       may_show: &dry {vibration: [high, fluctuating], bearing_temp: high, motor_temp: [high, low],
                       suction_pressure: low}
       needs: *pump
-    - shows: {current: low, flow: low, pressure: low, power: low}
+    - shows: {pressure: lost, flow: lost, current: low, power: low}
       may_show: *dry
+      needs: *pump
 cavitation:
   text: cavitation
   check: Check the strainer, the valve and the level on the suction side.

@@ -11,6 +11,7 @@ from datetime import datetime, tzinfo
 from math import isfinite, nan
 
 from monitor.alerts.wording import quantity
+from monitor.config.worklist import MODEL_RULES
 from monitor.diagnosis.faults import is_harmless, likely_faults, signatures
 from monitor.records import Action, Alert, Cause, Fault, Finding, format_duration
 from monitor.worklist.case import LOOK_BACK, Case, rounded
@@ -98,6 +99,7 @@ def _entry(
     lead = alerts[0] if alerts else None
     first = max(case.end - DAY, min((a.onset for a in firing if a.onset < case.newest), default=0))
     shortfall = case.shortfall(first, case.end)
+    impact = case.impact(first, case.end)
     trends = (_trend(case, alert) for alert in firing)
     trend = next(filter(None, trends), None)
 
@@ -119,7 +121,7 @@ def _entry(
     if lead is None:
         summary = evidence[0]
     else:
-        summary = lead.faults[0].text if lead.faults else _text(lead)
+        summary = _headline(lead)
         summary = summary if firing else f"Keeps coming back, {len(recurring)} times. {summary}"
     return Entry(
         station=case.station,
@@ -130,7 +132,7 @@ def _entry(
         evidence=tuple(evidence),
         alerts=tuple(alert.id for alert in sorted(alerts, key=lambda alert: -alert.started)),
         urgent=any(_is_urgent(case, alert) for alert in firing),
-        impact=case.impact(first, case.end),
+        impact=impact if impact and impact.value else None,
         size=max((alert.finding.size for alert in alerts if alert.finding), default=0.0),
         trend=trend,
     )
@@ -172,12 +174,25 @@ def _text(alert: Alert) -> str:
     return alert.summary.removeprefix(f"{alert.station}: ")
 
 
+def _headline(alert: Alert) -> str:
+    """A model's alert is best told by its likely fault; any other rule's speaks for itself."""
+    by_model = alert.finding and alert.finding.rule in MODEL_RULES
+    return alert.faults[0].text if by_model and alert.faults else _text(alert)
+
+
 def _with_present_value(case: Case, alert: Alert) -> str:
-    cause = alert.causes[0] if alert.causes and alert.kind in ("anomaly", "limit") else None
-    if cause and isfinite(value := case.present.get(cause.channel, nan)):
-        present = quantity(float(f"{value:.4g}"), case.unit(cause.channel))
-        return f"{_text(alert)}. Now {cause.channel} is {present}"
-    return _text(alert)
+    if not alert.causes or alert.kind not in ("anomaly", "limit"):
+        return _text(alert)
+    channel, when = alert.causes[0].channel, "Now"
+    value = case.present.get(channel, nan)
+    if alert.finding and alert.finding.running and alert.finding.rule in MODEL_RULES:
+        day = case.between(case.end - DAY, case.end)
+        if day.running.any() and not day.running[-1]:
+            value, when = day.values(channel)[day.running][-1], "When it last ran,"
+    if not isfinite(value):
+        return _text(alert)
+    reading = quantity(float(f"{value:.4g}"), case.unit(channel))
+    return f"{_text(alert)}. {when} {channel} read{'s' * (when == 'Now')} {reading}"
 
 
 def _trend(case: Case, alert: Alert) -> Trend | None:
@@ -232,12 +247,11 @@ def _after_repair(
 
     if entry and (waited or new):
         return replace(entry, repair=repair)
-    faults = lead.faults if lead else ()
     return Entry(
         station=case.station,
-        summary=faults[0].text if faults else _text(lead) if lead else "Closed with no alert",
+        summary=_headline(lead) if lead else "Closed with no alert",
         since=lead.onset if lead else done,
-        faults=faults,
+        faults=lead.faults if lead else (),
         alerts=tuple(alert.id for alert in earlier),
         impact=before,
         status="closed",

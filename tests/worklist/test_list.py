@@ -55,7 +55,7 @@ def test_no_heat_comes_first_and_an_improvement_is_no_job():
     assert [*found] == ["cold", "large", "small", "server"]
     assert found["large"].summary.startswith("Likely a fouled exchanger")
     assert found["large"].since == START + DAY - HOUR
-    assert f"{RETURN} is off. Now {RETURN} is 45 °C" in found["large"].evidence
+    assert f"{RETURN} is off. Now {RETURN} reads 45 °C" in found["large"].evidence
 
 
 def test_other_plant_ranks_by_its_formula_or_else_by_size():

@@ -42,7 +42,7 @@ class Trace(NamedTuple):
 
 
 class Readout(NamedTuple):
-    """Asks for a chart's values in figures: those nearest to `at`, or else the last."""
+    """Asks for a chart's values in figures: those nearest to `at`, or else the newest."""
 
     zone: ZoneInfo
     at: float | None = None
@@ -168,7 +168,10 @@ def _values(
     """The values at one time, with all the others for the script; and the line that marks it."""
     times = np.asarray(traces[0].x, float)
     columns = [[float(f"{value:.7g}") for value in np.asarray(t.y, float)] for t in traces]
-    place = int(np.argmin(np.abs(times - (readout.at or x.high))))
+    if readout.at:
+        place = int(np.argmin(np.abs(times - readout.at)))
+    else:  # the open step has no score or expected value yet
+        place = len(times) - 1 - int(np.isfinite([c[:-4:-1] for c in columns]).sum(axis=0).argmax())
     form = Markup("{} <b>{}</b> {}")
     keys = [
         key(trace.style, form.format(trace.label, number(column[place]), readout.unit or ""), "")

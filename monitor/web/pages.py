@@ -26,6 +26,7 @@ from monitor.web.requests import (
     epoch_of,
 )
 from monitor.web.station_charts import Scene, silence_bands
+from monitor.worklist.entry import EXCESS_FLOW
 
 NAME_COOKIE = "stationwatch_name"
 _PAGE_SIZE = 100
@@ -83,7 +84,7 @@ def pages(backend: Backend) -> APIRouter:
     ) -> Response:
         part = Paged(offset=offset, limit=_JOBS)
         found = backend.worklist(DUE if tab == "due" else [tab], part)
-        return show(request, "worklist.html", worklist=found, tab=tab, part=part)
+        return show(request, "worklist.html", worklist=found, tab=tab, part=part, excess_flow=EXCESS_FLOW)
 
     @router.get("/station")
     def station(

@@ -133,7 +133,7 @@ def _by_fault(
 ) -> dict[str, str]:
     found = f"{len(delays)} of {counts['faults']} labelled stretches found"
     if counts["unscored_faults"]:
-        found += f"; {counts['unscored_faults']} of those missed were never scored"
+        found += f"; of those missed, {counts['unscored_faults']} had no score"
     kinds = ", ".join(f"{count} {kind}" for kind, count in false.most_common())
     return {
         "detection delay": f"median {format_duration(median(delays))}, {found}"

@@ -152,7 +152,7 @@ class Report:
 
     def _timeline(self, surveys: list[Survey], alerts: list[AlertView], period: Period) -> Markup:
         shared = alert_bands(alert for alert in alerts if alert.station is None)
-        lanes = [("(fleet)", shared)] if shared else []
+        lanes = [("(fleet)", [Band(-inf, inf, "plain"), *shared])] if shared else []
         for survey in surveys:
             own = alert_bands(alert for alert in alerts if alert.station == survey.name)
             lanes.append((survey.name, [*survey.coverage(), *own, *self._labelled(survey.name)]))

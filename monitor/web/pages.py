@@ -26,6 +26,7 @@ from monitor.web.requests import (
     epoch_of,
 )
 from monitor.web.station_charts import Scene, silence_bands
+from monitor.web.views import GRAVITY
 from monitor.worklist.entry import EXCESS_FLOW
 
 NAME_COOKIE = "stationwatch_name"
@@ -56,8 +57,8 @@ def pages(backend: Backend) -> APIRouter:
 
     def show(request: Request, template: str, **values: Any) -> Response:
         values |= {"zone": backend.config.timezone, "now": time.time(), "done": request.state.done}
-        logged_in = request.state.logged_in
-        return page(request, template, overview=backend.overview(), logged_in=logged_in, **values)
+        values |= {"logged_in": request.state.logged_in, "live": request.method == "GET"}
+        return page(request, template, overview=backend.overview(), **values)
 
     @router.get("/")
     def fleet(
@@ -84,7 +85,9 @@ def pages(backend: Backend) -> APIRouter:
     ) -> Response:
         part = Paged(offset=offset, limit=_JOBS)
         found = backend.worklist(DUE if tab == "due" else [tab], part)
-        return show(request, "worklist.html", worklist=found, tab=tab, part=part, excess_flow=EXCESS_FLOW)
+        return show(
+            request, "worklist.html", worklist=found, tab=tab, part=part, excess_flow=EXCESS_FLOW
+        )
 
     @router.get("/station")
     def station(
@@ -101,14 +104,20 @@ def pages(backend: Backend) -> APIRouter:
         span = span or next((each for each in spans if each >= 250 * step), 250 * step)
         span = min(max(span, 6 * step), longest)
         history = backend.history(name, middle and middle + span / 2, span)
-        alerts = backend.alerts(AlertQuery(station=station.station))
+        firing = backend.alerts(AlertQuery(station=station.station, status="firing"))
+        period = {"since": max(history.start, 1), "until": max(history.end + step, 1)}
+        drawn = backend.alerts(AlertQuery.model_validate(period | {"station": station.station}))
         actions = backend.actions(ActionQuery(station=station.station))
         return show(
             request,
             "station.html",
             station=station,
-            scene=Scene(history, zone, alerts, silence_bands(actions), middle),
+            scene=Scene(history, zone, drawn, silence_bands(actions), middle),
             job=backend.job_summary(station.station),
+            firing=sorted(firing, key=lambda alert: GRAVITY[alert.severity]),
+            resolved=backend.alerts(
+                AlertQuery(station=station.station, status="resolved", limit=10)
+            ),
             span=span,
             spans=spans,
             local=datetime.fromtimestamp(middle or history.end, zone),

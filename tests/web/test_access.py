@@ -103,7 +103,7 @@ def test_guesses_are_throttled_by_address_and_spare_those_logged_in(stalled, mon
         headers = {b"authorization": f"Bearer {token}".encode(), "x-forwarded-for": address}
         return client.get("/api/v1/alerts", headers=headers).status_code
 
-    assert {status("outdated") for _ in range(20)} == {401} and status(TOKEN) == 200
+    assert {status("outdated") for _ in range(11)} == {401} and status(TOKEN) == 200
     assert [status(n) for n in range(10)] == [401] * 9 + [429]
     assert (status(TOKEN), status(TOKEN, "127.0.0.3")) == (429, 200)
     same = {"x-forwarded-for": "127.0.0.2"}

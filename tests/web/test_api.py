@@ -185,6 +185,20 @@ def test_an_old_alerts_evidence_outlasts_an_accept_and_a_reset(plant):
     assert evidence() == before
 
 
+def test_the_page_pauses_and_resumes_a_group_and_keeps_a_refused_note(plant):
+    def post(type):
+        form = {"type": type, "group": "seasonal", "by": "desk", "note": "summer", "back": "alerts"}
+        return plant.api.post(f"{plant.url}/actions", data=form, follow_redirects=True).text
+
+    assert "Silenced, muted or paused" in post("pause")
+    assert station(plant, "summer")["state"] == "paused"
+    assert "Done: <b>seasonal</b> resumed by desk" in post("resume")
+    refused = plant.api.post(
+        f"{plant.url}/actions", data={"type": "pause", "by": " ", "note": "why"}
+    )
+    assert "give your name" in refused.text and "<q>why</q>" in refused.text
+
+
 def test_a_command_without_a_daemon_says_so():
     done = stationwatch("alerts", "--url", f"http://127.0.0.1:{free_port()}", check=False)
     assert done.returncode == 1 and "Is it running?" in done.stderr

@@ -87,7 +87,10 @@ def test_labels_count_limits_blanks_and_faults_that_were_never_scored(tmp_path):
     path = make(tmp_path, rows, label="fault")
     figures = dict(re.findall("<dt>(.*?)</dt><dd>(.*?)</dd>", path.read_text(encoding="utf-8")))
     assert (figures["precision"], figures["event recall"]) == ("0.500", "0.500")
-    assert "1 of 2 labelled stretches found; 1 of those missed" in figures["detection delay"]
+    assert (
+        "1 of 2 labelled stretches found; of those missed, 1 had no score"
+        in figures["detection delay"]
+    )
     assert figures["false alerts"] == "1 of 2 (1 limit)"
     assert re.match("160 of 180 rows .*; 10 of them are labelled", figures["left out"])
     assert figures["blank labels"] == "160 rows, counted as healthy"

@@ -3,6 +3,7 @@
 from functools import partial
 from math import inf, nan
 
+from monitor.alerts.owner import finding_of
 from monitor.alerts.rule import Rule, Watched
 from monitor.alerts.wording import number, quantity
 from monitor.config.channels import Channel
@@ -76,9 +77,8 @@ class LimitRule(Rule):
             return inf
         breach = self.breaches.setdefault(name, Breach())
         alert = station.alerts.firing("limit", name)
-        past = alert and alert.finding and alert.finding.rule == "past_limit"
-        if past and breach.since is None and not station.stream.state.clock.offset:
-            # People were told that this was over. Under a corrected clock, it was this same breach.
+        if alert and breach.since is None and finding_of(alert).rule == "past_limit":
+            # People were told that this was over.
             station.alerts.resolve("limit", time, name)
         breach.since, breach.inside = time if breach.since is None else breach.since, 0
         wait = breach.since + _hold(channel, station) - time
@@ -104,7 +104,9 @@ class LimitRule(Rule):
         breach.late_until, breach.inside = max(breach.late_until, time), 0
         if breach.late_until - breach.late_since >= _hold(channel, station):
             causes = (Cause(name, readings[name], limit),)
-            _fire(Finding("past_limit", breach.late_since, causes), time, station)
+            # Unless the old stamps come in a rush, the device's clock may have been put back.
+            rule = "past_limit" if station.stream.state.clock.rushed else "limit"
+            _fire(Finding(rule, breach.late_since, causes), time, station)
 
     def _count_inside(self, name: str, time: float, clear: int, station: Watched) -> None:
         self.breaches[name].inside += 1
@@ -136,13 +138,14 @@ def _hold(channel: Channel, station: Watched) -> float:
 def _fire(finding: Finding, time: float, station: Watched) -> None:
     name = finding.causes[0].channel
     channel = station.settings.channel(name)
-    describe = partial(_describe, channel)
+    late = time < station.stream.state.channels[name].time
+    describe = partial(_describe, channel, late)
     station.alerts.fire(
         "limit", finding, time, name, describe, channel=name, severity=channel.severity
     )
 
 
-def _describe(channel: Channel, finding: Finding, _: Detection, time: float) -> str:
+def _describe(channel: Channel, late: bool, finding: Finding, _: Detection, time: float) -> str:
     name, value, limit, _feature, unit = finding.causes[0]
     side = "above its maximum" if (value or 0) > (limit or 0) else "below its minimum"
     past = finding.rule == "past_limit"
@@ -151,4 +154,7 @@ def _describe(channel: Channel, finding: Finding, _: Detection, time: float) -> 
         bounds = [("above", when.above), ("below", when.below)]
         state = " and ".join(f"{word} {number(at)}" for word, at in bounds if at is not None)
         text += f" while {when.channel} {'was' if past else 'is'} {state}"
-    return text + f", in the past: the reading of {format_time(round(time))} came late" * past
+    stamp = format_time(round(time))
+    if past:
+        return f"{text}, in the past: the reading of {stamp} came late"
+    return text + f", in a reading stamped {stamp}: it came late, or the clock was put back" * late

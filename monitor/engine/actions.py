@@ -14,6 +14,7 @@ from monitor.records import Action, Alert, UserError, format_duration
 WORK = ("take", "put_off", "close")  # of the work list; the engine only checks them
 UNDOABLE = (*verdicts.VERDICTS, *WORK, "silence", "pause")
 LONGEST_MUTE = 30 * 86400.0  # for a silence or a false-alarm mark: nothing blinds us for good
+LONGEST_PUT_OFF = 365 * 86400.0
 DEFAULT_MUTE = 7 * 86400.0
 
 
@@ -33,6 +34,10 @@ def apply(engine: Engine, action: Action, alert: Alert | None = None) -> Action:
     action, time = replace(action, station=station.name), _reading_time(station, action.time)
     engine.fleet.touch(station)
     if action.type in WORK:
+        if (action.end or 0) - action.time > LONGEST_PUT_OFF + 1:
+            raise UserError(
+                f"an entry can be put off for at most {format_duration(LONGEST_PUT_OFF)}"
+            )
         return replace(action, start=time)
     if action.type == "retire":
         engine.retire(station, action.time)

@@ -11,6 +11,7 @@ prove nothing, since gateways store and forward. The pace tells the two apart:
 from math import inf
 
 from monitor.records import Sample, State
+from monitor.steps.arrivals import Arrivals
 from monitor.steps.interval import ReportingInterval
 
 TOLERANCE = 60.0  # seconds by which a clock may be off, and not be called wrong
@@ -24,6 +25,7 @@ class DeviceClock(State):
     frozen: float | None = None  # the stamp at which it stopped
     # The first of a run of stamps that did not advance, and when it came on the listening clock.
     doubted: tuple[float, float] | None = None
+    rushed: bool = False  # it came sooner than a live reading would, as a backlog does
 
     @property
     def error(self) -> float:
@@ -31,14 +33,19 @@ class DeviceClock(State):
         return -self.offset if abs(self.offset) > TOLERANCE else 0.0
 
     def place(
-        self, stamp: float, now: float, listened: float, newest: float, gap: float, oldest: float
+        self,
+        stamp: float,
+        now: float,
+        listened: float,
+        newest: float,
+        oldest: float,
+        arrivals: Arrivals,
     ) -> float:
-        """The time of a reading with this stamp.
+        """The time of a reading with this stamp. Call it before the arrival is recorded.
 
-        `newest` is the time of the station's newest reading, and `gap` its longest usual gap. No
-        backlog reaches back beyond `oldest`.
+        `newest` is the time of the station's newest reading. No backlog goes back beyond `oldest`.
         """
-        time = stamp + self.offset
+        time, gap = stamp + self.offset, arrivals.interval.longest
         if stamp == self.frozen or not oldest <= time <= now + TOLERANCE:
             return self._correct(stamp, now)
         if (
@@ -50,10 +57,10 @@ class DeviceClock(State):
         if time > newest:
             self.doubted = self.frozen = None
             return time
-        first, since = self.doubted = self.doubted or (stamp, listened)
+        first, since = self.doubted or (inf, listened)
         lasted = listened - since
         if abs(stamp - first) > _LIVE_PACE * lasted:
-            self.doubted = stamp, listened
+            self.doubted, self.rushed = (stamp, listened), listened - arrivals.heard <= gap / 2
         elif lasted >= _LIVE_PACE * max(gap, 1):
             self.frozen = stamp if stamp == first else None
             return self._correct(stamp, now)

@@ -97,10 +97,12 @@ class Stream:
         time, newest = sample.time, steps.newest
         if sample.own_time:
             oldest = max(newest - self._shared.config.retention, _YEAR_2000)
-            time = clock.place(time, now, listened, newest, arrivals.interval.longest, oldest)
+            time = clock.place(time, now, listened, newest, oldest, arrivals)
             if time != sample.time:
-                sample = sample._replace(time=time)
-        elif state.burst or Burst.may_begin(sample, newest, arrivals.interval):
+                sample = sample._replace(time=time, own_time=clock.frozen is None)
+        if not sample.own_time and (
+            state.burst or Burst.may_begin(sample, newest, arrivals.interval)
+        ):
             return self._gather_burst(sample, now, listened)
         arrivals.record(now, listened, time - newest if newest > -inf else 0, familiar)
         return (sample,)

@@ -29,6 +29,7 @@ def test_one_stamp_from_the_future_does_not_hide_the_readings_after_it():
 def test_under_a_wrong_clock_limits_page_once_scoring_goes_on_and_the_clock_is_reported(error):
     plant = Plant(**LIMITED).feed(pump(0, 400)).deliver(stamped(pump(400, 406, temp=20), error))
     assert len(plant.fired("limit")) == 1 and plant.condition() == "firing"
+    assert "in the past" not in plant.fired()[0].summary
     assert plant.view.station("p").clock_error == pytest.approx(error)
     plant.deliver(stamped(pump(406, 500), error))
     assert not plant.view.firing() and plant.condition() == "healthy"
@@ -43,6 +44,12 @@ def test_a_frozen_clock_hides_no_anomaly():
     plant.deliver(frozen([*pump(400, 420), *pump(420, 460, temp=20)], 399 * MINUTE))
     [alert] = plant.fired()
     assert alert.causes[0].channel == "temp" and plant.view.station("p").clock_frozen
+
+
+def test_a_backlog_from_a_frozen_clock_is_spread_over_its_gap():
+    plant = Plant(**QUICK).feed(pump(0, 20)).deliver(frozen(pump(20, 30), 19 * MINUTE))
+    plant.deliver([(60 * MINUTE, each) for _, each in frozen(pump(30, 61), 19 * MINUTE)]).finish()
+    assert list(plant.history("p", "temp"))[-31:] == [m * MINUTE for m in range(30, 61)]
 
 
 def test_stamps_that_are_coarser_than_the_messages_are_no_frozen_clock():

@@ -4,15 +4,17 @@ import argparse
 import os
 import sys
 from functools import partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.detection import budget, heating, labelled, nab, simulator, skab
-from benchmarks.detection.baselines import BASELINES
+from benchmarks.detection.baselines import BASELINES, run_baseline
 from benchmarks.detection.compare import Method, measure, table
 from benchmarks.detection.product import NAME_SUFFIXES, replay
 from monitor.config.load import parse_config
-from monitor.records import UserError
+from monitor.config.values import Span
+from monitor.records import UserError, format_duration
 
 _CONFIGS = Path(__file__).parents[2] / "configs"
 _BENCHMARKS = {
@@ -25,6 +27,8 @@ _BENCHMARKS = {
     "budget": (budget.prepare, None, "healthy simulated plant, at steps from 1 s to 1 h"),
 }
 _METHODS = ("default", "config", "baselines")
+# Stationwatch waits longer for a small fault, so each baseline also runs with a long hold.
+_LONG_HOLD = Span(steps=12)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -60,7 +64,9 @@ def _columns(arguments: argparse.Namespace) -> dict[str, list[Method]]:
         columns[path.name] = [partial(replay, path, suffix) for suffix in suffixes]
     if "baselines" in arguments.only:
         alerts = parse_config(path.read_text(encoding="utf-8") if path else "").alerts
-        columns |= {n: [partial(run, alerts.hold, alerts.clear)] for n, run in BASELINES.items()}
+        for name, hold in product(BASELINES, (alerts.hold, _LONG_HOLD)):
+            length = format_duration(hold.seconds) if hold.seconds else hold.steps
+            columns[f"{name}, hold {length}"] = [partial(run_baseline, name, hold, alerts.clear)]
     if not columns:
         raise UserError("--only config needs a --config")
     return columns

@@ -1,11 +1,11 @@
 """What a user would write from a textbook, with each of three library detectors.
 
-The features are every channel's rolling mean and standard deviation. The threshold is the 95th
-percentile of training scores. An alert waits for the same hold and clear as Stationwatch's, and
-blames the feature with the largest z-score.
-Every day the training rows move on to the last 14 days.
+The features are every channel's rolling mean and standard deviation, and the threshold is the 95th
+percentile of training scores. Every day the training rows move on to the last 14 days. An alert
+waits for a hold and a clear as Stationwatch's does, and blames the feature with the largest z-score.
 """
 
+import hashlib
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -23,46 +23,44 @@ _LEAST_ROWS = 50  # after a long gap, training reaches further back
 _Model = tuple[Array, Callable[[Array], Array]]  # training scores, and how to score more rows
 _Period = tuple[slice, slice]  # the rows to train on, and the rows that follow
 _Verdict = tuple[Flags, int]  # the rows over the threshold, and the number of fits refused
+_Detect = Callable[[Array, list[_Period]], _Verdict]
 
 
-def textbook(hold: Span, clear: Span, job: Job) -> Outcome:
+def _textbook(job: Job) -> _Detect:
     from sklearn.neighbors import LocalOutlierFactor
 
     def fit(rows: Array) -> _Model:
         model = LocalOutlierFactor(15, novelty=True).fit(rows)
         return -model.negative_outlier_factor_, lambda fresh: -model.score_samples(fresh)
 
-    return _run(hold, clear, job, partial(_refitted, fit))
+    return partial(_refitted, fit)
 
 
-def pyod_cblof(hold: Span, clear: Span, job: Job) -> Outcome:
+def _pyod_cblof(job: Job) -> _Detect:
     from pyod.models.cblof import CBLOF  # type: ignore[import-untyped]
 
     def fit(rows: Array) -> _Model:
         model = CBLOF(random_state=0).fit(rows)
         return model.decision_scores_, model.decision_function
 
-    return _run(hold, clear, job, partial(_refitted, fit))
+    return partial(_refitted, fit)
 
 
-def river_hst(hold: Span, clear: Span, job: Job) -> Outcome:
-    return _run(hold, clear, job, partial(_streamed, job.warmup if job.fit_once else np.inf))
+def _river_hst(job: Job) -> _Detect:
+    return partial(_streamed, job.warmup if job.fit_once else np.inf)
 
 
-BASELINES = {"textbook LOF": textbook, "PyOD CBLOF": pyod_cblof, "River HST": river_hst}
+BASELINES = {"textbook LOF": _textbook, "PyOD CBLOF": _pyod_cblof, "River HST": _river_hst}
 
 
-def _run(
-    hold: Span, clear: Span, job: Job, detect: Callable[[Array, list[_Period]], _Verdict]
-) -> Outcome:
+def run_baseline(baseline: str, hold: Span, clear: Span, job: Job) -> Outcome:
     alerts, states, refused = [], {}, 0
     for station, (times, channels, values) in read_table(job.path).items():
         padded = np.pad(values, [(job.window - 1, 0), (0, 0)], mode="edge")
         windows = sliding_window_view(padded, job.window, axis=0)
         features = np.hstack([windows.mean(axis=2), windows.std(axis=2)])
         periods = list(_periods(times, job))
-        with warnings.catch_warnings(action="ignore"):  # about duplicate rows, on every fit
-            over, failures = detect(features, periods)
+        over, failures = _detected(baseline, job, features, periods)
         refused += failures
         step = float(np.median(np.diff(times)))
         firing = held(over, hold.in_steps(step), clear.in_steps(step))
@@ -75,6 +73,18 @@ def _run(
             ):
                 alerts.append(Firing(float(time), station, cause=channels[feature % len(channels)]))
     return Outcome(alerts, states, refused)
+
+
+def _detected(baseline: str, job: Job, features: Array, periods: list[_Period]) -> _Verdict:
+    """Kept beside the table, since it is slow to compute and the same for every hold."""
+    key = hashlib.sha256(f"{baseline} {periods}".encode() + features.tobytes()).hexdigest()
+    path = job.path.with_suffix(f".{key[:16]}.npz")
+    if not path.exists():
+        with warnings.catch_warnings(action="ignore"):  # about duplicate rows, on every fit
+            over, refused = BASELINES[baseline](job)(features, periods)
+        np.savez(path, over=over, refused=refused)
+    with np.load(path) as kept:
+        return kept["over"], int(kept["refused"])
 
 
 def held(over: Flags, hold: int, clear: int) -> Flags:

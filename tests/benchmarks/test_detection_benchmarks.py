@@ -134,7 +134,7 @@ def test_simulator_separates_found_false_and_fleet_alerts():
     assert (figures["leak: found of 1"], figures["silent_station: found of 1"]) == ("0", "1")
 
 
-@pytest.mark.parametrize("baseline", [baselines.textbook, baselines.river_hst])
+@pytest.mark.parametrize("baseline", ["textbook LOF", "River HST"])
 def test_baselines_flag_a_jump_and_never_look_ahead(tmp_path, baseline):
     values = np.random.default_rng(0).normal(size=(700, 2))
     values[650:, 1] += 30
@@ -142,7 +142,8 @@ def test_baselines_flag_a_jump_and_never_look_ahead(tmp_path, baseline):
     def run(rows):
         series = Series(900.0 * np.arange(rows), ("a", "b"), values[:rows])
         with threadpool_limits(1):
-            return baseline(
+            return baselines.run_baseline(
+                baseline,
                 Span(steps=2),
                 Span(steps=1),
                 Job(write_table(tmp_path / "t.csv", {"s": series}), 4, 500),

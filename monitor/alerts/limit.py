@@ -28,7 +28,7 @@ class LimitRule(Rule):
 
     def on_readings(self, sample: Sample, station: Watched) -> float:
         wait = inf
-        for name, channel in _limited(station).items():
+        for name, channel in station.stream.channels.limited.items():
             state = station.stream.state.channels.get(name)
             if state is None:
                 continue
@@ -59,7 +59,7 @@ class LimitRule(Rule):
         for name in filter(None, alerts.open_keys("limit")):
             alert = alerts.firing("limit", name)
             self.breaches.setdefault(name, Breach(since=alert.onset if alert else None))
-        for name in self.breaches.keys() - _limited(station).keys():
+        for name in self.breaches.keys() - station.stream.channels.limited.keys():
             self._end(name, alerts.log.now, "reconfigured", station)
 
     def _check(self, name: str, channel: Channel, time: float, station: Watched) -> float:
@@ -116,10 +116,6 @@ class LimitRule(Rule):
     def _end(self, name: str, time: float, resolution: str, station: Watched) -> None:
         self.breaches.pop(name, None)
         station.alerts.resolve("limit", time, name, resolution)
-
-
-def _limited(station: Watched) -> dict[str, Channel]:
-    return station.stream.channels.limited
 
 
 def _broken(channel: Channel, value: float) -> float | None:

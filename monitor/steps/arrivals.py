@@ -22,12 +22,11 @@ class Arrivals(State):
 
     def record(self, now: float, listened: float, advance: float, familiar: bool) -> None:
         """Notes a message, `advance` seconds newer than the last, of `familiar` channels or new."""
-        if self.live and (gap := max(listened - self.heard, advance)) > 0:
-            interval = self.interval
-            regular = (
-                familiar and gap >= _BURST and 4 * gap >= min(interval.usual, interval.longest)
-            )
-            interval.observe(gap, regular)
+        gap, interval = listened - self.heard, self.interval
+        gap = advance if advance > gap else gap
+        if self.live and gap > 0:
+            long_enough = 4 * gap >= interval.usual or 4 * gap >= interval.longest
+            interval.observe(gap, familiar and gap >= _BURST and long_enough)
         self.seen, self.heard, self.live, self.dead = now, listened, True, False
 
     @property

@@ -3,7 +3,7 @@
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from math import inf, nan
+from math import hypot, inf, nan
 from typing import NamedTuple
 
 from msgspec import field
@@ -106,12 +106,12 @@ class Channels(Mapping[str, ChannelState]):
         if sample.units or sample.invalid:
             self._note_statements(sample)
         states: Sequence[ChannelState] | None = layout.plain
-        if states is None or not (min(values) > -LARGEST and max(values) < LARGEST):
+        if states is None or hypot(*values) >= LARGEST:
             sample = self._converted(layout, sample, shortest)
             values, states = sample.values, [self.states[name] for name in sample.channels]
-        for state, value in zip(states, values, strict=False):
+        for place, state in enumerate(states):
             if time >= state.time:
-                state.value, state.time, state.invalid = value, time, False
+                state.value, state.time, state.invalid = values[place], time, False
         return sample
 
     def remove(self, name: str) -> None:

@@ -20,7 +20,8 @@ class ReportingInterval(State):
         if gap == self.longest == self.last == self.usual:  # the usual case, which teaches nothing
             return
         if gap <= self.longest:
-            self.longest = max(self.longest - _FADING * gap, gap)
+            faded = self.longest - _FADING * gap
+            self.longest = faded if faded > gap else gap
         elif self.gaps <= 3 or self.longest < 1:
             self.longest = gap
         else:  # one long gap is an outage, and two in a row are a new pace
@@ -28,7 +29,8 @@ class ReportingInterval(State):
         if regular:
             self.last = gap
             if gap <= 1.1 * self.longest:
-                self.usual += (gap - self.usual) / min(self.gaps, _AVERAGED_GAPS)
+                count = self.gaps if self.gaps < _AVERAGED_GAPS else _AVERAGED_GAPS
+                self.usual += (gap - self.usual) / count
 
     @property
     def steady(self) -> bool:

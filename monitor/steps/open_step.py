@@ -24,14 +24,14 @@ class OpenStep(State):
         if sample.time > self.newest:
             self.newest = sample.time
             self.instants += 1
-        by_channel = self.sums
-        for name, value in zip(sample.channels, sample.values, strict=False):
-            sums = by_channel.get(name)
+        by_channel, values = self.sums, sample.values
+        for place, name in enumerate(sample.channels):
+            sums, value = by_channel.get(name), values[place]
             if sums is None:
                 by_channel[name] = [1.0, value, 0.0, 0.0, value]
             else:
                 offset = value - sums[1]
-                sums[0] += 1
+                sums[0] += 1.0
                 sums[2] += offset
                 sums[3] += offset * offset
                 sums[NEWEST] = value

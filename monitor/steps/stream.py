@@ -96,7 +96,7 @@ class Stream:
             self.steps.rewind(now - 1e-3)
         time, newest = sample.time, steps.newest
         if sample.own_time:
-            oldest = max(newest - self._shared.config.retention, _YEAR_2000)
+            oldest = newest - self._shared.config.retention if newest > _YEAR_2000 else _YEAR_2000
             time = clock.place(time, now, listened, newest, oldest, arrivals)
             if time != sample.time:
                 sample = sample._replace(time=time, own_time=clock.frozen is None)

@@ -2,6 +2,7 @@
 
 import ipaddress
 import zlib
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
@@ -104,6 +105,14 @@ class Config(Detection):
     heartbeat: Heartbeat | None = None
 
     _table: StationTable = PrivateAttr(default_factory=dict)
+
+    @field_validator("timezone", mode="wrap")
+    @classmethod
+    def _zone_is_no_folder(cls, name: Any, validate: Callable[[Any], ZoneInfo]) -> ZoneInfo:
+        try:
+            return validate(name)
+        except OSError:  # for `Europe`, before pydantic 2.14
+            raise ValueError("write a time zone name such as UTC or Europe/Oslo") from None
 
     @field_validator("notify")
     @classmethod

@@ -67,7 +67,9 @@ def test_a_counter_keeps_every_reading_of_a_backlog(order):
     assert plant.history("m", "energy") == pytest.approx({m * MINUTE: 60 for m in range(1, 397)})
 
 
-def test_a_backfill_keeps_a_counter_after_the_daemon_has_run_and_counts_once(tmp_path):
+def test_a_backfill_after_the_daemon_keeps_a_counter_and_counts_once(tmp_path, monkeypatch):
+    monkeypatch.setattr("monitor.steps.duplicates.REMEMBERED", 10)  # as with a much longer file
+
     def past(first, end):
         return [each._replace(time=each.time - 400 * DAY) for each in totals(first, end)]
 

@@ -1,0 +1,55 @@
+"""History on disk: exact, compact, and deleted only by age."""
+
+import numpy as np
+import pytest
+
+from monitor.records import Sample
+from monitor.series import blank, merge
+from monitor.store import history
+from monitor.store.database import open_scratch
+from tests.support.plant import DAY, HOUR, START
+from tests.support.recording import commit, configured, recording
+
+
+def test_small_blocks_are_joined_and_every_bit_of_a_mean_survives(tmp_path):
+    random = np.random.default_rng(0)
+    series = blank(("a", "b"), 1300)
+    series.table[:] = random.normal(size=series.table.shape).astype(np.float32)
+    series.start[:], series.mean[:] = np.arange(1300), random.normal(size=(1300, 2)) * 1e30
+    series.mean[7] = np.nan
+    with open_scratch(tmp_path / "history.db") as db:
+        history.name_origin(db, 1, "s")
+        for first in range(0, 1300, 13):
+            history.write(db, 1, first, series[first : first + 13])
+            history.compact(db, 1, history.EVERY_BLOCK, late=False)
+        blocks = history.read_between(db, "s")
+        assert [len(block) for block in blocks] == [512, 512, 276]
+        assert merge(blocks).table.tobytes() == series.table.tobytes()
+        recent = history.read_rows(db, 1, 1000, 1300, history.EVERY_BLOCK)
+        assert recent.table.tobytes() == series[1000:].table.tobytes()
+
+
+@pytest.mark.parametrize("wrong", ["neither", "the station's", "ours"])
+def test_retention_deletes_nothing_because_one_clock_is_far_ahead(tmp_path, wrong):
+    def hours(first, end, ahead=0.0):
+        return [
+            Sample("s", START + n * HOUR + ahead, ("x",), (n + 0.0,)) for n in range(first, end)
+        ]
+
+    config = configured(tmp_path, step="1h", retention="60d", model={"warmup": "2000 steps"})
+    with recording(config) as recorder:
+        recorder.archive.engine.stop_judging()  # as in a backfill, which believes every stamp
+        end, ahead = START + 6000 * HOUR, 36 * 365 * DAY
+        for batch, now in (
+            (hours(0, 5000), end),
+            (
+                hours(5000, 6000, ahead * (wrong == "the station's")),
+                end + ahead * (wrong == "ours"),
+            ),
+        ):
+            recorder.turn(batch, now, 0)
+            recorder.archive.engine.drain()
+            commit(recorder, checkpoint=True)
+        oldest = recorder.archive.between("s").mean[0, 0]
+    kept = 60 * 24 + 2000  # a station without a model keeps its warm-up too
+    assert 6000 - kept - history.BLOCK_STEPS <= oldest <= 6000 - kept

@@ -2,7 +2,8 @@
 
 The features are every channel's rolling mean and standard deviation, and the threshold is the 95th
 percentile of training scores. Every day the training rows move on to the last 14 days. An alert
-waits for a hold and a clear as Stationwatch's does, and blames the feature with the largest z-score.
+waits for a hold and a clear as Stationwatch's does, and blames the feature with the
+largest z-score.
 """
 
 import hashlib

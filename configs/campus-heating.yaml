@@ -14,7 +14,7 @@ derived:
 channels:
   secondary_supply_temp: {features: mean}
   pressure: {features: std}                  # of the readings within the hour
-  flow: {features: seasonal}                 # less the station's usual flow at this hour
+  flow: {features: seasonal}                 # less the usual flow at this hour
   load_ratio: {features: mean}
   "*": {role: record}                        # stored, and there to derive from, but not scored
 
@@ -26,8 +26,6 @@ model:
   scope: pooled
   detector: lof
   neighbours: 15
-  scaler: zscore
-  percentile: 95
   relations: false
   modes: 1
   time_of_day: false

@@ -9,26 +9,15 @@ timezone: UTC
 step: auto                 # follows each station's reporting interval
 channels:
   outdoor_temp: {role: context}        # explains the others, and never alerts itself
-  "*_temp": {min_deviation: 2.5}       # fewer degrees than this wake no one
+  primary_supply_temp: {role: context} # the plant sets it, so no station is to blame
 #  pressure: {min: 1, max: 10}         # hard limits work from the first reading
 
 model:
-  detector: lof
   warmup: 14d              # history needed before the first score
-  history: 28d             # healthy history that each refit learns from
+  history: 28d             # older weather says little about this week's
   refit: 3d
-  window: 1h
-  features: [mean, roughness]
-  relations: true          # expect each channel from the others
-  modes: 4                 # operating states, such as heating, starting up and off
-  time_of_day: true
-  scaler: zscore
-  percentile: 85           # raise it for fewer alerts
-  margin: 1.02
 alerts:
-  hold: 3h                 # the score stays high this long before anyone is paged
-  clear: 4h
-  relearn_after: never     # a lasting change keeps firing until someone accepts it
+  budget: 1/30d            # false alerts that a healthy station may raise
 
 groups:
   substations:

@@ -11,22 +11,10 @@ channels:
 #  vibration: {direction: up, max: 7.1}
 
 model:
-  detector: lof
   warmup: 3600 steps       # before the first score; long enough for the machine to warm through
-  history: 20000 steps     # healthy history that each refit learns from
-  refit: 300 steps
-  window: 6 steps
-  features: [mean]         # add roughness where fluctuation itself is the symptom
-  relations: true          # expect each channel from the others
-  modes: 4                 # operating states, such as off, idling and under load
-  time_of_day: false
-  scaler: zscore
-  percentile: 99           # raise it, or the margin, for fewer alerts
-  margin: 1.2
 alerts:
-  hold: 3 steps            # the score stays high this long before anyone is paged
-  clear: 30 steps
-  relearn_after: never     # a lasting change keeps firing until someone accepts it
+  budget: 1/1d             # false alerts that a healthy machine may raise
+  clear: 10 steps
 
 state_dir: ./state
 http:

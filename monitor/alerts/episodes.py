@@ -16,6 +16,7 @@ class Episode(State):
     channels: tuple[str, ...] = ()  # the causes; none where it concerns the whole station
     alert: str | None = None  # its id, unless a silence or a verdict kept it from firing
     resolution: str | None = None
+    rule: str | None = None  # that found it
 
 
 class Episodes(State):

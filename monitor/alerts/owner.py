@@ -19,7 +19,6 @@ from monitor.records import (
     Action,
     ActionType,
     Alert,
-    Cause,
     Finding,
     Kind,
     Severity,
@@ -85,7 +84,7 @@ class Alerts:
         finding = state.present[slot] = self._with_units(finding)
         if slot in state.firing:
             return
-        self._begin_episode(kind, slot, finding.onset, finding.causes)
+        self._begin_episode(kind, slot, finding)
         if state.actions and self._holds_back(kind, slot, finding):
             return
         state.dismissed.pop(slot, None)
@@ -172,7 +171,7 @@ class Alerts:
             self.log.untrack(other)
         self.state.firing[alert.slot] = alert
         self.log.track(alert, self.station)
-        self._begin_episode(alert.kind, alert.slot, alert.onset, alert.causes)
+        self._begin_episode(alert.kind, alert.slot, finding_of(alert))
         if episode := self.state.episodes.ongoing.get(alert.slot):
             episode.alert = alert.id
 
@@ -184,12 +183,11 @@ class Alerts:
         past._past = True
         return past
 
-    def _begin_episode(
-        self, kind: Kind, slot: str, onset: float, causes: tuple[Cause, ...]
-    ) -> None:
+    def _begin_episode(self, kind: Kind, slot: str, finding: Finding) -> None:
         if kind in TROUBLE and slot not in self.state.episodes.ongoing:
-            channels = tuple(cause.channel for cause in causes)
-            self.state.episodes.ongoing[slot] = Episode(kind, onset, channels=channels)
+            channels = tuple(cause.channel for cause in finding.causes)
+            episode = Episode(kind, finding.onset, channels=channels, rule=finding.rule)
+            self.state.episodes.ongoing[slot] = episode
 
     def _with_units(self, finding: Finding) -> Finding:
         if self._unit_of is None:

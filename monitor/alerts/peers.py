@@ -7,25 +7,24 @@ from typing import NamedTuple
 
 from msgspec import field
 
+from monitor.alerts.causes import cause_of, leading
 from monitor.alerts.group_silence import FEWEST
 from monitor.alerts.lifecycle import Lifecycle
 from monitor.alerts.owner import Alerts
 from monitor.alerts.rule import AssessedStep, GroupRule
 from monitor.alerts.wording import listing
 from monitor.config.values import Span
+from monitor.model import method
+from monitor.model.method import DAY
 from monitor.records import Cause, Finding, State
+from monitor.series import Array
 
-LAG = Span(steps=3)  # the least hold: a change takes two steps to show in the peers' scores
-_ALLOWANCE = 1.3  # a station may stand so much higher than the peers' median
-_RESTLESS = 0.9  # from this median on, the allowance widens
-_WIDEST_ALLOWANCE = 2.5  # when they are anomalous, since each station answers in its own way
-_LINGERING = 0.9  # from one step to the next, since each recovers at its own pace
-_CHANGED = 1.5  # times the threshold, which most stations pass in a change of the whole fleet
 _KEPT_MEDIANS = 16
+_DRIFT_SAMPLE = 31  # peers that stand for a larger group
 
 
 class Report(NamedTuple):
-    """A station's score over its model's threshold, and the leading cause if that is high."""
+    """How strange a station's step is, in times what it takes to alert, and why if it is."""
 
     start: float
     elapsed: float
@@ -36,6 +35,7 @@ class Report(NamedTuple):
 class Peer(State):
     latest: Report | None = None
     published: Report | None = None  # the same, as the others may see it
+    before: float = 0.0  # the size of the step before the latest
     allowance: float = 1.0  # by which they raise its threshold
 
 
@@ -44,25 +44,47 @@ class PeersRule(GroupRule):
     medians: dict[float, tuple[float, float]] = {}  # the middle two ratios before each step
     change: Lifecycle = field(default_factory=Lifecycle)
     time: float = -inf
+    moves: dict[int, dict[str, dict[str, float]]] = {}  # slow ones, by day, channel and station
 
-    def allowance(self, station: str) -> float:
-        return self.peers[station].allowance if station in self.peers else 1.0
+    def report(self, step: AssessedStep, size: float, sizes: Array | None) -> tuple[float, bool]:
+        """Takes a step's size. Returns by how much the peers excuse it, and whether it stands out.
 
-    def report(self, step: AssessedStep, ratio: float | None, causes: tuple[Cause, ...]) -> None:
-        """A station with a fault of its own has no `ratio`, since it excuses no peer."""
-        latest = None if ratio is None else Report(step.start, step.elapsed, ratio, causes)
-        self.peers.setdefault(step.station, Peer()).latest = latest
+        The peers' sizes are two steps old. So a station stands out only if it did then, or all
+        would be blamed for a change that they have only just begun to share.
+        """
+        causes: tuple[Cause, ...] = ()
+        if size > 1 and sizes is not None:
+            causes = (cause_of(step, sizes, leading(step, sizes)[0]),)
+        peer = self._peer(step.station)
+        stands_out = peer.before > peer.allowance
+        peer.before = peer.latest.ratio if peer.latest else 0.0
+        peer.latest = Report(step.start, step.elapsed, size, causes)
+        return peer.allowance, stands_out
+
+    def drift(self, step: AssessedStep, channel: str, move: float) -> float:
+        """Takes how far a channel has slowly moved. Returns how far the peers' had, the same way.
+
+        That is as of yesterday, which every peer has finished, whatever the pace.
+        """
+        day = int(step.start // DAY)
+        self.moves = {when: self.moves.get(when, {}) for when in (day - 1, day)}
+        today = self.moves[day].setdefault(channel, {})
+        today[step.station] = move
+        if len(today) > _DRIFT_SAMPLE:
+            del today[max(today)]
+        moves = self.moves[day - 1].get(channel, {})
+        shared = median([size for name, size in moves.items() if name != step.station] or [0.0])
+        return shared if shared * move > 0 else 0.0
 
     def on_opened(self, station: str, start: float, size: float, alerts: Alerts) -> None:
-        peer = self.peers.setdefault(station, Peer())
+        peer = self._peer(station)
         peer.published = peer.latest
         if start not in self.medians:
             self._compare(start, size, alerts)
         # The lower median of the others: which of the middle two that is depends on the own score.
         lower, upper = self.medians[start]
         others = lower if peer.published and peer.published.ratio > lower else upper
-        allowance = others * min(_ALLOWANCE * max(others / _RESTLESS, 1) ** 2, _WIDEST_ALLOWANCE)
-        peer.allowance = max(1.0, allowance, _LINGERING * peer.allowance)
+        peer.allowance = max(method.METHOD.allowance * others, 1.0)
 
     def forget(self, station: str) -> None:
         self.peers.pop(station, None)
@@ -72,6 +94,9 @@ class PeersRule(GroupRule):
             alerts.resolve("fleet", alerts.log.now, "change", "reconfigured")
         if self.change.firing != (firing := alerts.firing("fleet", "change") is not None):
             self.change = Lifecycle(firing)
+
+    def _peer(self, station: str) -> Peer:
+        return self.peers.get(station) or self.peers.setdefault(station, Peer())
 
     def _compare(self, start: float, size: float, alerts: Alerts) -> None:
         reports = {
@@ -92,11 +117,13 @@ class PeersRule(GroupRule):
     ) -> None:
         settings = alerts.settings.alerts
         elapsed, self.time = min(time - self.time, 2 * size), time
-        bar = 1.0 if self.change.firing else _CHANGED
+        bar = 1.0 if self.change.firing else method.METHOD.fleet_change
         changed = sorted(name for name, report in reports.items() if report.ratio > bar)
         bad = len(changed) >= FEWEST and 2 * len(changed) > len(reports)
         # Stations with different steps make the group's time uneven, so it counts seconds.
         hold, clear = (span.in_seconds(size) for span in (settings.hold, settings.clear))
+        if "hold" not in settings.model_fields_set:
+            hold = method.METHOD.fleet_hold * size
         change = self.change.advance(bad, time, elapsed, Span(hold), Span(3 * clear))
         if change == "resolve":
             alerts.resolve("fleet", time, "change")

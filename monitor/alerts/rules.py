@@ -1,6 +1,7 @@
 """The tables of rules. They run in this order, and a name is the key of a rule's stored state."""
 
 from monitor.alerts.anomaly import AnomalyRule
+from monitor.alerts.drift import DriftRule
 from monitor.alerts.group_silence import GroupSilenceRule
 from monitor.alerts.limit import LimitRule
 from monitor.alerts.no_heat import HeatingPeers, NoHeatRule
@@ -15,6 +16,7 @@ RULES: dict[str, type[Rule]] = {
     "stuck": StuckRule,
     "no_heat": NoHeatRule,
     "anomaly": AnomalyRule,
+    "drift": DriftRule,
 }
 
 GROUP_RULES: dict[str, type[GroupRule]] = {

@@ -32,7 +32,7 @@ class StuckRule(Rule):
                 still.value, still.since, still.steps, still.stuck = value, step.start, 1, False
                 continue
             still.steps += step.running is not False  # plant at rest may stand still
-            limit = step.assessment.stillness.get(name)
+            limit = step.assessment.habits.stillness.get(name)
             if limit and still.steps > limit[0] and value not in limit[1:]:
                 self._fire(name, step, alerts)
 

@@ -14,7 +14,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from monitor.config.values import Name, PositiveDuration, Section, Span, SpanField, one_or_many
 from monitor.records import Severity
 
-Feature = Literal["value", "mean", "long_mean", "std", "slope", "roughness", "seasonal"]
+Feature = Literal[
+    "jump", "change", "value", "mean", "long_mean", "std", "slope", "roughness", "seasonal", "shift"
+]
 Features = Annotated[tuple[Feature, ...], BeforeValidator(one_or_many), Field(min_length=1)]
 Formula = Callable[[Mapping[str, float]], float]
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, model_validator
 
-from monitor.config.channels import Channel, FormulaText
+from monitor.config.channels import Channel, Features, FormulaText
 from monitor.config.model import AlertSettings, ModelSettings
 from monitor.config.values import Duration, Name, Section, parse_duration
 from monitor.config.worklist import WorklistSettings
@@ -52,6 +52,9 @@ class Detection(Section):
             return "context"
         channel = self.channel(name)
         return "ignore" if channel.source or channel.role == "record" else channel.role
+
+    def features_of(self, name: str) -> Features:
+        return self.channel(name).features or self.model.features
 
     def channel(self, name: str) -> Channel:
         """By its name, else by the first pattern that matches, in any letter case."""

@@ -3,12 +3,14 @@
 import logging
 import zlib
 from heapq import nsmallest
-from math import ceil, inf
+from math import ceil, inf, log2
 
 from monitor.config.detection import Detection
 from monitor.config.values import Span
 from monitor.engine.station import Group, Station
 from monitor.engine.training_state import PlannedFit, TrainingState
+from monitor.model import method
+from monitor.model.assess import look_back
 from monitor.model.fitting import FitRequest
 from monitor.model.model import Model
 from monitor.model.training import MAX_STEPS, Gap, Source
@@ -21,6 +23,7 @@ Owner = Station | Group
 _NOTICE_SECONDS = 10.0  # and at least two steps, so that scoring seldom waits for a refit
 _ROUND_SHARE = 0.02  # of the refit period, over which a round of peers is spread
 _MAX_SAMPLE = 30  # stations that stand for a larger group
+_DUTY = ("no_heat", "not_running", "left_running", "short_cycling")  # no one channel is at fault
 _RETRY_SHARE = 0.1  # of the warm-up or the refit period, after a fit that failed
 
 
@@ -71,7 +74,7 @@ class Schedule:
             training = owner.training
             if owner is station and step.start < training.planned_at:  # a clock has been corrected
                 self.cancel(owner)
-                training.planned_at = step.start
+                training.planned_at, training.round = step.start, None
             if step.start > training.time or owner is station:
                 training.time = step.start
                 training.steps += step.instants if self._fit_first else 1
@@ -141,15 +144,23 @@ class Schedule:
         self.dropped.append(key)
 
     def _span(self, owner: Owner) -> Span:
+        """Of the warm-up, or between two fits."""
+        settings, training = owner.settings.model, owner.training
         if self._fit_first:
             return Span(steps=self._fit_first)
-        model = owner.settings.model
-        return model.refit if owner.training.model else model.warmup
+        if training.model is None:
+            return settings.warmup
+        return training.period or settings.refit
 
     def _progress(self, owner: Owner) -> float:
         """Towards the end of the warm-up, or the next refit."""
         training, span = owner.training, self._span(owner)
-        return training.steps / span.steps if span.steps else training.seconds / span.seconds
+        progress = training.steps / span.steps if span.steps else training.seconds / span.seconds
+        if training.model or self._fit_first or "warmup" in owner.settings.model.model_fields_set:
+            return progress
+        constants = method.METHOD
+        seldom = training.seconds / constants.warmup_time, training.steps / constants.warmup_steps
+        return max(progress, min(seldom))
 
     def _is_due(self, owner: Owner, time: float) -> bool:
         training = owner.training
@@ -163,10 +174,12 @@ class Schedule:
                 training.urgent = episodes.past[-1].end >= training.planned_at + owner.step
                 if training.urgent:
                     return True
-            if "anomaly" in episodes.ongoing and "accept" not in owner.alerts.verdicts("anomaly"):
-                return False  # there is nothing new to learn but the trouble itself
-            if peers := owner.peers:
-                return _round(owner, peers, time) > _round(owner, peers, training.planned_at)
+            for episode in episodes.ongoing.values():  # one that lasts is set aside by a new model
+                lasting = episode.start + (method.METHOD.whole_gap + 1) * owner.step
+                if episode.channels and training.planned_at < lasting <= time:
+                    return True
+            if training.round is not None:
+                return time >= training.round
         return self._progress(owner) >= 1
 
     def _plan(self, owner: Owner, step: float, effective: float | None) -> None:
@@ -190,15 +203,8 @@ class Schedule:
         key, previous = planned.key, self.models.get(owner.training.model or "")
         self._wanted.add(key)
         if key not in self.models and key not in self.failures:
-            episodes = owner.alerts.state.episodes.all()
-            changes = [e.end for e in episodes if e.cause in ("reset", "pause")]
-            changes += [a.start or 0 for a in owner.alerts.state.actions if a.type == "accept"]
-            guarded = previous and max(changes, default=0) <= previous.first
-            guarded = guarded and not owner.settings.alerts.relearn_after
-            self.requests[key] = FitRequest(
-                key, planned.sources, owner.settings, self._zone, planned.step, previous,
-                {} if guarded and isinstance(owner, Station) else None,
-            )  # fmt: skip
+            facts = planned.sources, owner.settings, self._zone, planned.step, previous
+            self.requests[key] = FitRequest(key, *facts)
 
     def _promote(self, owner: Owner, planned: PlannedFit, time: float) -> None:
         training = owner.training
@@ -211,6 +217,7 @@ class Schedule:
             if training.model:
                 self.drop(training.model)
             training.model, training.since, training.step = planned.key, time, planned.step
+            training.period = _period(owner.settings, self.models[planned.key].rows, planned.step)
         else:
             done = 1 - _RETRY_SHARE
             if failure != training.failure:
@@ -220,6 +227,9 @@ class Schedule:
         training.failure = failure
         span = self._span(owner)
         training.steps, training.seconds = int(done * span.steps), done * span.seconds
+        training.round = None
+        if isinstance(owner, Station) and owner.peers and failure is None:
+            training.round = _next_round(owner, owner.peers, span.in_seconds(planned.step))
 
     def _recipe(self, owner: Owner) -> int:
         """Covers only what is set and concerns this owner, so that other changes refit nothing."""
@@ -240,6 +250,8 @@ def _checksum(settings: Detection, names: tuple[str, ...], zone: str) -> int:
         settings.step,
         {key: value for key, value in settings.model if value != _default(settings, key)},
         {name: channel for name, channel in channels.items() if channel},
+        settings.alerts.budget,
+        settings.alerts.hold,
         settings.derived,
         sorted(settings.borrowed),
         zone,
@@ -255,10 +267,19 @@ def _sample(group: Group) -> list[Station]:
     return nsmallest(_MAX_SAMPLE, group.members.values(), key=lambda s: (_hash(s.name), s.name))
 
 
-def _round(station: Station, group: Group, time: float) -> float:
+def _period(settings: Detection, rows: int, step: float) -> Span | None:
+    """A young model's shorter refit period: a power of two, so that peers of one age share it."""
+    constants = method.METHOD
+    if "refit" in settings.model.model_fields_set:
+        return None
+    steps = max(constants.growth * rows, min(constants.soonest_refit, method.DAY / step), 4)
+    return Span(steps=2 ** round(log2(steps))) if steps < settings.model.refit.steps else None
+
+
+def _next_round(station: Station, group: Group, period: float) -> float:
     """Peers refit in rounds, or the last to learn of a cold spell would stand out among them."""
-    period = station.settings.model.refit.in_seconds(station.step)
-    return (time / period - _stagger(group.name) - _ROUND_SHARE * _stagger(station.name)) // 1
+    phase = _stagger(group.name) + _ROUND_SHARE * _stagger(station.name)
+    return ((station.training.planned_at / period - phase) // 1 + 1 + phase) * period
 
 
 def _hash(name: str) -> int:
@@ -277,7 +298,7 @@ def _owners(station: Station) -> tuple[Owner, ...]:
 
 def gaps_of(station: Station) -> tuple[Gap, ...]:
     """What this station's models must not learn from."""
-    state, window = station.alerts.state, station.settings.model.window.in_seconds(station.step)
+    state, lead = station.alerts.state, look_back(station.settings, station.step) * station.step / 2
     verdicts = {(action.alert, action.type) for action in state.actions}
     episodes = state.episodes.all()
     # Where stations relearn, an incident is normal once another has followed it.
@@ -292,7 +313,14 @@ def gaps_of(station: Station) -> tuple[Gap, ...]:
             not confirmed and (passed or episode.resolution == "relearned")
         ):
             continue
-        start = episode.start - (window if anomaly else station.step * (episode.cause == "limit"))
-        channels = episode.channels if episode.channels and not (anomaly or confirmed) else (None,)
-        gaps += [Gap(start, episode.end, channel) for channel in channels]
+        suspected = anomaly and not confirmed
+        start = episode.start - (lead if anomaly else station.step * (episode.cause == "limit"))
+        # Its first steps are left out whole, as the fault may reach further than its causes.
+        whole = episode.start + method.METHOD.whole_gap * station.step if anomaly else start
+        everything = not episode.channels or episode.rule in _DUTY or (confirmed and not anomaly)
+        if everything or episode.end <= whole:
+            gaps.append(Gap(start, episode.end, None, suspected))
+        else:
+            gaps += [Gap(start, episode.end, channel, suspected) for channel in episode.channels]
+            gaps += [Gap(start, whole, None, suspected)] * anomaly
     return tuple(gaps)

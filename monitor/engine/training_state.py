@@ -2,6 +2,7 @@
 
 from math import inf
 
+from monitor.config.values import Span
 from monitor.model.training import Source
 from monitor.records import State
 
@@ -23,6 +24,8 @@ class TrainingState(State):
     model: str | None = None  # its key
     since: float | None = None  # when that model took effect
     step: float | None = None  # for which it was fitted
+    period: Span | None = None  # between fits, while that is shorter than the config's
+    round: float | None = None  # when its next fit is due, if it refits together with peers
     planned: PlannedFit | None = None
     planned_at: float = -inf  # the step at which a fit was last asked for
     urgent: bool = False

@@ -1,19 +1,35 @@
-"""Applies models to steps: many steps of one station, or one step of many."""
+"""Applies models to steps: many steps of one station, or one step of many.
 
-from collections.abc import Sequence
-from typing import NamedTuple
+Queries of one shape are stacked along a leading station axis, so each numpy call serves them all.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from monitor.config.channels import Channel
 from monitor.config.detection import Detection
-from monitor.model.assessment import Assessment
-from monitor.model.creep import creep_ratio
-from monitor.model.features import LEVELS, MAX_WINDOW, reach
-from monitor.model.model import LEADING, Model
-from monitor.series import Array, Series
+from monitor.model import state
+from monitor.model.assessment import Assessment, Detail
+from monitor.model.detectors.choose import score_many
+from monitor.model.expectation import (
+    Conditions,
+    Layout,
+    Residuals,
+    conditions_of,
+    fill,
+    inputs_of,
+    residuals_of,
+)
+from monitor.model.features import KINDS, MAX_WINDOW, Inputs, feature, reach, whole_window
+from monitor.model.model import Model, Parameters
+from monitor.model.relevance import relevant, without_harmless
+from monitor.series import FIXED, MEAN, PER_CHANNEL, SPREAD, START, Array, Series, blank
 
-_STILL_STEPS = 64  # the longest standstill that is looked for
+_STATIONS_AT_ONCE = 512  # so that the arrays stay in the processor's cache
+_HUGE = 1e30
+_Part = TypeVar("_Part")
 
 
 class Query(NamedTuple):
@@ -28,108 +44,173 @@ class Query(NamedTuple):
 
 def look_back(settings: Detection, step: float) -> int:
     """How many earlier steps any model that is fitted under these settings may read."""
-    window = min(settings.model.window.in_steps(step) + 1, MAX_WINDOW)
-    features = {*settings.model.features}
-    features.update(*(channel.features or () for channel in settings.channels.values()))
-    return max(window, _STILL_STEPS, *(reach(feature, window) for feature in features))
+    return reach(whole_window(min(settings.model.window.in_steps(step), MAX_WINDOW)))
 
 
 def assess(queries: Sequence[Query]) -> list[tuple[Assessment, int]]:
     """For each query, an assessment and the row in it at which the query's steps begin."""
-    return [(_assess(query), 0) for query in queries]
+    shapes: defaultdict[Hashable, list[int]] = defaultdict(list)
+    for place, (model, _, settings, steps, count) in enumerate(queries):
+        shapes[model.layout, id(settings), steps.channels, count].append(place)
+    results: dict[int, tuple[Assessment, int]] = {}
+    for places in shapes.values():
+        for first in range(0, len(places), _STATIONS_AT_ONCE):
+            part = places[first : first + _STATIONS_AT_ONCE]
+            results.update(zip(part, _assess([queries[place] for place in part]), strict=True))
+    return [results[place] for place in range(len(queries))]
 
 
-def _assess(query: Query) -> Assessment:
-    model, station, _, steps, count = query
-    at = np.arange(len(steps) - count, len(steps))
-    features, windows = model.features(station, steps, at), model.windows
-    score = _scores(model, features)
-    for row in np.flatnonzero(score > model.threshold).tolist():
-        score[row], features[row] = _what_matters(
-            query, at[row], features[row : row + 1], score[row]
-        )
-    if model.crept:
-        score = np.maximum(score, model.threshold * creep_ratio(model, features))
-    expected, surprise = model.expectation.expected(features)
-    observed = features[:, windows.given :]
-    levels = model.expected_levels(station, steps, at)
-    level = np.full((count, len(steps.channels)), np.nan)
-    for place, name in enumerate(steps.channels):
-        level[:, place] = levels.get(name, np.nan)
-    for column, (place, feature) in enumerate(windows.signals):
-        for values in (observed, expected):
-            values[:, column] = [windows.in_units(column, value) for value in values[:, column]]
-        if feature == "seasonal" and station in model.profiles:
-            profile = model.profiles[station]
-            usual = profile[windows.slots(steps.start[at], len(profile)), place]
-            observed[:, column] += usual
-            expected[:, column] += usual
-    return Assessment(
-        tuple((windows.channels[place], feature) for place, feature in windows.signals),
-        score,
-        np.full(count, model.threshold),
-        model.expectation.modes(model.features(station, steps, at)),
-        np.full(count, np.nan),
-        observed,
-        expected,
-        model.scaling.per_feature(surprise),
-        steps.channels,
-        level,
-        dict(model.stillness),
+def detector_rows(model: Model, steps: Series) -> Array:
+    """What the detector sees of each of these steps."""
+    now, residuals = residuals_under(model, steps)
+    spread = steps.with_channels(model.layout.signals).spread[None]
+    features = features_of(model.layout, inputs_of(now, residuals, spread), len(steps))
+    scaled = model.parameters.tails.scaled(features, state.phases(now.off))[0]
+    return columns_of(scaled[0], model.layout)
+
+
+def residuals_under(model: Model, steps: Series) -> tuple[Conditions, Residuals]:
+    values = steps.with_channels(model.layout.channels).mean
+    return _residuals([model], model.parameters, steps.start[None], values[None])
+
+
+def features_of(layout: Layout, inputs: Inputs, count: int) -> Array:
+    """Of the last `count` steps: by station, step, feature and signal."""
+    if (short := count + reach(layout.window) - 1 - inputs.level.shape[1]) > 0:
+        widths, blanks = ((0, 0), (short, 0), (0, 0)), (np.nan, 0, 0, 0, 0, 0)
+        padded = zip(inputs, blanks, strict=True)
+        inputs = Inputs._make(np.pad(part, widths, constant_values=v) for part, v in padded)
+    return np.stack([feature(name, inputs, layout.window, count) for name in layout.features], 2)
+
+
+def columns_of(scaled: Array, layout: Layout) -> Array:
+    """The detector's rows: each feature's size in the channel where that is largest.
+
+    Related channels move together, so a sum over them would count one event many times.
+    """
+    sizes = np.abs(scaled[..., 0])
+    for signal in range(1, scaled.shape[-1]):
+        np.maximum(sizes, np.abs(scaled[..., signal]), out=sizes)
+    if layout.columns < len(layout.features):  # neighbouring features share a column
+        firsts = np.arange(layout.columns) * len(layout.features) // layout.columns
+        sizes = np.maximum.reduceat(sizes, firsts, axis=-1)
+    return sizes
+
+
+def _assess(queries: Sequence[Query]) -> list[tuple[Assessment, int]]:
+    models, (model, _, settings, steps, count) = [query.model for query in queries], queries[0]
+    layout, parameters = model.layout, _joined([each.parameters for each in models])
+    table = _table(queries, layout, count + model.reach - 1)
+    given = FIXED + PER_CHANNEL * len(layout.context)
+    now, residuals = _residuals(
+        models, parameters, table[..., START], table[..., FIXED + MEAN :: PER_CHANNEL]
     )
+    if (rows := without_harmless(layout, settings, now, residuals)) is not None:
+        now = fill(now._replace(rows=rows), [(each.mixture, each.predictors) for each in models])
+        residuals = residuals_of(layout, parameters.expectation, now)
+    inputs = inputs_of(now, residuals, table[..., given + SPREAD :: PER_CHANNEL])
+    features = features_of(layout, inputs, count)
+    scaled, centre = parameters.tails.scaled(features, state.phases(now.off)[:, -count:])
+    observed, expected = _in_units(layout, now, residuals, features, centre)
+    threshold, limit = parameters.bars.repeat(count, axis=0).T
+    scaled, observed, expected = map(_by_step, (scaled, observed, expected))
+    scaled /= limit[:, None, None]
+    scaled = relevant(scaled, observed - expected, models, settings, table[..., given:])
+    rows = columns_of(scaled, layout)
+    scores = _scores(models, rows * limit[:, None])
+
+    level, last = residuals.level[:, -count:], now.between(-count)
+    context = np.nan_to_num(last.context)
+    baseline = _by_step(parameters.expectation.baseline.at(last.off, last.position, context))
+    before = residuals.level[:, -count - 1 : -1]
+    recent = baseline + _by_step(np.where(np.isnan(before), level, (level + before) / 2))
+    scatter = _by_step(residuals.level_unit[:, -count:])
+    running, off = last.running.ravel(), last.off.ravel()
+    states = np.where(np.isnan(running), residuals.modes[:, -count:].ravel(), off)
+    usual = np.full((len(baseline), len(steps.channels)), np.nan)
+    for place, name in enumerate(layout.signals):
+        if name in steps.channels:
+            usual[:, steps.channels.index(name)] = baseline[:, place]
+    shared = (
+        steps.channels,
+        layout.signals,
+        list(zip(_settled(scores), threshold.tolist(), _settled(usual), strict=True)),
+        _settled(rows.max(axis=1)),
+        running.tolist(),
+        states.tolist(),
+        _by_step(level + parameters.level[:, None]).tolist(),
+        Detail(layout.features, observed, expected, scaled, recent, baseline, scatter),
+    )
+    return [
+        (Assessment(*shared, each.habits, each.held, each.warning is not None), n * count)
+        for n, each in enumerate(models)
+    ]
 
 
-def _scores(model: Model, features: Array) -> Array:
+def _table(queries: Sequence[Query], layout: Layout, length: int) -> Array:
+    """The last steps of each query, with the layout's channels. Blank ones pad a short history."""
+    tables, channels = [], queries[0].steps.channels
+    for query in queries:
+        table = query.steps.table[-length:]
+        if len(table) < length:
+            padding = blank(channels, length - len(table))
+            padding.start[:] = table[0, START]
+            table = np.concatenate([padding.table, table])
+        tables.append(table)
+    steps = Series(channels, np.concatenate(tables)).with_channels(layout.channels)
+    return steps.table.reshape(len(queries), length, -1)
+
+
+def _residuals(
+    models: Sequence[Model], parameters: Parameters, times: Array, values: Array
+) -> tuple[Conditions, Residuals]:
+    layout, expectation = models[0].layout, parameters.expectation
+    frame = expectation.centre, expectation.scale, expectation.spacing, expectation.cuts
+    now = conditions_of(layout, *frame, times, values)
+    now = fill(now, [(model.mixture, model.predictors) for model in models])
+    return now, residuals_of(layout, expectation, now)
+
+
+def _in_units(
+    layout: Layout, now: Conditions, residuals: Residuals, features: Array, centre: Array
+) -> tuple[Array, Array]:
+    """What each feature observed, and what was expected, in the channel's unit."""
+    last = slice(-features.shape[1], None)
+    readings, doubt = now.readings[:, last], now.doubt[:, last, None]
+    observed, expected = features.copy(), centre.copy()
+    for place, name in enumerate(layout.features):
+        value = features[:, :, place]
+        if name in ("jump", "change"):
+            observed[:, :, place], expected[:, :, place] = readings, readings - value
+        elif KINDS[name] in ("level", "relation"):
+            residual, unit = residuals[:2] if KINDS[name] == "level" else residuals[2:4]
+            expected[:, :, place] = readings - residual[:, last]
+            observed[:, :, place] = expected[:, :, place] + value * unit[:, last] * doubt
+    return observed, expected
+
+
+def _scores(models: Sequence[Model], rows: Array) -> Array:
+    if len(rows) == len(models):
+        return score_many([model.scorer for model in models], rows)
+    parts = zip(models, np.split(rows, len(models)), strict=True)
+    return np.concatenate([model.scorer.score(part) for model, part in parts])
+
+
+def _joined(parts: Sequence[_Part]) -> _Part:
+    """Tuples of arrays by station, as one such tuple."""
+    first: Any = parts[0]
+    if len(parts) == 1:
+        return parts[0]
+    if isinstance(first, np.ndarray):
+        return np.concatenate(parts)  # type: ignore[return-value, arg-type]
+    return first._make(map(_joined, zip(*parts, strict=True)))  # type: ignore[no-any-return]
+
+
+def _by_step(values: Array) -> Array:
+    return values.reshape(-1, *values.shape[2:])
+
+
+def _settled(values: Array) -> list[Any]:
     """Rounded, since the last bits of a matrix product depend on the size of the batch."""
-    scores = model.scorer.score(model.scaled(features))
-    return np.minimum(scores, 1e30).astype(np.float32).astype(np.float64)
-
-
-def _what_matters(query: Query, at: int, features: Array, score: float) -> tuple[float, Array]:
-    """The step's score and features without the deviations that do not matter."""
-    model, channels = query.model, query.settings.channels.values()
-    aside = _still(query, at)
-    if not aside and not any(c.role == "context" or _is_picky(c) for c in channels):
-        return score, features[0]
-    while score > model.threshold and (aside := aside or _beside_the_point(query, features)):
-        for channel in aside:
-            features = model.without(features, channel)
-        score, aside = min(score, _scores(model, features)[0]), []
-    return score, features[0]
-
-
-def _still(query: Query, at: int) -> list[str]:
-    """Channels that are halfway to being stuck, which is an alert of its own."""
-    steps, still = query.steps, []
-    for place, name in enumerate(steps.channels):
-        if limit := query.model.stillness.get(name):
-            length = min(int(limit[0]) // 2 + 1, _STILL_STEPS)
-            run, value = steps[max(at + 1 - length, 0) : at + 1], steps.mean[at, place]
-            read = (run.count[:, place] > 0) & (run.spread[:, place] == 0)
-            if value not in limit[1:] and (read & (run.mean[:, place] == value)).all():
-                still.append(name)
-    return still
-
-
-def _is_picky(channel: Channel) -> bool:
-    return bool(channel.min_deviation) or channel.direction != "both"
-
-
-def _beside_the_point(query: Query, features: Array) -> list[str]:
-    model, windows = query.model, query.model.windows
-    column = model.expectation.wrong_context(features[0]) if windows.context else None
-    if column is not None and column < len(windows.context):
-        return [windows.channels[windows.context[column]]]
-    found = model.findings(features)
-    for each in found:
-        channel, excess = query.settings.channel(each.channel), each.observed - each.expected
-        # To fluctuate more is to go further either way; to fluctuate less is to go nowhere.
-        rising = channel.direction == "up" or each.feature not in (*LEVELS, "slope")
-        wanted = channel.direction == "both" or (excess > 0) == rising
-        if (
-            each.strength >= LEADING * found[0].strength
-            and wanted
-            and abs(excess) >= channel.min_deviation
-        ):
-            return []
-    return [each.channel for each in found[:1]]
+    rounded: list[Any] = np.clip(values, -_HUGE, _HUGE).astype(np.float32).tolist()
+    return rounded

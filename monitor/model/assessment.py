@@ -1,42 +1,62 @@
-"""What goes into `assess`, and what comes out. Nothing after it needs the model."""
+"""What comes out of `assess`. Nothing after it needs the model."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from monitor.model.features import KINDS
+from monitor.model.habits import Habits
 from monitor.records import Deviation
-from monitor.series import Array, Indices
+from monitor.series import Array
 
 
-@dataclass(frozen=True, eq=False)
-class Assessment:
-    """A row for each step. The steps may be those of several stations with the same signals."""
+class Detail(NamedTuple):
+    """By step, feature and signal. NaN where there is no reading."""
 
-    signals: tuple[tuple[str, str], ...]  # a channel, and the feature of it that is judged
-    score: Array
-    threshold: Array
-    state: Indices  # the operating state, as the model numbers them
-    running: Array  # 1, 0, or NaN where the model knows no off state
-    observed: Array  # by step and signal, in the channel's unit; NaN where there is no reading
+    features: tuple[str, ...]
+    observed: Array  # in the channel's unit
     expected: Array
-    residual: Array  # signed, in units of the signal's healthy scatter
-    channels: tuple[str, ...]  # those of the steps
-    level: Array  # by step and channel: the reading that was expected, or NaN
-    stillness: dict[str, tuple[float, ...]]  # per channel: steps until stuck, then rest values
+    residual: Array  # signed, in times what it takes to alert; 0 where it does not matter
+    # By step and signal: the level of the last two steps, its baseline, and the scatter about that.
+    level: Array
+    baseline: Array
+    scatter: Array
 
-    @cached_property
-    def verdicts(self) -> list[tuple[float, float, list[float]]]:
-        """Each step's score, threshold and expected readings, as plain numbers."""
-        level = self.level.astype(np.float32).tolist()
-        return list(zip(self.score.tolist(), self.threshold.tolist(), level, strict=True))
+
+class Assessment(NamedTuple):
+    """A row for each step. Stations that were assessed together share these rows."""
+
+    channels: tuple[str, ...]  # those of the steps
+    signals: tuple[str, ...]  # those that are judged
+    verdicts: Sequence[tuple[float, float, list[float]]]  # score, threshold, expected by channel
+    size: Sequence[float]  # of the largest residual
+    running: Sequence[float]  # 1, 0, or NaN where the model knows no off state
+    state: Sequence[int]  # the operating state, as the model numbers them
+    # By signal: the reading less the effects of time and context, which refits leave as it is.
+    # NaN for a channel that cannot wear.
+    adjusted: Sequence[Sequence[float]]
+    detail: Detail
+    habits: Habits
+    held: frozenset[str] = frozenset()  # channels that the model knows to be at fault
+    unfit: bool = False  # whether the model has learnt from nothing but a standstill
 
     def deviations(self, row: int) -> tuple[Deviation, ...]:
-        """Every signal that has a reading in this step, the furthest from expected first."""
-        numbers = np.column_stack([self.observed[row], self.expected[row], self.residual[row]])
+        """Each signal's level and fluctuation, in standard deviations, the furthest off first."""
+        detail = self.detail
+        level, baseline = detail.level[row], detail.baseline[row]
+        parts = [("value", level, baseline, (level - baseline) / detail.scatter[row])]
+        parts += [
+            (name, detail.observed[row, n], detail.expected[row, n], 4 * detail.residual[row, n])
+            for n, name in enumerate(detail.features)
+            if KINDS[name] == "fluctuation"
+        ]
         found = (
-            Deviation(*signal, *values)
-            for signal, values in zip(self.signals, numbers.tolist(), strict=True)
+            Deviation(signal, name, *values)
+            for name, *numbers in parts
+            for signal, values in zip(
+                self.signals, np.array(numbers, np.float32).T.tolist(), strict=True
+            )
             if np.isfinite(values).all()
         )
         return tuple(sorted(found, key=lambda deviation: -abs(deviation.residual)))

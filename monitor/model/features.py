@@ -1,132 +1,155 @@
-"""Rolling-window features. A window counts steps that have readings, and ends with its own step."""
+"""Rolling features. Arrays are by station, step and channel, and a window ends with its own step.
 
-from dataclasses import dataclass
-from datetime import datetime
-from functools import cached_property, lru_cache
-from zoneinfo import ZoneInfo
+Each function returns only the steps whose window is whole, so its result is shorter than its input.
+"""
+
+from functools import cache
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from monitor.series import Array, Indices, Series
+from monitor.series import Array, Mask
 
 MAX_WINDOW = 120  # steps; the longest feature looks back four times as far
-DAY = 86400.0
-_SPARED = 3  # the sharpest bends are left out of roughness, since one odd reading makes three
-LEVELS = ("value", "mean", "long_mean", "seasonal")  # these are in the channel's own unit
-_CELLS_AT_ONCE = 1_000_000
+
+Kind = Literal["change", "level", "relation", "fluctuation"]
+KINDS: dict[str, Kind] = {
+    "jump": "change",
+    "change": "change",
+    "slope": "change",
+    "value": "level",
+    "seasonal": "level",
+    "shift": "level",
+    "mean": "relation",
+    "long_mean": "relation",
+    "roughness": "fluctuation",
+    "std": "fluctuation",
+}
 
 
-def reach(feature: str, window: int) -> int:
+class Inputs(NamedTuple):
+    """What features are made of. NaN is missing."""
+
+    readings: Array
+    spread: Array  # of the readings within each step
+    level: Array  # the reading less its baseline; 0 where missing
+    relation: Array  # the reading less what the other channels predict; 0 where missing
+    off: Mask  # with one channel
+    unbroken: Array  # likewise: the steps since a gap in time, which no window may span
+
+
+def whole_window(steps: int) -> int:
+    """The nearest window that is one step, or splits into four equal parts."""
+    return 4 * ((min(steps, MAX_WINDOW) + 2) // 4) or 1
+
+
+def span(name: str, window: int) -> int:
     """How many steps a feature reads."""
-    match feature:
-        case "value":
-            return 1
-        case "long_mean":
-            return 4 * window
-        case "roughness":
-            return max(window, 6) + 2 + _SPARED
+    longer = {"shift": 4 * window, "long_mean": 4 * window, "roughness": 4 * max(window, 4) + 2}
+    others = {"jump": 9, "change": 6, "value": 1, "slope": max(window, 2)}
+    return (longer | others).get(name, window)
+
+
+@cache
+def reach(window: int) -> int:
+    """How many steps the features of one step read."""
+    return max(span(name, window) for name in KINDS)
+
+
+def feature(name: str, inputs: Inputs, window: int, count: int) -> Array:
+    """A feature of the last `count` steps."""
+    length = span(name, window)
+    last = Inputs._make(part[:, 1 - length - count :] for part in inputs)
+    readings, spread, level, relation, off, _ = last
+    match name:
+        case "jump":
+            values = jump(readings)
+        case "change":
+            values = change(readings)
         case "slope":
-            return max(window, 2)
-    return window
+            values = slope(readings, length)
+        case "value":
+            values = level
+        case "seasonal" | "mean":
+            values = middle(level if name == "seasonal" else relation, window)
+        case "shift" | "long_mean":
+            values = lasting(level if name == "shift" else relation, window)
+        case "roughness":
+            values = _median_of_four(middle(bends(readings, off), length // 4), length // 4)
+        case _:
+            values = deviation(readings, spread, window)
+    whole = inputs.unbroken[:, -count:] >= length
+    return values if whole.all() else np.where(whole, values, np.nan)
 
 
-@lru_cache(maxsize=16384)
-def _offset(zone: str, hour: float) -> float:
-    offset = datetime.fromtimestamp(hour * 3600, ZoneInfo(zone)).utcoffset()
-    return offset.total_seconds() if offset else 0.0
+def middle(values: Array, window: int) -> Array:
+    """The median of the means of a window's four quarters, so one odd quarter does not count."""
+    quarter = window // 4
+    if not quarter:
+        return values
+    return _median_of_four(values if quarter == 1 else _mean(values, quarter), quarter)
 
 
-def local_seconds(times: Array, zone: str) -> Array:
-    """Wall-clock time, so that a night setback stays in its place through daylight saving."""
-    if zone == "UTC":
-        return times
-    return np.add(times, [_offset(zone, hour) for hour in (times // 3600).tolist()])
+def lasting(values: Array, window: int) -> Array:
+    """The median of the middles of four windows, as far as the newest bears it out."""
+    middles = middle(values, window)
+    return _borne_out(_median_of_four(middles, window), middles[:, 3 * window :])
 
 
-@dataclass(frozen=True)
-class Windows:
-    """The recipe for a feature row: context first, then the time of day, then the signals."""
+def jump(values: Array) -> Array:
+    """How far each step is outside the range of the eight before it and their trend.
 
-    channels: tuple[str, ...]
-    noise: Array  # per channel: the least fluctuation that means anything
-    context: tuple[int, ...]  # places in `channels`
-    signals: tuple[tuple[int, str], ...]  # a place and a feature
-    window: int
-    time_of_day: bool
-    zone: str
-    period: float  # of the seasonal profile
-
-    @cached_property
-    def given(self) -> int:
-        """How many leading columns only explain the others."""
-        return len(self.context) + 2 * self.time_of_day
-
-    @cached_property
-    def reach(self) -> int:
-        return max(self.window, *(reach(feature, self.window) for _, feature in self.signals))
-
-    @cached_property
-    def _plan(self) -> dict[str, tuple[Indices, Indices]]:
-        """Per feature, the columns that it fills and the channels that they come from."""
-        columns = [(i, (place, "mean")) for i, place in enumerate(self.context)]
-        columns += enumerate(self.signals, self.given)
-        plan: dict[str, list[tuple[int, int]]] = {}
-        for column, (place, feature) in columns:
-            plan.setdefault(feature, []).append((column, place))
-        return {
-            name: (np.array(pairs)[:, 0], np.array(pairs)[:, 1]) for name, pairs in plan.items()
-        }
-
-    def slots(self, times: Array, count: int) -> Indices:
-        phase = local_seconds(times, self.zone) % self.period
-        return (phase * count / self.period).astype(np.intp)
-
-    def rows(self, series: Series, at: Indices, profile: Array | None) -> Array:
-        """Features of the steps `at`. `profile` is each channel's usual level by time slot."""
-        series = series.with_channels(self.channels)
-        rows = np.empty((len(at), self.given + len(self.signals)))
-        size = max(1, _CELLS_AT_ONCE // (self.reach * len(self.channels)))
-        for first in range(0, len(at), size):
-            self._fill(rows[first : first + size], series, at[first : first + size], profile)
-        return rows
-
-    def _fill(self, rows: Array, series: Series, at: Indices, profile: Array | None) -> None:
-        steps = np.maximum(at + np.arange(1 - self.reach, 1)[:, None], 0)
-        values = series.mean[steps]  # by age, row and channel
-        for feature, (columns, places) in self._plan.items():
-            window = values[-reach(feature, self.window) :]
-            result = _average(window)
-            if feature == "roughness":
-                bends = np.abs(window[2:] - 2 * window[1:-1] + window[:-2])
-                calm = _average(np.sort(bends, axis=0)[-_SPARED - 1 :: -1])  # NaN sorts last
-                result = np.log(np.where(np.isnan(result), np.nan, calm) + self.noise)
-            elif feature == "std":
-                within = series.spread[steps[-len(window) :]]
-                result = np.log(np.sqrt(_average((window - result) ** 2 + within**2)) + self.noise)
-            elif feature == "slope":
-                ages = np.arange(len(window)) - (len(window) - 1) / 2
-                result = _average((window - result) * ages[:, None, None]) / np.mean(ages**2)
-            elif feature == "seasonal" and profile is None:
-                result = result * np.nan
-            elif feature == "seasonal" and profile is not None:
-                result = result - profile[self.slots(series.start[at], len(profile))]
-            rows[:, columns] = result[:, places]
-        if self.time_of_day:
-            angle = local_seconds(series.start[at], self.zone) % DAY * (2 * np.pi / DAY)
-            rows[:, self.given - 2], rows[:, self.given - 1] = np.sin(angle), np.cos(angle)
-
-    def in_units(self, column: int, value: float) -> float:
-        """A signal's feature without the logarithm that evens out fluctuations."""
-        place, feature = self.signals[column]
-        if feature in ("roughness", "std"):
-            return max(float(np.exp(min(value, 100)) - self.noise[place]), 0.0)
-        return value
+    That range spans the medians of the older and the newer four, and where those were heading.
+    """
+    earlier, later = _lagged(_median_of_four(values[:, :-1], 1), 2, 4)
+    heading = later + (later - earlier) * (2.5 / 4)
+    low, high = np.minimum(earlier, heading), np.maximum(earlier, heading)
+    return np.asarray(values[:, 8:] - np.minimum(np.maximum(values[:, 8:], low), high))
 
 
-def _average(window: Array) -> Array:
-    """Over the values present, and missing where the newest is."""
-    total: Array = window.sum(axis=0)
-    if not np.isnan(total.sum()):
-        return total / len(window)
-    present = np.maximum((~np.isnan(window)).sum(axis=0), 1)
-    return np.where(np.isnan(window[-1]), np.nan, np.nansum(window, axis=0) / present)
+def change(values: Array) -> Array:
+    """The mean of two steps less the median of the four before, if the newer bears it out."""
+    before = _median_of_four(values[:, :-2], 1)
+    return _borne_out(_mean(values[:, 4:], 2) - before, values[:, 5:] - before)
+
+
+def bends(values: Array, off: Mask) -> Array:
+    """The size of the second difference, which a steady rise lacks. A start or stop has none."""
+    first, second, third = _lagged(values, 3, 1)
+    before, during, after = _lagged(off, 3, 1)
+    return np.asarray(np.abs(first - 2 * second + third) * ((before == during) & (during == after)))
+
+
+def slope(values: Array, window: int) -> Array:
+    """The least-squares change per step."""
+    ages = np.arange(window) - (window - 1) / 2
+    parts = zip(ages / (ages @ ages), _lagged(values, window, 1), strict=True)
+    return np.asarray(sum(weight * part for weight, part in parts))
+
+
+def deviation(means: Array, spreads: Array, window: int) -> Array:
+    """The standard deviation of all the readings in a window, those within a step included."""
+    variance = _mean(means**2 + spreads**2, window) - _mean(means, window) ** 2
+    return np.sqrt(np.maximum(variance, 0))
+
+
+def _borne_out(values: Array, newest: Array) -> Array:
+    """At most twice the newest, so that what is over does not linger in a window."""
+    return np.minimum(np.maximum(values, np.minimum(2 * newest, 0)), np.maximum(2 * newest, 0))
+
+
+def _lagged(values: Array | Mask, count: int, stride: int) -> list[Any]:
+    """`count` views of equal length, each `stride` steps later than the one before."""
+    length = values.shape[1] - (count - 1) * stride
+    return [values[:, n * stride : n * stride + length] for n in range(count)]
+
+
+def _mean(values: Array, count: int) -> Array:
+    first, *others = _lagged(values, count, 1)
+    return np.asarray(sum(others, first) / count)
+
+
+def _median_of_four(values: Array, stride: int) -> Array:
+    a, b, c, d = _lagged(values, 4, stride)
+    upper_of_low = np.maximum(np.minimum(a, b), np.minimum(c, d))
+    return np.asarray((upper_of_low + np.minimum(np.maximum(a, b), np.maximum(c, d))) / 2)

@@ -1,24 +1,18 @@
-"""Chooses what a model learns from: healthy steps, usable channels, and their feature rows."""
+"""Chooses what a model learns from: healthy steps and usable channels."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from monitor.config.detection import Detection
-from monitor.model.features import DAY, LEVELS, MAX_WINDOW, Windows
-from monitor.series import Array, Indices, Mask, Series, regrouped
+from monitor.model import method, state
+from monitor.series import Array, Indices, Mask, Series, concatenate, regrouped
 
 MAX_STEPS = 50_000  # of history that one fit reads
-MAX_ROWS = 3000  # feature rows, thinned evenly from those steps
 FEWEST_ROWS = 8
-SHOWN_RANGE = 2 * DAY  # of history, in which a healthy channel has shown how far it wanders
-_WANDER = 400.0
-_WANDER_STEPS = 400
-_SETTLED = 0.05
-_FLUCTUATION_SLACK = 0.02  # variance of a logarithm: a change by a seventh means nothing
 
 
 class Unfit(Exception):
@@ -31,6 +25,7 @@ class Gap(NamedTuple):
     start: float
     end: float = math.inf
     channel: str | None = None
+    suspected: bool = False  # only a model says that they were not healthy
 
 
 class Source(NamedTuple):
@@ -44,70 +39,119 @@ class Source(NamedTuple):
 
 @dataclass(frozen=True)
 class Training:
-    windows: Windows
-    rows: Array
+    """The sources' healthy steps, one source after another. Columns are context, then signals."""
+
+    context: tuple[str, ...]
+    signals: tuple[str, ...]
     times: Array
-    slack: Array  # variance that each column may show in health, beyond what the rows do
-    profiles: dict[str, Array]
+    values: Array
+    spread: Array
+    filled: Array  # the values, and stand-ins for those of a channel that was at fault
+    resolution: Array
+    cuts: Array  # by signal: see `state`
+    spacing: float
+    span: float  # the time that the longest source covers
     histories: list[Series]
+    held: frozenset[str]  # channels that are still at fault
 
 
-def healthy(series: Series, source: Source) -> tuple[Series, Mask]:
-    """The steps to learn from, and which of them follow a stretch that was cut out."""
-    kept = series.start <= source.until
-    for gap in source.gaps:
-        if gap.channel is None:
-            kept &= (series.start < gap.start) | (series.start >= gap.end)
-    places = np.flatnonzero(kept)[-source.steps :]
-    series, after_cut = series[places], np.zeros(len(places), dtype=bool)
-    for gap in source.gaps:
-        first, end = np.searchsorted(series.start, gap[:2])
-        if gap.channel is None:
-            after_cut[first : first + 1] = True
-        elif gap.channel in series.channels:
-            series.mean[first:end, series.channels.index(gap.channel)] = np.nan
-    after_cut[:1] = True
-    return series, after_cut
+def healthy(series: Series, source: Source) -> Series:
+    """The steps to learn from, with the readings of a channel that was at fault missing."""
+    return _cut(series, source._replace(gaps=_believed(series, source)))[0]
 
 
 def prepare(
-    sources: Sequence[Source], series: Sequence[Series], settings: Detection, zone: str, step: float
+    sources: Sequence[Source],
+    series: Sequence[Series],
+    settings: Detection,
+    step: float,
+    stand_in: Callable[[Series], Array],
 ) -> Training:
-    parts = {
-        s.station: healthy(regrouped(part, step), s)
-        for s, part in zip(sources, series, strict=True)
-    }
-    parts = {name: part for name, part in parts.items() if len(part[0]) >= FEWEST_ROWS}
-    if not parts:
+    """`stand_in` gives what a healthy station might have read in place of each missing value."""
+    histories, stand_ins, held = [], [], set[str]()
+    for source, part in zip(sources, series, strict=True):
+        part = regrouped(part, step)
+        source = source._replace(gaps=_believed(part, source))
+        history, faulty = _cut(part, source)
+        if len(history) >= FEWEST_ROWS:
+            filled = Series(history.channels, history.table.copy()) if faulty.any() else history
+            if faulty.any():
+                filled.mean[faulty] = stand_in(history)[faulty]
+            histories.append(history)
+            stand_ins.append(filled)
+            held |= {gap.channel for gap in source.gaps if gap.channel and gap.end == math.inf}
+    if not histories:
         raise Unfit(f"there are fewer than {FEWEST_ROWS} healthy steps to learn from")
-    longest = max((history for history, _ in parts.values()), key=len)
+    longest = max(histories, key=len)
     spacing = max(step, float(np.median(np.diff(longest.start))))
-    warmup = settings.model.warmup.in_steps(spacing)
-    channels = _usable([history for history, _ in parts.values()], settings, warmup)
-    histories = [history.with_channels(channels) for history, _ in parts.values()]
-    if settings.model.scaler != "range":
-        for history in histories:
-            _drop_glitches(history.mean)
-    values = np.concatenate([history.mean for history in histories])
-    resolution = np.array([_resolution(column) for column in values.T])
-    noise = np.maximum(resolution / 2, 0.02 * np.nanstd(values, axis=0))
-    windows = _recipe(channels, noise, settings, zone, spacing, longest)
-
-    tables, times, profiles = [], [], {}
-    for (station, (_, after_cut)), history in zip(parts.items(), histories, strict=True):
-        at = _thinned(history, after_cut, windows.reach, MAX_ROWS // len(parts))
-        rows, profile = _rows(windows, history, at, spacing)
-        complete = np.isfinite(rows).all(axis=1)
-        tables.append(rows[complete])
-        times.append(history.start[at][complete])
-        if profile is not None:
-            profiles[station] = profile
-    order = np.argsort(np.concatenate(times), kind="stable")
-    rows = np.concatenate(tables)[order]
-    if len(rows) < FEWEST_ROWS // 2:
+    usable = _usable(stand_ins, settings, settings.model.warmup.in_steps(spacing))
+    context = tuple(name for name in usable if settings.role_of(name) == "context")
+    signals = tuple(name for name in usable if name not in context)
+    if not signals:
+        raise Unfit("no channel has both the role `signal` and enough history")
+    histories = [history.with_channels(context + signals) for history in histories]
+    steps, filled = concatenate(histories), concatenate(stand_ins).with_channels(context + signals)
+    if (~np.isnan(filled.mean).any(axis=1)).sum() < FEWEST_ROWS:
         raise Unfit("too few steps have a value for every channel")
-    slack = _slack(windows, rows, resolution, longest.with_channels(channels))
-    return Training(windows, rows, np.concatenate(times)[order], slack, profiles, histories)
+    resolution = np.array([_resolution(column) for column in steps.mean.T])
+    sample = filled.mean[evenly(len(filled), method.METHOD.fit_rows), len(context) :]
+    cuts = state.learn_cuts(sample)
+    return Training(
+        context, signals, steps.start, steps.mean.copy(), steps.spread, filled.mean.copy(),
+        resolution, cuts, spacing, len(longest) * spacing, histories, frozenset(held),
+    )  # fmt: skip
+
+
+def evenly(count: int, most: int) -> Indices:
+    return np.linspace(0, count - 1, min(count, most)).astype(np.intp)
+
+
+def _believed(series: Series, source: Source) -> tuple[Gap, ...]:
+    """The source's gaps, less the suspicions of a model that had not seen enough to have any."""
+    constants, certain = method.METHOD, tuple(gap for gap in source.gaps if not gap.suspected)
+    if len(certain) == len(source.gaps) or not len(series):
+        return source.gaps
+    if _first_run(series[_outside(series, source.until, certain)], source):
+        return certain
+    young = series.start[0] + constants.calendar  # so it may have been the first night or weekend
+    return tuple(
+        gap
+        for gap in source.gaps
+        if not (gap.suspected and gap.start + constants.calendar_event < gap.end < young)
+    )
+
+
+def _first_run(series: Series, source: Source) -> bool:
+    """Whether the station has begun to run, and its healthy steps are all but all of it off."""
+    sample = series.mean[evenly(len(series), method.METHOD.fit_rows)]
+    cuts = state.learn_cuts(sample)
+    if 2 * (~np.isnan(cuts)).sum() < max(len(cuts), 4):
+        return False
+    running = state.running(series.mean, cuts) == 1
+    trusted = _outside(series, source.until, [gap._replace(channel=None) for gap in source.gaps])
+    if running[: len(running) // 4].any():
+        return False
+    return bool((running & trusted).sum() < method.METHOD.first_run)
+
+
+def _outside(series: Series, until: float, gaps: Sequence[Gap]) -> Mask:
+    kept = series.start <= until
+    for gap in gaps:
+        if gap.channel is None:
+            kept[slice(*np.searchsorted(series.start, gap[:2]))] = False
+    return kept
+
+
+def _cut(series: Series, source: Source) -> tuple[Series, Mask]:
+    """The healthy steps, and which readings were taken out for a fault rather than a reset."""
+    series = series[np.flatnonzero(_outside(series, source.until, source.gaps))[-source.steps :]]
+    faulty, read = np.zeros(series.mean.shape, dtype=bool), ~np.isnan(series.mean)
+    for gap in sorted(source.gaps, key=lambda gap: -gap.start):
+        if gap.channel in series.channels:
+            first, end = np.searchsorted(series.start, gap[:2])
+            at = slice(first, end), series.channels.index(gap.channel)
+            series.mean[at], faulty[at] = np.nan, gap.start > 0
+    return series, faulty & read
 
 
 def _usable(histories: Sequence[Series], settings: Detection, warmup: int) -> tuple[str, ...]:
@@ -126,110 +170,10 @@ def _usable(histories: Sequence[Series], settings: Detection, warmup: int) -> tu
     return tuple(names[i] for i in sorted(chosen))
 
 
-def _drop_glitches(values: Array) -> None:
-    """One 65535 in the history must not widen what counts as normal."""
-    for column in values.T:
-        if not np.isnan(column).all():
-            low, high = np.percentile(column[~np.isnan(column)], [1, 99], method="nearest")
-            reach = 5 * (high - low) or 100 * max(abs(high), 1)
-            column[(column < low - reach) | (column > high + reach)] = np.nan
-
-
 def _resolution(values: Array) -> float:
-    """The sensor's smallest increment. A switch's two levels are far apart, so it is capped."""
-    levels = np.unique(values[~np.isnan(values)])
-    size = float(np.abs(levels).max(initial=0)) or 1.0
-    if len(levels) < 2:
+    """The least that the sensor moves by. A switch's two levels are far apart, so it is capped."""
+    values = values[~np.isnan(values)]
+    size, moves = float(np.abs(values).max(initial=0)) or 1.0, np.abs(np.diff(values))
+    if not moves.any():
         return 0.01 * size
-    return max(min(float(np.diff(levels).min()), 0.1 * size), 1e-9 * size, 1e-100)
-
-
-def _recipe(
-    channels: tuple[str, ...],
-    noise: Array,
-    settings: Detection,
-    zone: str,
-    spacing: float,
-    history: Series,
-) -> Windows:
-    model, roles = settings.model, [settings.role_of(name) for name in channels]
-    period = DAY if model.seasonality == "day" else 7 * DAY
-    span = len(history) * spacing
-    signals = tuple(
-        (place, feature)
-        for place, name in enumerate(channels)
-        if roles[place] == "signal"
-        for feature in settings.channel(name).features or model.features
-        if feature != "seasonal" or (span >= 2 * period and spacing <= period / 2)
-    )
-    if not signals:
-        raise Unfit("no channel has both the role `signal` and enough history for its features")
-    context = tuple(place for place, role in enumerate(roles) if role == "context")
-    window = min(max(model.window.in_steps(spacing), 1), MAX_WINDOW, max(len(history) // 8, 1))
-    time_of_day = model.time_of_day and span >= 2 * DAY and spacing <= DAY / 4
-    return Windows(channels, noise, context, signals, window, time_of_day, zone, period)
-
-
-def _thinned(history: Series, after_cut: Mask, reach: int, most: int) -> Indices:
-    """Steps whose whole window is healthy, evenly spread."""
-    places = np.arange(len(history))
-    age = places - np.maximum.accumulate(np.where(after_cut, places, 0))
-    whole = places[age >= min(reach - 1, age.max() // 2)]
-    return whole[evenly(len(whole), most)]
-
-
-def evenly(count: int, most: int) -> Indices:
-    return np.linspace(0, count - 1, min(count, most)).astype(np.intp)
-
-
-def _rows(
-    windows: Windows, history: Series, at: Indices, spacing: float
-) -> tuple[Array, Array | None]:
-    """Feature rows, and the seasonal profile where a feature needs one."""
-    seasonal = [(i, place) for i, (place, f) in enumerate(windows.signals) if f == "seasonal"]
-    if not seasonal:
-        return windows.rows(history, at, None), None
-    count = int(min(windows.period / spacing, 336))
-    profile = np.zeros((count, len(windows.channels)))
-    rows, slots = windows.rows(history, at, profile), windows.slots(history.start[at], count)
-    cycles = (history.start[at] // windows.period).astype(np.intp)
-    _, visits = np.unique(cycles * count + slots, return_inverse=True)
-    for column, place in seasonal:
-        level = rows[:, windows.given + column]
-        known = np.isfinite(level)
-        if known.any():
-            values, overall = np.where(known, level, 0), level[known].mean()
-            total, size = np.bincount(slots, values, count), np.bincount(slots, known, count)
-            profile[:, place] = np.where(size > 0, total / np.maximum(size, 1), overall)
-            # A training row is compared with the other days, as a fresh one will be.
-            total = total[slots] - np.bincount(visits, values)[visits]
-            size = size[slots] - np.bincount(visits, known)[visits]
-            level -= np.where(size > 0, total / np.maximum(size, 1), overall)
-    return rows, profile
-
-
-def _slack(windows: Windows, rows: Array, resolution: Array, history: Series) -> Array:
-    slack = np.full(rows.shape[1], 0.01)
-    slack[windows.given :] = _FLUCTUATION_SLACK
-    short = history.start[-1] - history.start[0] < SHOWN_RANGE
-    columns = [*enumerate((place, "mean") for place in windows.context)]
-    for column, (place, feature) in [*columns, *enumerate(windows.signals, windows.given)]:
-        if feature in (*LEVELS, "slope"):
-            slack[column] = resolution[place] ** 2 / 12
-        if feature in LEVELS and short:
-            slack[column] += _wander(rows[:, column], history.mean[:, place])
-    return slack
-
-
-def _wander(levels: Array, readings: Array) -> float:
-    """Allows for a smooth channel that is still on the move, as a warming motor's temperature is.
-
-    Such a channel has not shown its range yet.
-    """
-    readings = readings[~np.isnan(readings)][-_WANDER_STEPS:]
-    if len(readings) < FEWEST_ROWS or not levels.var() or not readings.var():
-        return 0.0
-    smoothness = max(1 - np.diff(readings).var() / (2 * readings.var()), 0)
-    # One that has been up and down several times already looks alike in each quarter.
-    slow_share = np.var([part.mean() for part in np.array_split(levels, 4)]) / levels.var()
-    return float(_WANDER * readings.var() * smoothness**3 * max(slow_share - _SETTLED, 0))
+    return max(min(float(moves[moves > 0].min()), 0.1 * size), 1e-9 * size, 1e-100)

@@ -8,6 +8,7 @@ from markupsafe import Markup
 
 from monitor.engine.view import StationView
 from monitor.model import training
+from monitor.model.assess import detector_rows
 from monitor.model.detectors.choose import fit_detector
 from monitor.model.detectors.clusters import cluster, k_distances, min_samples, silhouettes
 from monitor.model.model import Model
@@ -38,16 +39,13 @@ def study(archive: Archive, station: StationView) -> Study | None:
     model = station.model
     assert model is not None
     request = station.fit_request(model.last)
-    series, after_cut = training.healthy(archive.for_fit(request)[0], request.sources[0])
-    whole = np.convolve(np.append(after_cut, 0), np.ones(model.reach))[: len(series)] == 0
-    if whole.sum() < _FEWEST_ROWS:
+    series = training.healthy(archive.for_fit(request)[0], request.sources[0])
+    if len(series) < model.reach + _FEWEST_ROWS:
         return None
-    healthy = _sample(model, station.name, series, whole, _REFERENCE_ROWS)
+    healthy = _sample(model, series, _REFERENCE_ROWS)
     first = max(model.first, (station.newest or 0) - _RECENT_STEPS * (station.step or 1))
     since = archive.between(station.name, first)
-    steps = _sample(
-        model, station.name, since, np.arange(len(since)) >= model.reach - 1, _STUDIED_STEPS
-    )
+    steps = _sample(model, since, _STUDIED_STEPS)
     flagged = model.scorer.score(steps) > model.threshold
     curve = silhouettes(healthy, model.scorer.settings.model_copy(update={"clusters": 10}))
     charts = [_map(model, healthy, steps, flagged, curve), _k_distances(healthy)]
@@ -66,10 +64,10 @@ def study(archive: Archive, station: StationView) -> Study | None:
     return Study(station.name, model.description, charts, len(steps), int(flagged.sum()), stability)
 
 
-def _sample(model: Model, station: str, series: Series, usable: Mask, most: int) -> Array:
-    """What the detector sees of an even choice of the usable steps."""
-    at = np.flatnonzero(usable)
-    return model.scaled(model.features(station, series, at[training.evenly(len(at), most)]))
+def _sample(model: Model, series: Series, most: int) -> Array:
+    """What the detector sees of an even choice of the steps that have a whole window."""
+    rows = detector_rows(model, series)[model.reach - 1 :]
+    return rows[training.evenly(len(rows), most)]
 
 
 def _map(

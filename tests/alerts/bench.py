@@ -7,38 +7,42 @@ import numpy as np
 from monitor.alerts.log import AlertLog
 from monitor.alerts.owner import Alerts, AlertsState
 from monitor.alerts.rule import AssessedStep
-from monitor.model.assessment import Assessment
+from monitor.model.assessment import Assessment, Detail
+from monitor.model.habits import Habits
 from tests.support.plant import MINUTE, START, configured
 
 
 class Bench:
-    def __init__(self, rule, **settings):
+    def __init__(self, rule, size=MINUTE, **settings):
+        self.size = size
         self.rule, self.settings, self.steps = rule, configured(**settings), 0
         self.alerts = Alerts(AlertLog(), AlertsState(), self.settings, "s")
 
-    def step(self, score=0.5, times=1, running=nan, stillness=None, **channels):
-        """Steps of a minute against a threshold of 1. A channel is (observed, expected, residual).
+    def step(
+        self, score=0.5, times=1, running=nan, stillness=None, habits=None, held=(), **channels
+    ):
+        """Steps against a threshold of 1. A channel is (observed, expected, residual).
 
         Returns the alerts that fired or resolved.
         """
         observed, expected, residual = np.array([*channels.values()], float).T[:, None]
+        by_feature = (values[:, None] for values in (observed, expected, residual))
         assessment = Assessment(
-            signals=tuple((name, "mean") for name in channels),
-            score=np.array([score]),
-            threshold=np.ones(1),
-            state=np.zeros(1, np.intp),
-            running=np.array([running]),
-            observed=observed,
-            expected=expected,
-            residual=residual,
             channels=tuple(channels),
-            level=expected,
-            stillness=stillness or {},
+            signals=tuple(channels),
+            verdicts=[(score, 1.0, expected[0].tolist())],
+            size=[float(np.abs(residual).max())],
+            running=[running],
+            state=[int(running == 0)],
+            adjusted=observed.tolist(),
+            detail=Detail(("value",), *by_feature, observed, expected, np.ones_like(observed)),
+            habits=habits or Habits(stillness or {}),
+            held=frozenset(held),
         )
         for _ in range(times):
-            self.alerts.log.now = time = START + MINUTE * self.steps
+            self.alerts.log.now = time = START + self.size * self.steps
             values = [time, nan, nan, *(x for value in observed[0] for x in (value, 0, 1, nan))]
-            facts = MINUTE, time, time, MINUTE, values, assessment, 0, score, 1.0, {}
+            facts = self.size, time, time, self.size, values, assessment, 0, score, 1.0, {}
             self.rule.on_assessment(AssessedStep("s", self.settings, *facts), self.alerts)
             self.steps += 1
         return self.alerts.log.take()

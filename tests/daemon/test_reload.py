@@ -30,7 +30,7 @@ def test_new_features_step_and_inputs_take_effect(daemon, mosquitto):
     def features():
         with open_for_reading(daemon.state_dir) as db:
             models = [Model.unpack(data) for *_, data in checkpoints.models(db)]
-        return {feature for model in models for _, feature in model.windows.signals}
+        return {feature for model in models for feature in model.layout.features}
 
     send(0, 63)
     daemon.reload(model=fleet.SETTINGS["model"] | {"features": ["mean", "slope"]})

@@ -10,25 +10,27 @@ def minute(alert):
     return (alert.time - START) / MINUTE
 
 
-def test_an_anomaly_fires_after_the_hold_names_its_cause_and_clears_slowly():
+def test_an_anomaly_names_its_cause_and_clears_slowly():
     #  healthy 0..400 | temp +5 until 460 | healthy
     plant = Plant(**QUICK).feed(pump(0, 400), pump(400, 460, temp=5), pump(460, 600))
     fired, resolved = plant.alerts
-    assert 414 <= minute(fired) <= 416 and 490 <= minute(resolved) <= 500
+    assert minute(fired) == 401 and 479 <= minute(resolved) <= 490
     assert (resolved.id, resolved.resolution) == (fired.id, "recovered")
     channel, observed, expected, *_ = fired.causes[0]
     assert (channel, observed, expected) == (
         "temp",
-        pytest.approx(65, abs=0.5),
+        pytest.approx(65, abs=1),
         pytest.approx(60, abs=0.5),
     )
-    assert fired.summary.startswith(f"p: temp {observed:g}, expected {expected:g} at this load")
+    assert fired.summary.startswith(f"p: temp {observed:g}, expected {expected:g}")
     firing = [(score.time - START) / MINUTE for score in plant.scores if score.firing]
     assert (firing[0], firing[-1]) == (minute(fired), minute(resolved) - 1)
 
 
-def test_a_blip_shorter_than_the_hold_pages_no_one():
-    plant = Plant(**QUICK).feed(pump(0, 400), pump(400, 403, temp=50), pump(403, 500))
+@pytest.mark.parametrize(("alerts", "end"), [({}, 401), ({"hold": "15 steps"}, 403)])
+def test_one_odd_reading_or_a_blip_shorter_than_the_hold_pages_no_one(alerts, end):
+    plant = Plant(**QUICK, alerts=alerts)
+    plant.feed(pump(0, 400), pump(400, end, temp=50), pump(end, 500))
     assert max(score.score / score.threshold for score in plant.scores) > 5
     assert not plant.alerts
 

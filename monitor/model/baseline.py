@@ -1,0 +1,77 @@
+"""What each channel usually reads, given the operating state, the context and the time.
+
+No other signal has a say in it, so a fault in one channel never moves another's baseline.
+"""
+
+from datetime import datetime
+from functools import lru_cache
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from monitor.series import Array, Indices, Mask
+
+_PRIOR_ROWS = 0.5  # pull a slot that was seldom seen towards the state's mean
+
+
+class Baseline(NamedTuple):
+    """By station, then by state: running and off."""
+
+    profile: Array  # then by time slot and signal
+    slopes: Array  # then by context channel and signal
+
+    def at(self, off: Mask, position: Array, context: Array) -> Array:
+        """By station, step and signal. `position` is in the period, from 0 to 1."""
+        stations, state = np.arange(len(off))[:, None], off.astype(np.intp)
+        if self.profile.shape[2] == 1:
+            usual: Array = self.profile[stations, state, 0]
+        else:
+            first, second, share = _slots(position, self.profile.shape[2])
+            usual = self.profile[stations, state, first]
+            usual += share[..., None] * (self.profile[stations, state, second] - usual)
+        for column in range(context.shape[2]):
+            usual += context[:, :, column, None] * self.slopes[stations, state, column]
+        return usual
+
+
+def sums(signals: Array, off: Mask, position: Array, context: Array, slots: int) -> Array:
+    """Per state, the normal equations of these rows. Those of several stretches add up."""
+    design = np.zeros((len(signals), slots + 1))
+    first, second, share = _slots(position, slots)
+    design[np.arange(len(signals)), first] = 1 - share
+    design[np.arange(len(signals)), second] += share
+    design[:, -1] = 1
+    table = np.hstack([design, context, signals])
+    return np.array([part.T @ part for part in (table[~off], table[off])])
+
+
+def solve(sums: Array, slots: int, signals: int) -> Baseline:
+    """The baseline of one station. A state that was never seen takes the other's."""
+    sums = np.where(sums[:, slots, slots, None, None] > 0, sums, sums[::-1])
+    prior = np.full(sums.shape[1] - signals, _PRIOR_ROWS)
+    prior[slots] = 1e-9
+    left, right = sums[:, :-signals, :-signals], sums[:, :-signals, -signals:]
+    terms = np.linalg.solve(left + np.diag(prior), right)[None]
+    return Baseline(terms[:, :, :slots] + terms[:, :, [slots]], terms[:, :, slots + 1 :])
+
+
+def local_seconds(times: Array, zone: str) -> Array:
+    """Wall-clock time, so that a night setback stays in its place through daylight saving."""
+    if zone == "UTC":
+        return times
+    hours, places = np.unique(times // 3600, return_inverse=True)
+    offsets = np.array([_offset(zone, hour) for hour in hours.tolist()])
+    return np.asarray(times + offsets[places].reshape(times.shape))
+
+
+@lru_cache(maxsize=16384)
+def _offset(zone: str, hour: float) -> float:
+    offset = datetime.fromtimestamp(hour * 3600, ZoneInfo(zone)).utcoffset()
+    return offset.total_seconds() if offset else 0.0
+
+
+def _slots(position: Array, count: int) -> tuple[Indices, Indices, Array]:
+    """The two slots that each position lies between, and how near it is to the second."""
+    first = (position * count).astype(np.intp)
+    return first % count, (first + 1) % count, position * count - first

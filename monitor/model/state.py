@@ -1,0 +1,63 @@
+"""The operating state: whether a station runs, told by the channels that fall to zero when not."""
+
+import numpy as np
+
+from monitor.model import method
+from monitor.series import Array, Indices, Mask
+
+RUNNING, OFF, STARTING, STOPPING = PHASES = range(4)
+_FEWEST_STEPS = 8  # in each state
+_NEVER = 10**6
+_AGREEMENT = 0.9
+_EXPLAINED = 0.2  # share of the channels' variance that on and off must account for
+
+
+def learn_cuts(readings: Array) -> Array:
+    """Per channel, the level above which it says that the station runs; NaN if it does not tell."""
+    cuts = np.array([_cut(column) for column in readings.T])
+    telling = np.flatnonzero(~np.isnan(cuts))
+    if not len(telling) or not method.METHOD.states:
+        return np.full(len(cuts), np.nan)
+    on = readings[:, telling] > cuts[telling]
+    scaled = np.nan_to_num(readings - np.nanmean(readings, axis=0))
+    scaled /= np.maximum(scaled.std(axis=0), 1e-100)
+    explained = ((((on - on.mean(axis=0)) / on.std(axis=0)).T @ scaled / len(on)) ** 2).mean(axis=1)
+    best = int(explained.argmax())
+    # A channel that is merely idle most of the time, such as an error count, tells nothing.
+    agrees = (on != on[:, [best]]).sum(axis=0) <= (1 - _AGREEMENT) * on[:, best].sum()
+    cuts[telling[~agrees | (explained[best] < _EXPLAINED)]] = np.nan
+    return cuts
+
+
+def running(readings: Array, cuts: Array) -> Array:
+    """1 where at least half of the telling channels say so, else 0; NaN where none has a reading.
+
+    Half is enough, so that a pump that draws current but moves no water still runs.
+    """
+    above = readings - cuts
+    votes, voters = (above > 0).sum(axis=-1), (~np.isnan(above)).sum(axis=-1)
+    return np.where(voters > 0, 2 * votes >= voters, np.nan)
+
+
+def phases(off: Mask) -> Indices:
+    """By station and step: running or off, and whether that has only just begun."""
+    since = steps_since(np.diff(off, axis=1, prepend=off[:, :1]))
+    return np.asarray(off + STARTING * (since < method.METHOD.switching), dtype=np.intp)
+
+
+def steps_since(events: Mask) -> Indices:
+    """By station and step: 0 at an event, and a large number before the first."""
+    steps = np.arange(events.shape[1])
+    return np.asarray(steps - np.maximum.accumulate(np.where(events, steps, -_NEVER), axis=1))
+
+
+def _cut(column: Array) -> float:
+    """For a channel that is either near zero or well above it, the level between the two."""
+    values, share = np.sort(column[~np.isnan(column)]), method.METHOD.off_level
+    if len(values) < 2 * _FEWEST_STEPS or (top := values[-_FEWEST_STEPS - len(values) // 100]) <= 0:
+        return np.nan
+    cut = share * float(np.median(values[values > share * top]))
+    low, off, high = np.searchsorted(values, [cut / 2, cut, 1.5 * cut])
+    rarer = min(off, len(values) - off)
+    apart = rarer >= _FEWEST_STEPS and high - low <= rarer / 4
+    return cut if apart and abs(values[off // 2]) < 0.4 * cut and values[0] > -cut else np.nan

@@ -1,0 +1,84 @@
+"""Puts every feature on one scale: how far it goes in health, in each direction and phase.
+
+A standard deviation would let one spiky channel drown the others. A feature's tail is instead a
+high percentile of its maxima over blocks of time, so 1 is about equally rare for all of them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.model import method, state
+from monitor.series import Array, Indices
+
+_FEWEST_BLOCKS = 8
+_FEWEST_STEPS = 30  # a phase with fewer takes the tails of all steps
+_CENTRE_STEPS = 500
+_GAUSSIAN_TAIL = 3.2  # in standard deviations
+
+
+class Tails(NamedTuple):
+    """By station, phase, feature and signal. A tail is infinite where the feature is not judged."""
+
+    centre: Array
+    above: Array
+    below: Array
+
+    def scaled(self, features: Array, phases: Indices) -> tuple[Array, Array]:
+        """Each feature in tails, 0 where it is missing, and its centre."""
+        at = np.arange(len(phases))[:, None], phases
+        centre = self.centre[at]
+        offsets = features - centre
+        scaled = np.fmax(offsets, 0) / self.above[at]
+        scaled += np.fmin(offsets, 0) / self.below[at]
+        return scaled, centre
+
+
+def learn_tails(features: Array, phases: Indices, floors: Array, scaler: str) -> Tails:
+    """Of one station. `floors`, by phase, is the least of each feature that means anything."""
+    sizes = np.bincount(phases, minlength=len(state.PHASES))
+    overall = _tails(features, scaler)
+    parts = [
+        _tails(features[phases == phase], scaler)
+        if _FEWEST_STEPS <= size < len(phases)
+        else overall
+        for phase, size in enumerate(sizes)
+    ]
+    centre, above, below = np.array(parts).swapaxes(0, 1)
+    if other := method.METHOD.other_side:
+        above, below = np.maximum(above, other * below), np.maximum(below, other * above)
+    return Tails(centre[None], (above + floors)[None], (below + floors)[None])
+
+
+def block_length(steps: int) -> int:
+    return max(1, min(method.METHOD.block, steps // _FEWEST_BLOCKS))
+
+
+def in_blocks(values: Array) -> Array:
+    """With a leading axis of blocks. The oldest steps that fill no block are left out."""
+    length = block_length(len(values))
+    return values[len(values) % length :].reshape(-1, length, *values.shape[1:])
+
+
+def _tails(features: Array, scaler: str) -> tuple[Array, Array, Array]:
+    centre = _percentile(features[:: max(1, len(features) // _CENTRE_STEPS) | 1], 50)
+    if scaler == "zscore":
+        present = np.maximum((~np.isnan(features)).sum(axis=0), 1)
+        above = below = _GAUSSIAN_TAIL * np.sqrt(np.nansum((features - centre) ** 2, 0) / present)
+    else:
+        blocks, rank = in_blocks(features), 100 if scaler == "range" else method.METHOD.tail
+        above = _percentile(np.fmax.reduce(blocks, axis=1), rank) - centre
+        below = _percentile(-np.fmin.reduce(blocks, axis=1), rank) + centre
+    unseen = np.isnan(centre + above)
+    above, below = (np.where(unseen, np.inf, np.maximum(side, 0)) for side in (above, below))
+    return np.nan_to_num(centre), above, below
+
+
+def _percentile(values: Array, rank: float) -> Array:
+    """Along the first axis, of the values that are there. `nanpercentile` loops in Python."""
+    ordered = np.sort(values, axis=0)
+    place = np.maximum((~np.isnan(values)).sum(axis=0, keepdims=True) - 1, 0) * rank / 100
+    low, high = (
+        np.take_along_axis(ordered, f(place).astype(np.intp), 0) for f in (np.floor, np.ceil)
+    )
+    return np.asarray((low + (high - low) * (place % 1))[0])

@@ -22,7 +22,7 @@ from monitor.daemon.service import Daemon
 from monitor.engine import view as engine
 from monitor.mqtt.survey import Survey, survey
 from monitor.records import Action, Alert
-from monitor.series import merge
+from monitor.series import Series, merge
 from monitor.store.actions import find_actions
 from monitor.store.alerts import find_alerts
 from monitor.store.database import open_for_reading
@@ -147,19 +147,23 @@ class Backend:
             step = station.step or 1
             present = _present(station, _USUAL_STEPS * step)
             return self._history(name, *around(alert, step, len(station.readings()), present))
-        with self._reading() as db:  # it is retired, so only its stored steps tell their length
-            near = merge(read_between(db, name, alert.onset.timestamp(), alert.time.timestamp()))
+        # It is retired, so only its history tells the length of its steps.
+        fired = alert.started.timestamp()
+        near = self._steps(name, fired - 86400, fired)
         if len(near) < 2:
             raise NotFound(f"there is no history of {name}")
         step = float(np.median(np.diff(near.start)))
         return self._history(name, *around(alert, step, len(near.channels), np.inf))
 
-    def _history(self, name: str, start: float, end: float) -> History:
+    def _steps(self, name: str, start: float, end: float) -> Series:
+        """At least those of this period, with the open ones."""
         # In this order, a step that a checkpoint stores meanwhile is read twice, and not missed.
         newest = self._daemon.call(lambda recorder: recorder.archive.unstored(name, unclosed=True))
         with self._reading() as db:
-            series = merge([*read_between(db, name, start, end + 1e-3), *newest])
-        station = self._view.station(name)
+            return merge([*read_between(db, name, start, end + 1e-3), *newest])
+
+    def _history(self, name: str, start: float, end: float) -> History:
+        station, series = self._view.station(name), self._steps(name, start, end)
         units = {each: state.unit for each, state in station.channels().items()} if station else {}
         return history_of(self.config.settings_for(name), units, series, start, end)
 

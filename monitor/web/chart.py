@@ -17,7 +17,7 @@ from markupsafe import Markup, escape
 from numpy.typing import ArrayLike
 
 from monitor.series import Array
-from monitor.web.text import number, when
+from monitor.web.text import number, rounded, when
 
 _SIDE = 1000
 _COLUMNS = 400  # a longer line keeps each column's lowest and highest point
@@ -93,8 +93,8 @@ def number_axis(*columns: ArrayLike, log: bool = False) -> Axis:
 def _short(value: float, step: float) -> str:
     for size, prefix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
         if value and size <= step < 1e12:
-            return f"{value / size:.9g}{prefix}"
-    return f"{value:.10g}"
+            return f"{value / size:.13g}{prefix}"
+    return f"{value:.13g}"
 
 
 def time_axis(start: float, end: float, zone: ZoneInfo) -> Axis:
@@ -138,7 +138,7 @@ def chart(
     keys += [key(shade, _SHADES[shade], "shade") for shade in sorted(shades)]
     caption, cursor = Markup('<span class="keys">{}</span>').format(Markup().join(keys)), Markup()
     if readout and read:
-        caption, cursor = _values(read, keys, x, readout)
+        caption, cursor = _values(read, keys, x, y, readout)
     return Markup(
         "<figure><figcaption><b>{title}</b>{caption}</figcaption>"
         '<div class="plot"><span aria-hidden="true">{widest}</span>'
@@ -163,18 +163,24 @@ def key(style: str, label: str, form: str = "bars") -> Markup:
 
 
 def _values(
-    traces: Sequence[Trace], other_keys: list[Markup], x: Axis, readout: Readout
+    traces: Sequence[Trace], other_keys: list[Markup], x: Axis, y: Axis, readout: Readout
 ) -> tuple[Markup, Markup]:
     """The values at one time, with all the others for the script; and the line that marks it."""
     times = np.asarray(traces[0].x, float)
-    columns = [[float(f"{value:.7g}") for value in np.asarray(t.y, float)] for t in traces]
+    # A large value that varies little needs more figures.
+    figures = max(5, 3 + math.ceil(math.log10(max(abs(y.low), abs(y.high)) / (y.high - y.low))))
+    columns = [[rounded(v, figures) for v in np.asarray(t.y, float).tolist()] for t in traces]
     if readout.at:
         place = int(np.argmin(np.abs(times - readout.at)))
     else:  # the open step has no score or expected value yet
         place = len(times) - 1 - int(np.isfinite([c[:-4:-1] for c in columns]).sum(axis=0).argmax())
     form = Markup("{} <b>{}</b> {}")
     keys = [
-        key(trace.style, form.format(trace.label, number(column[place]), readout.unit or ""), "")
+        key(
+            trace.style,
+            form.format(trace.label, number(column[place], figures), readout.unit or ""),
+            "",
+        )
         for trace, column in zip(traces, columns, strict=True)
     ]
     data = {"from": x.low, "to": x.high, "times": times.tolist(), "columns": columns}

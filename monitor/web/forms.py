@@ -96,7 +96,7 @@ async def refusal_page(request: Request, status: int, text: str) -> Response:
         return page(request, "login.html", status, text="", pending="")
     if status == 409:
         anyway = {name: value for name, value in form.items() if name != "seen"}
-        return _ask(request, anyway, f"{text}. Nothing was changed", status)
+        return _ask(request, anyway, f"nothing was changed: {text}", status)
     if path == "/login":
         return _login_page(request, status, text, form)
     return page(request, "error.html", status, text=text, form=form)

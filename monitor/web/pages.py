@@ -137,8 +137,9 @@ def pages(backend: Backend) -> APIRouter:
         with suppress(NotFound):
             station = backend.station(alert.station or "")
         with suppress(NotFound, TimeoutError):
-            history, zone = backend.evidence(alert), backend.config.timezone
-            scene = Scene(history, zone, [alert], silence_bands(actions))
+            if alert.station:
+                history, zone = backend.evidence(alert), backend.config.timezone
+                scene = Scene(history, zone, [alert], silence_bands(actions))
         silences = [a for a in actions if a.type == "silence" and a.time >= alert.started][:3]
         shown = {"alert": alert, "station": station, "scene": scene, "silences": silences}
         return show(request, "alert.html", **shown)

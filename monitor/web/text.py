@@ -23,12 +23,15 @@ def ago(moment: datetime) -> str:
     return f"{format_duration(round(abs(seconds)))} {'ago' if seconds > 0 else 'ahead'}"
 
 
-def number(value: float | None, figures: int = 5) -> str:
+def rounded(value: float, figures: int) -> float:
     """To so many figures, but no digit before the point is rounded away."""
+    return round(value, 0) if abs(value) >= 10**figures else float(f"{value:.{figures}g}")
+
+
+def number(value: float | None, figures: int = 5) -> str:
     if value is None or not math.isfinite(value):
         return "–"
-    rounded = round(value) if abs(value) >= 10**figures else float(f"{value:.{figures}g}")
-    return f"{rounded + 0.0:,.15g}"
+    return f"{rounded(value, figures) + 0.0:,.15g}"
 
 
 def quantity(value: float | None, unit: str | None, figures: int = 5) -> str:

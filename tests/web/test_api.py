@@ -183,6 +183,8 @@ def test_an_old_alerts_evidence_outlasts_an_accept_and_a_reset(plant):
     command(plant, "accept", alert)
     command(plant, "reset", "relearnt")
     assert evidence() == before
+    command(plant, "retire", "relearnt")
+    assert len(evidence()[0]) == len(before[0])
 
 
 def test_the_page_pauses_and_resumes_a_group_and_keeps_a_refused_note(plant):

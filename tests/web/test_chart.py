@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monitor.web.chart import Trace, chart, number_axis, time_axis
+from monitor.web.chart import Readout, Trace, chart, number_axis, time_axis
 
 
 def path_of(x, y):
@@ -27,6 +27,14 @@ def test_any_values_give_an_axis_that_can_be_drawn(values, log):
     axis = number_axis(values, log=log)
     assert axis.low < axis.high and 1 <= len(axis.ticks) <= 8
     assert "nan" not in chart("", [Trace(range(len(values)), values, "")], axis, axis)
+
+
+def test_a_large_value_that_varies_little_is_given_in_full():
+    values = [123_456_789_012.0, 123_456_789_412.0]
+    trace, readout = Trace([0, 60], values, "", readable=True), Readout(ZoneInfo("UTC"))
+    assert "123,456,789,412" in chart("", [trace], number_axis([0, 60]), readout=readout)
+    labels = [label for _, label in number_axis(values).ticks]
+    assert len(set(labels)) == len(labels) > 1
 
 
 def test_ticks_stay_on_local_midnight_through_daylight_saving():

@@ -43,9 +43,7 @@ function replace(part, next) {
 }
 
 const parsed = new WeakMap();
-const figures = new Intl.NumberFormat("en", {
-  maximumSignificantDigits: 5, maximumFractionDigits: 0, roundingPriority: "morePrecision",
-});
+const figures = new Intl.NumberFormat("en", { maximumSignificantDigits: 15 });
 let pointed = null; // the time that every chart gives in figures
 let drag = null;
 

@@ -16,6 +16,7 @@ DAY = 86400
 MAX_GROUPS = 5  # further kinds of station join the largest
 IDLE_LOAD = 0.05  # of a station's load on a busy day
 IDLE_DAYS = 45  # in a row, to make a season
+RELIABLY = 0.8  # working days in a week of the season, against those of the busiest week
 SILENCES_A_MONTH = 0.5  # that a station's ordinary gaps may raise
 
 _LOADS = ("power", "flow", "current", "speed")
@@ -101,18 +102,20 @@ def _runs_in(activity: Array, period: Mask) -> bool:
 
 
 def _guess_season(stations: list[Array]) -> tuple[list[Guess], Mask | None]:
-    """From the longest stretch of the year in which the stations that ever rest mostly do."""
+    """From the longest stretch of the year in which the stations do not reliably work."""
     resting = [activity for activity in stations if activity[1].sum() >= IDLE_DAYS]
     total = np.sum(resting or [np.zeros((2, 365))], axis=0)
     week = np.sum([np.roll(total, shift, axis=1) for shift in range(-3, 4)], axis=0)
-    busy_days = np.flatnonzero(week[0] > week[1])
+    # Not the days on which they sometimes run: a model cannot learn from a plant that is off.
+    working = week[0] / np.maximum(week.sum(axis=0), 1)
+    busy_days = np.flatnonzero(working > RELIABLY * working.max())
     if not len(busy_days):
         return [], None
     pauses = np.diff(busy_days, append=busy_days[0] + 365)
     last = int(busy_days[pauses.argmax()])
     idle_days = np.arange(last + 1, last + pauses.max()) % 365
     seen = total.sum(axis=0)[idle_days] > 0
-    if seen.sum() < IDLE_DAYS:
+    if (total[1] > total[0])[idle_days].sum() < IDLE_DAYS:
         return [], None
     # Where the data lacks one end of the pause, the season may well reach further.
     sure = bool(seen[:14].any() and seen[-14:].any())

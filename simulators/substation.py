@@ -111,7 +111,7 @@ def respond(
     values = {
         "outdoor_temp": asked.outdoor,
         "primary_supply_temp": asked.supply,
-        "primary_return_temp": asked.supply - drop,
+        "primary_return_temp": (asked.supply - drop) * passed + ROOM * (1 - passed),
         "secondary_supply_temp": ROOM + warmth,
         "secondary_return_temp": ROOM + warmth * (1 - cooling),
         "flow": rated * flow / KWH_PER_M3_KELVIN,

@@ -13,7 +13,7 @@ from monitor.alerts.rule import AssessedStep, GroupRule, Rule, Watched, readings
 from monitor.alerts.timetable import DAY, HOUR, hour_of_week
 from monitor.alerts.wording import quantity, rounded
 from monitor.config.detection import Detection
-from monitor.diagnosis.meanings import channels_by_meaning
+from monitor.diagnosis.meanings import channels_by_meaning, unit_of
 from monitor.records import Cause, Finding
 from monitor.steps.builder import Step
 
@@ -156,9 +156,10 @@ def _sign_channels(channels: Iterable[str], settings: Detection) -> tuple[str, .
     return ()
 
 
-def _describe(finding: Finding, _: Detection, time: float) -> str:
+def _describe(finding: Finding, settings: Detection, time: float) -> str:
     clauses = []
-    for channel, observed, expected, _feature, unit in finding.causes:
+    for channel, observed, expected, _feature, stated in finding.causes:
+        unit = unit_of(channel, settings, stated)
         seen, usual = (quantity(x, unit) for x in rounded(observed or 0, expected or 0))
         clauses.append(f"{channel} {seen}, usually {usual}")
     return f"no heat while its peers heat: {'; '.join(clauses)}"

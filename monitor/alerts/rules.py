@@ -1,7 +1,10 @@
 """The tables of rules. They run in this order, and a name is the key of a rule's stored state."""
 
 from monitor.alerts.anomaly import AnomalyRule
+from monitor.alerts.contact import ContactRule
+from monitor.alerts.cycling import CyclingRule
 from monitor.alerts.drift import DriftRule
+from monitor.alerts.duty import DutyRule
 from monitor.alerts.group_silence import GroupSilenceRule
 from monitor.alerts.limit import LimitRule
 from monitor.alerts.no_heat import HeatingPeers, NoHeatRule
@@ -14,7 +17,10 @@ RULES: dict[str, type[Rule]] = {
     "limit": LimitRule,
     "silence": SilenceRule,
     "stuck": StuckRule,
+    "contact": ContactRule,
     "no_heat": NoHeatRule,
+    "duty": DutyRule,
+    "cycling": CyclingRule,
     "anomaly": AnomalyRule,
     "drift": DriftRule,
 }

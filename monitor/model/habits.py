@@ -9,7 +9,7 @@ from monitor.config.detection import Detection
 from monitor.model.stillness import learn_stillness
 from monitor.series import Array, Series
 
-_MOST_SPELLS = 200
+_MOST_SPELLS = 60  # six working weeks; they are part of every model
 _GAP = 4  # steps without a reading, from which a spell is not known to have gone on
 
 

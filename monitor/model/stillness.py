@@ -25,8 +25,9 @@ def learn_stillness(
         if len(values) < _FEWEST_MOVES:
             continue
         # A stopped pump or a saturated valve sits at an end of its range for as long as it likes.
+        # A zero is a stop even if history has none: the score judges that, and not the sensor.
         ends = {0.0, float(values.min()), float(values.max())}
-        rests = sorted(end for end in ends if lengths[values == end].max(initial=0) >= 3)
+        rests = sorted(end for end in ends if not end or lengths[values == end].max() >= 3)
         moving = lengths[~np.isin(values, rests)]
         if len(moving) >= _FEWEST_MOVES:
             limits[name] = (max(_TIMES_LONGER * float(moving.max()), _FEWEST_STEPS), *rests)

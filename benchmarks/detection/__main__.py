@@ -14,6 +14,7 @@ from benchmarks.detection.compare import Method, measure, table
 from benchmarks.detection.product import NAME_SUFFIXES, replay
 from monitor.config.load import parse_config
 from monitor.config.values import Span
+from monitor.model.method import ABLATIONS
 from monitor.records import UserError, format_duration
 
 _CONFIGS = Path(__file__).parents[2] / "configs"
@@ -48,6 +49,7 @@ def _parser() -> argparse.ArgumentParser:
         add("--config", type=Path, help=f"({preset}.yaml)" if preset else None)
         add("--only", nargs="+", choices=_METHODS, default=_METHODS, help="the columns to run")
         add("--names", type=int, choices=(1, 2, 3), default=3, help="station names to average (3)")
+        add("--ablations", action="store_true", help="also run with each part switched off")
         add("--workers", type=int, default=2, help="files run at once (2)")
         add("--keep", type=Path, metavar="FOLDER", help="leave tables, scores and alerts here")
         command.set_defaults(prepare=prepare, config=preset and _CONFIGS / f"{preset}.yaml")
@@ -62,6 +64,9 @@ def _columns(arguments: argparse.Namespace) -> dict[str, list[Method]]:
         columns["no config"] = [partial(replay, None, suffix) for suffix in suffixes]
     if "config" in arguments.only and path:
         columns[path.name] = [partial(replay, path, suffix) for suffix in suffixes]
+    if arguments.ablations:
+        for part in ABLATIONS:
+            columns[f"no {part}"] = [partial(replay, path, s, without=part) for s in suffixes]
     if "baselines" in arguments.only:
         alerts = parse_config(path.read_text(encoding="utf-8") if path else "").alerts
         for name, hold in product(BASELINES, (alerts.hold, _LONG_HOLD)):

@@ -3,6 +3,7 @@
 import io
 import json
 from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,17 +17,21 @@ from benchmarks.detection.data import (
     read_rows,
     write_rows,
 )
+from monitor.model import method
 from monitor.records import UserError
 
 # A station's name seeds its fits and staggers its refits, so one name is one draw.
 NAME_SUFFIXES = ("", "-b", "-c")
 
 
-def replay(config: Path | None, suffix: str, job: Job) -> Outcome:
-    """With `suffix` added to every station's name, and taken off again in the outcome."""
+def replay(config: Path | None, suffix: str, job: Job, without: str = "") -> Outcome:
+    """With `suffix` added to every station's name, and taken off again in the outcome.
+
+    `without` names a part of the method to switch off.
+    """
     from monitor.cli.main import app  # here, so that its imports count towards its time
 
-    stem = f"{job.path.with_suffix('')}{suffix}.{config.stem if config else 'default'}"
+    stem = f"{job.path.with_suffix('')}{suffix}.{config.stem if config else 'default'}{without}"
     table, scores, alerts = job.path, Path(f"{stem}.scores.csv"), Path(f"{stem}.alerts.jsonl")
     if suffix:
         rows = [row | {"station": row["station"] + suffix} for row in read_rows(table)]
@@ -37,7 +42,8 @@ def replay(config: Path | None, suffix: str, job: Job) -> Outcome:
     if job.fit_once:
         arguments += ["--fit-first", str(job.warmup)]
     printed = io.StringIO()
-    with redirect_stdout(printed), redirect_stderr(printed):
+    constants = replace(method.METHOD, **method.ABLATIONS.get(without, {}))
+    with redirect_stdout(printed), redirect_stderr(printed), method.using(constants):
         status = app([str(argument) for argument in arguments], standalone_mode=False)
     if status:
         raise UserError(f"replay of {job.path.name} failed:\n{printed.getvalue()}")

@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from monitor.diagnosis.meanings import unit_of
 from monitor.engine.view import StationView
 from monitor.records import Alert, Sample
+from monitor.replay import report_budget
 from monitor.replay.quality import Labels
 from monitor.replay.report_history import EDGES, Calendar, Period, Quality, Survey
 from monitor.replay.report_model import study
@@ -74,11 +75,15 @@ class Report:
         self._alerts: dict[str, Alert] = {}
         self._fired: Counter[str] = Counter()
         self._cuts: dict[str, list[float]] = {}  # per station, times that divide its history
+        self._rows: list[tuple[float, Sample]] = []  # all of them, or none if they are too many
 
     def watch(self, samples: Iterable[tuple[float, Sample]]) -> Iterator[tuple[float, Sample]]:
         counts, most = Counter[str](), self._view.config.bounds.stations
-        for entry in samples:
+        for count, entry in enumerate(samples):
             yield entry
+            self._rows.append(entry)
+            if count >= report_budget.MAX_ROWS:
+                self._rows.clear()
             name, time = entry[1].station, entry[1].time
             if name in counts or len(counts) < most:
                 self._calendar.add(time)
@@ -94,7 +99,7 @@ class Report:
                 self._alerts[alert.id] = alert
 
     def html(self, summary: Summary, rejections: Mapping[str, int], left_out: list[str]) -> str:
-        view, totals = self._view, _Totals()
+        view, totals, fit_first = self._view, _Totals(), self._source.fit_first
         alerts = [alert_view(view, alert) for alert in self._alerts.values()]
         names = sorted(self._cuts, key=lambda name: (-self._fired[name], name))
         period, strays = self._calendar.period()
@@ -124,6 +129,8 @@ class Report:
             alerts=alerts[:MAX_TABLE_ROWS],
             close_ups=self._close_ups(alerts, period),
             histogram=_histogram(totals.histogram),
+            budgets=report_budget.outcomes(view.config, summary, self._rows, fit_first),
+            most_rows=report_budget.MAX_ROWS,
             totals=totals,
             studies=[*filter(None, studies)],
         )
@@ -142,7 +149,9 @@ class Report:
         if station is None or station.warmup >= 1:
             return None
         survey = self._survey(station.name, period)
-        needed = self._source.fit_first or station.settings.model.warmup.in_steps(survey.step)
+        longest = self._source.fit_first or station.settings.model.warmup.in_steps(survey.step)
+        # A station that reports seldom needs fewer steps, which its progress tells.
+        needed = min(longest, round(survey.steps / station.warmup)) if station.warmup else longest
         return {"steps": survey.steps, "needed": needed, "step": survey.step}
 
     def _labelled(self, name: str) -> list[Band]:

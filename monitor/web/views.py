@@ -100,7 +100,7 @@ def _headline(alert: Alert, settings: Detection) -> str:
     if alert.kind == "limit":
         side = "above" if (cause.observed or 0) > (cause.expected or 0) else "below"
         return f"{cause.channel} {observed}, {side} its limit of {expected}"
-    if finding and finding.rule == "anomaly":
+    if finding and finding.rule in ("anomaly", "drift"):
         return wording.deviations(finding._replace(causes=(cause,)), settings, alert.started)
     return alert.summary
 

@@ -1,12 +1,13 @@
 import csv
 import re
 
+import numpy as np
 import pytest
 
 from monitor.config.root import Config
 from monitor.files.options import TableOptions
 from monitor.files.recordings import read_recordings
-from monitor.replay import report
+from monitor.replay import report, report_budget
 from monitor.replay.run import Outputs, replay
 from tests.web.plant import CHANNEL, HOSTILE, MARKUP, SETTINGS, START, STEP, readings
 
@@ -75,6 +76,23 @@ def test_outages_count_however_the_history_is_divided(tmp_path, monkeypatch):
 
     monkeypatch.setattr(report, "_PART_SAMPLES", 37)
     assert {row[0]: row for row in table(make(tmp_path, rows), "Channel")} == quality
+
+
+def test_a_replay_under_each_budget_gives_the_tables_count(tmp_path, monkeypatch):
+    def counts(budget):
+        settings = {
+            "model": {"warmup": "600 steps"},
+            "alerts": {"budget": budget, "hold": "1 step"},
+        }
+        return {row[0]: row[2] for row in table(make(tmp_path, rows, settings), "Budget")}
+
+    noise = np.random.default_rng(0).standard_t(3, 1200).round(2).tolist()
+    rows = [{"time": START + 3600 * n, "x": value} for n, value in enumerate(noise)]
+    tried = counts("1/7d")
+    assert [*tried] == ["1/1d", "1/7d (set)", "1/30d"] and int(tried["1/1d"]) > int(tried["1/30d"])
+    monkeypatch.setattr(report_budget, "MAX_ROWS", 1199)
+    for budget in ("1/1d", "1/30d"):
+        assert counts(budget) == {f"{budget} (set)": tried[budget]}
 
 
 def test_labels_count_limits_blanks_and_faults_that_were_never_scored(tmp_path):

@@ -74,7 +74,7 @@ def _merge_duplicates(profiles: list[Profile], heating: bool) -> None:
         for other in rates[:30]:
             if (scale := _rate_scale(counter, other)) is None:
                 continue
-            longer = len(pooled(counter.series)) > 1.2 * len(pooled(other.series))
+            longer = _days(counter) > 1.1 * _days(other)
             kept, spare = (counter, other) if longer else (other, counter)
             evidence = f"{other.name} is {scale:.4g} times the rate of {counter.name}"
             spare.guess("role", "record", f"says the same as {kept.name}: {evidence}")
@@ -84,10 +84,14 @@ def _merge_duplicates(profiles: list[Profile], heating: bool) -> None:
                 if longer and not counter.unit and scale == 1000 and other.unit in (None, "kW"):
                     counter.guess("unit", "MW", f"if {other.name} is in kW")
             break
-    if heating and len(counters) == 1 and not counters[0].quantity:
+    if heating and len(counters) == 1 and not (counters[0].quantity or counters[0].setting("role")):
         counters[0].guess(
             "means", "heat_power", "if this, the only counter, is the heat meter", False
         )
+
+
+def _days(profile: Profile) -> int:
+    return sum(len(series.means(86400).times) for series in profile.series.values())
 
 
 def _rate_scale(counter: Profile, other: Profile) -> float | None:

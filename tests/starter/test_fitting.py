@@ -178,3 +178,12 @@ def test_the_command_takes_what_a_shell_expands(tmp_path):
     ]
     printed = subprocess.check_output([sys.executable, "-m", "monitor", *arguments], text=True)
     assert printed.startswith("# Fitted to a, b, from 2026-04-03")
+
+
+@pytest.mark.parametrize(("begins", "kept", "spare"), [(0, "kw", "e"), (900, "e", "kw")])
+def test_of_a_total_and_its_rate_the_longer_record_is_judged(begins, kept, spare, fit):
+    times, total = substation(1)[:, [0, 7]].T
+    rate = 1000 * np.diff(total, prepend=total[0]) / np.diff(times / 3600, prepend=1)
+    rate = np.where((rate < 0) | (rate > 1000) | (np.arange(len(rate)) < begins), np.nan, rate)
+    config = fit("heating", ["e", "kw"], a=np.column_stack([times, total, rate]))
+    assert (config.channel(kept).means, config.channel(spare).role) == ("heat_power", "record")

@@ -20,6 +20,7 @@ class Pattern(Section):
     needs: Names = ()  # the station has at least one of these meanings
     rules: Names = MODEL_RULES
     running: bool | None = None
+    sudden: bool = False  # only for a fault that came all at once
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:

@@ -29,7 +29,7 @@ def build(view: EngineView, worklist: WorkList, seconds: float) -> Report:
         raised,
         [entry.action for entry in reversed(done) if not entry.undone],
         {station.name: station.condition(now) for station in stations},
-        budget=sum(seconds / (30 * 86400) for station in stations if station.model),
+        budget=sum(seconds / s.settings.alerts.budget.interval for s in stations if s.model),
         unsurveyed=worklist.unsurveyed,
     )
     since, until = (datetime.fromtimestamp(moment, config.timezone) for moment in (first, now))

@@ -1,8 +1,8 @@
 """Matches a finding against fault signatures.
 
-Each channel shows one sign (high, low, fluctuating or steady), with a strength from 0 for
-healthy scatter to 1 for the finding's strongest. A pattern's fit is the share of all that
-deviation which it explains, times the share of its own signs that are there.
+Each channel shows one sign: high, low, fluctuating or steady. A pattern fits as far as it explains
+the deviations that stand out from healthy scatter, and as far as its own signs are there. A sign
+is there if it is of a size with the strongest, even where its sensor is too noisy to prove it.
 """
 
 import math
@@ -19,21 +19,25 @@ from monitor.diagnosis.meanings import MEANINGS, canonical, meaning_of, unit_of
 from monitor.records import Deviation, Fault, Finding
 
 FLUCTUATIONS = ("fluctuation", "roughness", "std")  # features that measure a spread, not a level
-_SCATTER = 1.5  # a residual up to this is no sign of anything
-_CLEAR = 0.5  # the strength from which a sign counts as wholly there
-_LEAST_FIT = 0.5
+_DEGREES = ("°C", "K", "°F")
+_SCATTER = 1.5  # standard deviations that are no sign of anything
+_LEADING = 4.0  # standard deviations that the leading cause counts for at least
+_FULL_SCALE = 30.0  # K. At a usual cooling, a kelvin goes with about 3% of flow or power
+_FAINT, _CLEAR = 0.1, 0.4  # shares of the strongest sign's size, between which another appears
+_SUDDEN = 2.5  # times what it takes to alert; a gradual fault is found before it gets so far
+_LEAST_FIT = 0.4
 _MOST_FAULTS = 3
 
 
 class Symptom(NamedTuple):
     sign: Sign
-    strength: float
+    weight: float  # how far it stands out from healthy scatter
+    size: float  # in K, or as a share of the expected value on a like scale
     deviation: Deviation
 
-    @property
-    def lost(self) -> bool:
-        """Whether it is low by more than half."""
-        return self.sign == "low" and self.deviation.observed < self.deviation.expected / 2
+    def is_any(self, signs: tuple[Sign, ...]) -> bool:
+        lost = self.sign == "low" and self.deviation.observed < self.deviation.expected / 2
+        return self.sign in signs or (lost and "lost" in signs)
 
 
 def likely_faults(finding: Finding, settings: Detection) -> tuple[Fault, ...]:
@@ -78,18 +82,31 @@ def _shipped() -> dict[str, Signature]:
 
 
 def _symptoms(finding: Finding, settings: Detection) -> dict[str, Symptom]:
-    """By meaning. A finding without evidence, such as a broken limit, has its causes."""
-    deviations = finding.evidence or [
-        Deviation(name, feature, seen, wanted, math.copysign(2 * _SCATTER, seen - wanted))
+    """By meaning, the strongest first. A finding without evidence, as of a limit, has its causes."""
+    causes = [
+        Deviation(name, feature, seen, wanted, math.copysign(_LEADING, seen - wanted))
         for name, seen, wanted, feature, _ in finding.causes
         if seen is not None and wanted is not None
     ]
-    usable = [d for d in deviations if math.isfinite(d.residual + d.observed + d.expected)]
-    usable.sort(key=lambda deviation: -abs(deviation.residual))
-    excess = [math.log(max(abs(d.residual) / _SCATTER, 1)) for d in usable]
+    deviations = [d for d in finding.evidence or causes if all(map(math.isfinite, d[2:]))]
+    # The model may have seen its leading cause more sharply, as against the other channels.
+    leading = [(cause.channel, _sign(cause)) for cause in causes[:1]]
+    strengths = [
+        max(
+            abs(d.residual), _LEADING * ((d.channel, _sign(d)) in leading and abs(d.residual) > 0.5)
+        )
+        for d in deviations
+    ]
     symptoms: dict[str, Symptom] = {}
-    for deviation, size in zip(usable, excess, strict=True):
-        symptom = Symptom(_sign(deviation), size / (excess[0] or 1), deviation)
+    for strength, deviation in sorted(zip(strengths, deviations, strict=True), reverse=True):
+        swings = deviation.feature in FLUCTUATIONS
+        if swings and strength < 2 * _SCATTER:  # any change of level brings some fluctuation
+            continue
+        size = abs(deviation.observed - deviation.expected)
+        if swings or unit_of(deviation.channel, settings) not in _DEGREES:
+            size = _FULL_SCALE * size / max(abs(deviation.expected), size, 1e-300)
+        weight = math.log(max(strength / _SCATTER, 1)) ** 2
+        symptom = Symptom(_sign(deviation), weight, size, deviation)
         symptoms.setdefault(meaning_of(deviation.channel, settings), symptom)
     return symptoms
 
@@ -105,58 +122,65 @@ def _matches(
 ) -> list[tuple[str, Pattern]]:
     """The signatures that fit, best first, each with its best pattern."""
     fits = [
-        (_fit(pattern, symptoms), name, pattern)
+        (round(_fit(pattern, symptoms), 6), pattern.sudden, name, pattern)
         for name, signature in known.items()
         for pattern in signature.patterns
-        if not pattern.needs or any(canonical(need) in symptoms for need in pattern.needs)
-        if finding.rule in pattern.rules and pattern.running in (None, finding.running is not False)
+        if _applies(pattern, finding, symptoms)
     ]
     best: dict[str, Pattern] = {}
-    for fit, name, pattern in sorted(fits, key=lambda match: -round(match[0], 6)):
+    for fit, _, name, pattern in sorted(fits, key=lambda match: match[:2], reverse=True):
         if fit >= _LEAST_FIT:
             best.setdefault(name, pattern)
     return list(best.items())
 
 
+def _applies(pattern: Pattern, finding: Finding, symptoms: Mapping[str, Symptom]) -> bool:
+    return (
+        finding.rule in pattern.rules
+        and pattern.running in (None, finding.running is not False)
+        and (finding.size >= _SUDDEN or not pattern.sudden)
+        and (not pattern.needs or any(canonical(need) in symptoms for need in pattern.needs))
+    )
+
+
 def _fit(pattern: Pattern, symptoms: Mapping[str, Symptom]) -> float:
     if not pattern.shows:
         return 1.0
-    shown = _present(pattern.shows, symptoms)
-    if canonical(next(iter(pattern.shows))) not in shown:
+    shown, whole = _shown(pattern.shows, symptoms), sum(s.weight for s in symptoms.values())
+    first = canonical(next(iter(pattern.shows)))
+    if first not in shown or not any(symptoms[meaning].weight for meaning in shown):
         return 0.0
-    explained = shown | _present(pattern.may_show, symptoms)
-    measured = [meaning for meaning in pattern.shows if canonical(meaning) in symptoms]
-    seen = sum(min(symptom.strength / _CLEAR, 1) for symptom in shown.values()) / len(measured)
-    return seen * _weight(explained) / _weight(symptoms)
+    explained = _shown(pattern.may_show, symptoms) | shown
+    measured = sum(canonical(meaning) in symptoms for meaning in pattern.shows)
+    # Of two patterns whose signs are all there, the one with more signs has more going for it.
+    there = sum(shown.values()) / measured**0.75
+    return there * sum(symptoms[meaning].weight for meaning in explained) / whole
 
 
-def _present(signs: Signs, symptoms: Mapping[str, Symptom]) -> dict[str, Symptom]:
-    return {
-        meaning: symptom
+def _shown(signs: Signs, symptoms: Mapping[str, Symptom]) -> dict[str, float]:
+    """The meanings that show their sign, and how clearly, from 0 to 1."""
+    strongest = next((symptom.size for symptom in symptoms.values()), 0) or 1
+    clearness = {
+        meaning: (symptom.size / strongest - _FAINT) / (_CLEAR - _FAINT)
         for name, wanted in signs.items()
-        if (symptom := symptoms.get(meaning := canonical(name)))
-        and symptom.strength
-        and (symptom.sign in wanted or ("lost" in wanted and symptom.lost))
+        if (symptom := symptoms.get(meaning := canonical(name))) and symptom.is_any(wanted)
     }
-
-
-def _weight(symptoms: Mapping[str, Symptom]) -> float:
-    return sum(symptom.strength**2 for symptom in symptoms.values())
+    return {meaning: min(max(clear, 0), 1) for meaning, clear in clearness.items()}
 
 
 def _evidence(
     pattern: Pattern, symptoms: Mapping[str, Symptom], finding: Finding, settings: Detection
 ) -> Iterator[str]:
     """The pattern's signs that are there, in words, and what they do to a substation's cooling."""
-    shown = _present(pattern.shows, symptoms)
+    shown = {m: symptoms[m] for m, clear in _shown(pattern.shows, symptoms).items() if clear}
     stated = {cause.channel: cause.unit for cause in finding.causes}
-    for meaning, (sign, _, deviation) in shown.items():
+    for meaning, (sign, _, _, deviation) in shown.items():
         label = MEANINGS[meaning].label if meaning in MEANINGS else deviation.channel
         unit = unit_of(deviation.channel, settings, stated.get(deviation.channel))
         gap = abs(deviation.observed - deviation.expected)
         if sign in ("fluctuating", "steady"):
             yield f"{label} {sign}"
-        elif unit in ("°C", "K", "°F"):
+        elif unit in _DEGREES:
             yield f"{label} {gap:.1f} {'°F' if unit == '°F' else 'K'} {sign}"
         elif gap <= abs(deviation.expected):
             yield f"{label} {gap / abs(deviation.expected or 1):.0%} {sign}"

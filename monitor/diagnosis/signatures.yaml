@@ -6,7 +6,12 @@ no_heat:
   text: no heat
   check: Check the primary shut-off and control valves, the controller's power and the pump.
   urgent: true
-  patterns: {rules: no_heat}
+  patterns:
+    - rules: no_heat
+    # With no flow, the primary return's sensor may read anything.
+    - shows: {power: lost, secondary_supply_temp: low, secondary_return_temp: low, flow: lost}
+      may_show: {primary_return_temp: [high, low]}
+      needs: secondary_supply_temp
 not_running:
   text: a machine that does not start
   check: Check its supply, its overload trip and the switch or signal that starts it.
@@ -35,12 +40,17 @@ fouling:
     may_show: {pressure: low}
     running: true
 bypass:
-  # Supply water reaches the return unused. Unlike fouling, this also shows with no load.
+  # Supply water reaches the return unused. Unlike fouling, this can come
+  # all at once, and also shows with no load.
   text: an open bypass or a passing valve
   check: Close the control valve, and feel whether the return and the bypass stay hot.
   patterns:
     - shows: {primary_return_temp: high, flow: high}
       may_show: {pressure: low}
+    - shows: {primary_return_temp: high, flow: high}
+      may_show: {pressure: low}
+      needs: flow
+      sudden: true
     - shows: {primary_return_temp: high, flow: high}
       may_show: {power: high, secondary_supply_temp: high, secondary_return_temp: high}
       running: false
@@ -52,9 +62,6 @@ valve_open:
     - shows: {secondary_supply_temp: high, primary_return_temp: high, secondary_return_temp: high,
               flow: high}
       may_show: {power: high, pressure: low}
-    - shows: {primary_return_temp: high, secondary_supply_temp: high, secondary_return_temp: high,
-              flow: high, power: high}
-      may_show: {pressure: low}
 restriction:
   text: a blockage or a valve stuck shut
   check: Measure the pressure drop over the strainer, and check that the valves open fully.
@@ -62,8 +69,8 @@ restriction:
     # Less water than the building needs: everything after the valve is cooler.
     - shows: {secondary_supply_temp: low, secondary_return_temp: low, flow: low, power: low}
       may_show: {primary_return_temp: low, pressure: low}
-    - shows: {flow: low, power: low, secondary_supply_temp: low}
-      may_show: {primary_return_temp: low, secondary_return_temp: low, pressure: low}
+    - shows: {flow: low, power: low, secondary_supply_temp: low, secondary_return_temp: low}
+      may_show: {primary_return_temp: low, pressure: low}
       needs: &substation [primary_return_temp, secondary_supply_temp, secondary_return_temp]
     # A centrifugal pump moves up its curve: less flow, more head, less load.
     - shows: {flow: low, pressure: high}
@@ -75,8 +82,12 @@ pump_failure:
   text: a failing circulation pump
   check: Check that the secondary pump turns at its set speed, and vent the circuit.
   patterns:
-    shows: {secondary_return_temp: low, power: low, flow: low}
-    may_show: {primary_return_temp: low, secondary_supply_temp: high}
+    - shows: {secondary_return_temp: low, power: low, flow: low}
+      may_show: {primary_return_temp: low, secondary_supply_temp: high}
+    # The power falls at once, and the return only when the cold water has come round.
+    - shows: {power: low, flow: low}
+      may_show: {secondary_return_temp: low, primary_return_temp: low, secondary_supply_temp: high}
+      needs: secondary_supply_temp
 hunting:
   text: a hunting controller
   check: Watch the valve's travel; lower the controller's gain, or look for a sticking stem.

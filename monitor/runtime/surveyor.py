@@ -7,6 +7,8 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cache, cached_property, partial
 
+from monitor.config.detection import Detection
+from monitor.diagnosis.faults import likely_faults
 from monitor.diagnosis.meanings import channels_by_meaning
 from monitor.engine.view import EngineView, StationView
 from monitor.records import Alert
@@ -63,7 +65,7 @@ class Surveyor:
             station=name,
             settings=station.settings,
             newest=newest,
-            alerts=[self._as_it_stands(alert) for alert in raised],
+            alerts=[self._as_it_stands(alert, station.settings) for alert in raised],
             actions=[entry.action for entry in done if not entry.undone],
             present=station.readings(),
             read=partial(_read, db, station, unstored),
@@ -71,11 +73,17 @@ class Surveyor:
             info=station.info,
         )
 
-    def _as_it_stands(self, alert: Alert) -> Alert:
-        present = self.view.present(alert) if alert.status == "firing" else None
-        if present is None or alert.finding is None:
+    def _as_it_stands(self, alert: Alert, settings: Detection) -> Alert:
+        """With its present size. Its faults change only if what is seen now rules out the first."""
+        present, fired = self.view.present(alert), alert.finding
+        if present is None or fired is None:
             return alert
-        return replace(alert, finding=alert.finding._replace(size=present.size))
+        faults = alert.faults
+        if present.running == fired.running:
+            later = likely_faults(present._replace(size=fired.size), settings)
+            if later and not (faults and faults[0].name in [fault.name for fault in later]):
+                faults = later
+        return replace(alert, finding=fired._replace(size=present.size), faults=faults)
 
     @cached_property
     def _groups(self) -> dict[str | None, list[StationView]]:

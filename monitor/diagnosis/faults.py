@@ -25,7 +25,7 @@ _LEADING = 4.0  # standard deviations that the leading cause counts for at least
 _FULL_SCALE = 30.0  # K. At a usual cooling, a kelvin goes with about 3% of flow or power
 _FAINT, _CLEAR = 0.1, 0.4  # shares of the strongest sign's size, between which another appears
 _SUDDEN = 2.5  # times what it takes to alert; a gradual fault is found before it gets so far
-_LEAST_FIT = 0.4
+_LEAST_FIT = 0.5
 _MOST_FAULTS = 3
 
 
@@ -36,7 +36,7 @@ class Symptom(NamedTuple):
     deviation: Deviation
 
     def is_any(self, signs: tuple[Sign, ...]) -> bool:
-        lost = self.sign == "low" and self.deviation.observed < self.deviation.expected / 2
+        lost = self.sign == "low" and self.deviation.observed < self.deviation.expected / 4
         return self.sign in signs or (lost and "lost" in signs)
 
 
@@ -82,23 +82,24 @@ def _shipped() -> dict[str, Signature]:
 
 
 def _symptoms(finding: Finding, settings: Detection) -> dict[str, Symptom]:
-    """By meaning, the strongest first. A finding without evidence, as of a limit, has its causes."""
+    """By meaning, the strongest first. Without evidence, as of a limit, its causes serve."""
     causes = [
         Deviation(name, feature, seen, wanted, math.copysign(_LEADING, seen - wanted))
         for name, seen, wanted, feature, _ in finding.causes
         if seen is not None and wanted is not None
     ]
-    deviations = [d for d in finding.evidence or causes if all(map(math.isfinite, d[2:]))]
-    # The model may have seen its leading cause more sharply, as against the other channels.
     leading = [(cause.channel, _sign(cause)) for cause in causes[:1]]
-    strengths = [
-        max(
-            abs(d.residual), _LEADING * ((d.channel, _sign(d)) in leading and abs(d.residual) > 0.5)
-        )
-        for d in deviations
-    ]
+
+    def strength_of(deviation: Deviation) -> float:
+        """The model may have seen its leading cause more sharply, against the other channels."""
+        size = abs(deviation.residual)
+        agrees = (deviation.channel, _sign(deviation)) in leading and size > _SCATTER / 3
+        return max(size, _LEADING) if agrees else size
+
+    usable = [d for d in finding.evidence or causes if all(map(math.isfinite, d[2:]))]
     symptoms: dict[str, Symptom] = {}
-    for strength, deviation in sorted(zip(strengths, deviations, strict=True), reverse=True):
+    for deviation in sorted(usable, key=strength_of, reverse=True):
+        strength = strength_of(deviation)
         swings = deviation.feature in FLUCTUATIONS
         if swings and strength < 2 * _SCATTER:  # any change of level brings some fluctuation
             continue

@@ -54,6 +54,10 @@ bypass:
     - shows: {primary_return_temp: high, flow: high}
       may_show: {power: high, secondary_supply_temp: high, secondary_return_temp: high}
       running: false
+    # With the pump at rest, what creeps through the valve heats the water that stands after it.
+    - shows: {secondary_supply_temp: high}
+      may_show: {primary_return_temp: [high, low], secondary_return_temp: [high, low]}
+      running: false
 valve_open:
   # More water than the building needs: everything after the valve is warmer.
   text: a control valve stuck open
@@ -97,7 +101,7 @@ hunting:
         {flow: fluctuating, power: fluctuating, primary_return_temp: fluctuating,
          secondary_supply_temp: fluctuating, secondary_return_temp: fluctuating}
     - {shows: {flow: fluctuating}, may_show: *swinging, needs: *substation}
-    - {shows: {power: fluctuating}, may_show: *swinging, needs: *substation}
+    - {shows: {primary_return_temp: fluctuating, power: fluctuating}, may_show: *swinging}
 leak:
   # Water is metered and then lost, and no temperature accounts for it.
   text: a leak

@@ -171,6 +171,15 @@ def _poor_cooling(case: Case, since: float) -> tuple[Fault, ...]:
 
 
 def _text(alert: Alert) -> str:
+    """Its summary, unless that says for how long it had lasted, which is soon untrue."""
+    rule = alert.finding.rule if alert.finding else None
+    if alert.kind == "silent":
+        return f"No readings of {alert.channel}" if alert.channel else "Nothing received"
+    if alert.kind == "stuck" and alert.causes:
+        channel, value, _, _, unit = alert.causes[0]
+        return f"{channel} stands still at {quantity(value, unit)}"
+    if rule in ("not_running", "left_running"):
+        return f"{'Running' if rule == 'left_running' else 'Off'} far longer than it is in health"
     return alert.summary.removeprefix(f"{alert.station}: ")
 
 

@@ -154,7 +154,7 @@ def _fit(pattern: Pattern, symptoms: Mapping[str, Symptom]) -> float:
     explained = _shown(pattern.may_show, symptoms) | shown
     measured = sum(canonical(meaning) in symptoms for meaning in pattern.shows)
     # Of two patterns whose signs are all there, the one with more signs has more going for it.
-    there = sum(shown.values()) / measured**0.75
+    there = sum(shown.values()) / math.pow(measured, 0.75)
     return there * sum(symptoms[meaning].weight for meaning in explained) / whole
 
 

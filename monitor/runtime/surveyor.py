@@ -74,15 +74,14 @@ class Surveyor:
         )
 
     def _as_it_stands(self, alert: Alert, settings: Detection) -> Alert:
-        """With its present size. Its faults change only if what is seen now rules out the first."""
+        """With its present size and evidence. Its first fault stays first while that still fits."""
         present, fired = self.view.present(alert), alert.finding
         if present is None or fired is None:
             return alert
-        faults = alert.faults
-        if present.running == fired.running:
-            later = likely_faults(present._replace(size=fired.size), settings)
-            if later and not (faults and faults[0].name in [fault.name for fault in later]):
-                faults = later
+        later = likely_faults(present._replace(size=fired.size), settings)
+        faults, first = alert.faults, [fault.name for fault in alert.faults[:1]]
+        if later and present.running == fired.running:
+            faults = tuple(sorted(later, key=lambda fault: fault.name not in first))
         return replace(alert, finding=fired._replace(size=present.size), faults=faults)
 
     @cached_property

@@ -68,7 +68,8 @@ def _recurring(alerts: Sequence[Alert], newest: float, close: Action | None) -> 
     """The largest set of alike alerts that keeps coming back, and has since the last repair."""
     alike: dict[object, list[Alert]] = defaultdict(list)
     for alert in alerts:
-        alike[_likeness(alert)].append(alert)
+        if alert.resolution != "superseded":  # by an alert on the same trouble, grown worse
+            alike[_likeness(alert)].append(alert)
     sets = [
         same
         for same in alike.values()
@@ -278,7 +279,8 @@ def _handled(case: Case, entry: Entry, alerts: Sequence[Alert], now: float) -> E
         taken = _start(action) >= min(entry.since, case.newest)
         return replace(entry, status="taken", handling=_handling(action)) if taken else entry
     known = {_likeness(alert) for alert in alerts if not _came_after(alert, action)}
-    news = any(a.status == "firing" and _likeness(a) not in known for a in alerts)
+    new = (alert for alert in alerts if alert.status == "firing" and _came_after(alert, action))
+    news = any(_likeness(alert) not in known or _is_urgent(case, alert) for alert in new)
     if news or now >= (action.end or now):
         return entry
     return replace(entry, status="put_off", handling=_handling(action))

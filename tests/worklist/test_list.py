@@ -116,6 +116,10 @@ def test_an_entry_is_put_off_until_its_time_or_a_new_kind_of_alert(warm):
     assert warm.entries()["bad"].due
     warm.resolved(alert, 5.6)
     assert not warm.entries()["bad"].due
+    warm.raised("bad", 1, "heat_power", -30, until=2)
+    urgent = warm.raised("bad", 5.7, "heat_power", -30, rule="no_heat")
+    assert warm.entries()["bad"].due
+    warm.resolved(urgent, 5.8)
     assert warm.run(peers(6, 8), substation("bad", 6, 8, warm=15)).entries()["bad"].due
 
 

@@ -79,10 +79,11 @@ def judge(scenarios: Sequence[Scenario], outcomes: Sequence[Outcome]) -> Figures
     found: list[Finding] = []
     false: Counter[str | None] = Counter()  # by the kind of event at the time
     fleet: Counter[str | None] = Counter()
-    most = 0
+    most = raised = 0
     for scenario, (alerts, _, _) in zip(scenarios, outcomes, strict=True):
         found += findings(scenario, alerts)
         false.update(_event_kind(scenario, alert) for alert in false_alerts(scenario, alerts))
+        raised += sum(bool(alert.station) for alert in alerts)
         shared = [alert for alert in alerts if alert.kind == "fleet"]
         fleet.update(_event_kind(scenario, alert) for alert in shared)
         most = max([most, *(sum(_during(e, a) for a in shared) for e in scenario.events)])
@@ -96,6 +97,8 @@ def judge(scenarios: Sequence[Scenario], outcomes: Sequence[Outcome]) -> Figures
     if events:
         figures["most fleet alerts in one event"] = Figure(most, ".3g")
     figures["fleet alerts outside events"] = Figure(fleet[None], ".3g")
+    detected = sum(alert is not None for _, alert in found)
+    figures["alerts per found fault"] = Figure((raised - false.total()) / max(detected, 1))
     return figures | recall_figures(found)
 
 

@@ -9,12 +9,17 @@ from monitor.config.detection import Detection
 from monitor.records import Cause, Finding, State, format_duration
 from monitor.steps.builder import Step
 
+_MEMORY = 7 * 86400.0
+
 
 class Standstill(State):
     value: float = nan
     since: float = 0.0
     steps: int = 0
     stuck: bool = False
+    # The steps of the last standstill that alerted, and until when the next must be longer.
+    # Fits leave it out, so a channel that has merely become calmer would page again and again.
+    earlier: tuple[int, float] = (0, 0.0)
 
 
 class StuckRule(Rule):
@@ -29,12 +34,15 @@ class StuckRule(Rule):
             if value != still.value or spread:
                 if still.stuck:
                     alerts.resolve("stuck", step.time, name)
+                    still.earlier = still.steps, step.start + _MEMORY
                 still.value, still.since, still.steps, still.stuck = value, step.start, 1, False
                 continue
             still.steps += step.running is not False  # plant at rest may stand still
             limit = step.assessment.habits.stillness.get(name)
             if limit and still.steps > limit[0] and value not in limit[1:]:
-                self._fire(name, step, alerts)
+                steps, until = still.earlier
+                if still.stuck or step.start > until or still.steps > min(2 * steps, 4 * limit[0]):
+                    self._fire(name, step, alerts)
 
     def on_step(self, step: Step, station: Watched) -> None:
         self.on_change = [name for name, c in station.stream.state.channels.items() if c.on_change]

@@ -8,6 +8,7 @@ from monitor.config.detection import Detection
 from monitor.series import Array, Series
 
 _TIMES_LONGER = 3
+_COARSEST = 4
 _FEWEST_STEPS = 12
 _FEWEST_MOVES = 20  # a channel that has moved less often is a setting or a switch
 
@@ -30,7 +31,9 @@ def learn_stillness(
         rests = sorted(end for end in ends if not end or lengths[values == end].max() >= 3)
         moving = lengths[~np.isin(values, rests)]
         if len(moving) >= _FEWEST_MOVES:
-            limits[name] = (max(_TIMES_LONGER * float(moving.max()), _FEWEST_STEPS), *rests)
+            # A sensor that often repeats itself is coarse, and a calm spell stills it for long.
+            longest = _TIMES_LONGER * float(moving.max() * min(moving.mean(), _COARSEST))
+            limits[name] = (max(longest, _FEWEST_STEPS), *rests)
     return limits
 
 

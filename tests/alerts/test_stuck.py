@@ -21,3 +21,12 @@ def test_a_standstill_does_not_count_while_the_station_is_off():
     bench = Bench(StuckRule())
     assert not bench.step(times=99, running=0, stillness=LIMITS, temp=(18, 18, 0))
     assert bench.step(times=13, running=1, stillness=LIMITS, temp=(18, 40, -9))
+
+
+def test_a_standstill_that_comes_again_must_be_longer_to_alert():
+    bench = Bench(StuckRule())
+    assert bench.step(times=15, stillness=LIMITS, temp=(5, 5, 0))
+    assert [alert.status for alert in bench.step(times=30, stillness=LIMITS, temp=(6, 5, 0))] == [
+        "resolved"
+    ]
+    assert bench.step(stillness=LIMITS, temp=(6, 5, 0))

@@ -73,7 +73,7 @@ def backfill(files: Files, config: ConfigOption = None, *, table: TableOptions) 
     stations = view.stations()
     warm = sum(station.warmup >= 1 for station in stations)
     print(f"{settings.state_dir} now has {len(stations)} stations, {warm} of them past warm-up.")
-    counted = [f"{count:,} {reason.replace('_', ' ')}" for reason, count in view.rejections.items()]
+    counted = [f"{n:,} {reason.replace('_', ' ')}" for reason, n in view.rejections.items() if n]
     for line in recordings.left_out() + counted:
         print(f"left out: {plain(line)}")
     for line in config_warnings(view):

@@ -26,6 +26,7 @@ from monitor.store import actions, alerts
 from monitor.store.database import FILE_NAME, open_for_reading, open_scratch
 
 _REPEATED = ("confirm", "false_alarm", "accept", "silence", "pause", "resume", "reset")
+_STANDING = 86400.0
 _ON_PLANT = ("anomaly", "limit", "stuck")  # a fault is found by any of these
 
 
@@ -157,7 +158,9 @@ def _same_trouble(one: Alert, other: Alert) -> bool:
         return False
     channels = [{cause.channel for cause in alert.causes} for alert in (one, other)]
     ends = [alert.time if alert.status == "resolved" else inf for alert in (one, other)]
-    overlap = max(one.onset, other.onset) <= min(ends)
+    # An alert that has stood for days pages no one for a new fault in its channel.
+    last_onset, first_page = max(one.onset, other.onset), min(one.started, other.started)
+    overlap = last_onset <= min(*ends, first_page + _STANDING)
     return overlap and (bool(channels[0] & channels[1]) or not all(channels))
 
 

@@ -115,7 +115,7 @@ def test_export_filters_and_adds_columns(run, tmp_path):
 def test_export_is_long_where_stations_share_no_channel(run, tmp_path):
     own = [sample(f"s{n}", 0, **{f"s{n}.{c}": c for c in range(10)}) for n in range(101)]
     settings = config(tmp_path / "c.yaml", step="1m")
-    run("backfill", write(tmp_path / "in.csv", own), "-c", settings)
+    assert "left out" not in run("backfill", write(tmp_path / "in.csv", own), "-c", settings)
     found = rows(run("export", "-c", settings))
     assert len(found) == 1010
     assert [*found[3].values()] == ["2026-01-01T00:00:00Z", "s0", "s0.3", "3.0"]
@@ -143,4 +143,6 @@ def test_compare_tells_what_would_become_of_each_alert(run, tmp_path):
     text = run("compare", new, write(tmp_path / "in.csv", samples), "-c", old)
     assert "Confirmed faults that would be LOST: 1" in text and "(1h later)" in text
     assert "0 added, 0 dropped, 0 moved" in run("compare", old, "-c", old)
+    standing = json.loads(run("compare", limits("low.yaml", a=0, c=0), "-c", old, "--json"))
+    assert [alert["channel"] for alert in standing["confirmed_lost"]] == ["c"]
     assert (tmp_path / "state/stationwatch.db").read_bytes() == before

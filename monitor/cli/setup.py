@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @with_table_options
 def init(
     kind: Annotated[Literal["heating", "machinery", "ops"], typer.Argument()],
-    more: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
+    more: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="FILE")] = None,
     files: Annotated[
         list[Path] | None,
         typer.Option("--from", metavar="FILE...", help="Fit it to these tables or captures."),

@@ -63,7 +63,7 @@ def measure(originals: Path, folder: Path, stations: int) -> dict[str, Any]:
         behind = time.monotonic() - began - _ROUNDS * INTERVAL
         cpu, (memory, scrapes) = cpu_seconds(process) - cpu, watching.result()
         wait_until(lambda: not daemon.metric("notifications_waiting"))
-        assert daemon.metric("steps_scored_total") == 4 * stations
+        assert daemon.metric("steps_scored_total") == (_ROUNDS * INTERVAL // STEP + 1) * stations
         fits, disk = daemon.metric("refits_total"), daemon.metric("storage_bytes")
         checkpoints = _generation(daemon) - checkpoints
         closes, probes = _delays(list(told), began, stations)
@@ -139,7 +139,7 @@ def _delays(
 
 def _restart(daemon: Daemon, publisher: Publisher, stations: int, sent: int) -> float:
     """After most of another step, so that the journal is long."""
-    last = 4 * STEP // INTERVAL
+    last = _ROUNDS - 1 + STEP // INTERVAL
     publisher.send(plant.rounds(stations, _ROUNDS, last - 1))
     daemon.wait_for_messages(sent + (last - 1 - _ROUNDS) * stations)
     daemon.kill()

@@ -70,7 +70,7 @@ def backfill(files: Files, config: ConfigOption = None, *, table: TableOptions) 
     with progress_bar("Loading") as progress:
         recordings = read_recordings(files, settings, table, progress, past_only=True)
         view = load(settings, _samples(recordings))
-    stations = view.stations()
+    stations = list(view.stations())
     warm = sum(station.warmup >= 1 for station in stations)
     print(f"{settings.state_dir} now has {len(stations)} stations, {warm} of them past warm-up.")
     counted = [f"{n:,} {reason.replace('_', ' ')}" for reason, n in view.rejections.items() if n]

@@ -1,9 +1,11 @@
 """The whole config."""
 
 import ipaddress
+import re
 import zlib
 from collections.abc import Callable
-from fnmatch import fnmatchcase
+from fnmatch import translate
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
 from urllib.parse import urlsplit
@@ -176,10 +178,21 @@ class Config(Detection):
     def group_of(self, station: str) -> str | None:
         if (listed := self.info_for(station).get("group")) in self.groups:
             return listed
-        for name, group in self.groups.items():
-            if any(station == glob or fnmatchcase(station, glob) for glob in group.stations):
-                return name
-        return None
+        match = self._members.match(station)
+        return self._group_names[int(match.lastgroup[1:])] if match and match.lastgroup else None
+
+    @cached_property
+    def _group_names(self) -> list[str]:
+        return list(self.groups)
+
+    @cached_property
+    def _members(self) -> re.Pattern[str]:
+        """One pattern for all groups, since a fleet may have hundreds. Each name is also literal."""
+        either = (
+            "|".join(f"{re.escape(glob)}\\Z|{translate(glob)}" for glob in group.stations) or "(?!)"
+            for group in self.groups.values()
+        )
+        return re.compile("|".join(f"(?:{globs})(?P<g{n}>)" for n, globs in enumerate(either)))
 
     def settings_for(self, station: str) -> Detection:
         name = self.group_of(station)

@@ -119,7 +119,9 @@ def _of_receivers(daemon: Daemon) -> Iterator[Metric]:
 def _of_stations(view: EngineView, with_table: bool) -> Iterator[bytes]:
     """As text, since the library's objects for a city's samples would take seconds to make."""
     now = time.time()
-    stations = {_label("station", station.name): station for station in view.stations()}
+
+    def stations() -> Iterator[tuple[str, StationView]]:
+        return ((_label("station", station.name), station) for station in view.stations())
 
     def age(station: StationView) -> float | None:
         since = station.model_since
@@ -143,22 +145,22 @@ def _of_stations(view: EngineView, with_table: bool) -> Iterator[bytes]:
         "clock_frozen": ("1 where the clock stands still.", lambda s: s.clock_frozen or None),
     }
     for name, (text, read) in gauges.items():
-        yield from _gauge(name, text, ((own, read(station)) for own, station in stations.items()))
+        yield from _gauge(name, text, ((own, read(station)) for own, station in stations()))
 
     firing = (
         (f'kind="{kind}",{own}', kind in kinds)
-        for own, station in stations.items()
+        for own, station in stations()
         for kinds in [{alert.kind for alert in station.alerts}]
         for kind in _STATION_KINDS
     )
     yield from _gauge("alert_firing", "1 while such an alert fires.", firing)
     readings = (
         (f"{_label('channel', channel)},{own}", value)
-        for own, station in stations.items()
+        for own, station in stations()
         for channel, value in station.readings().items()
     )
     yield from _gauge("reading", "A channel's newest reading.", readings)
-    info = ((f"{_info_labels(station, with_table)},{own}", 1) for own, station in stations.items())
+    info = ((f"{_info_labels(station, with_table)},{own}", 1) for own, station in stations())
     yield from _gauge("station_info", "Its group and its row in the station table.", info)
     idle = view.paused_groups(now)
     paused = ((_label("group", name), name in idle) for name in view.config.groups)
@@ -192,6 +194,7 @@ def _gauge(name: str, text: str, samples: Iterable[tuple[str, float | None]]) ->
         yield part.encode()
 
 
+@lru_cache(maxsize=262_144)
 def _label(name: str, value: str) -> str:
     escaped = value.replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"")
     return f'{name}="{escaped}"'

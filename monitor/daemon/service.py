@@ -4,6 +4,7 @@ import gc
 import logging
 import queue
 import sqlite3
+import threading
 import time
 import uuid
 from collections import Counter
@@ -17,6 +18,7 @@ from typing import Any, TypeVar
 from monitor.config.root import Config
 from monitor.daemon import logs
 from monitor.daemon.health import Health
+from monitor.daemon.priority import Priority
 from monitor.daemon.reminders import reminder
 from monitor.daemon.signals import Signals
 from monitor.daemon.workers import Workers
@@ -54,7 +56,9 @@ class Daemon:
         self, path: Path | None, config: Config, db: sqlite3.Connection, signals: Signals
     ) -> None:
         self.config, self._path, self._signals = config, path, signals
-        self.recorder = Recorder(db, config)
+        (engine_idle := threading.Event()).set()
+        self._priority = Priority(engine_idle)
+        self.recorder = Recorder(db, config, self._priority.give_way)
         self.worklist = WorkList(self.recorder, self.call)
         self.health = Health(self.recorder.view.now or time.time())
         self.counts: Counter[str] = Counter()
@@ -134,9 +138,14 @@ class Daemon:
             and time.monotonic() - self._ticked < _TICK_SECONDS
         ):
             return
+        with self._priority.engine_at_work():
+            self._process(messages, behind=health.backpressure or len(messages) >= limit)
+
+    def _process(self, messages: list[Message], behind: bool) -> None:
+        """Takes a batch through the engine, commits it, and acknowledges it."""
+        recorder, health = self.recorder, self.health
         self._ticked, self._taken = time.monotonic(), len(messages)
         samples, broker = self._decode(messages), self.subscriber.status()
-        behind = health.backpressure or len(messages) >= limit
         recorder.turn(samples, time.time(), health.listened(broker.subscribed and not behind))
         health.watch(recorder, broker, self.dispatcher)
         if len(recorder.view) > self._frozen + _FREEZE_STATIONS:

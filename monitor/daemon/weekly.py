@@ -21,7 +21,7 @@ def build(view: EngineView, worklist: WorkList, seconds: float) -> Report:
     with open_for_reading(config.state_dir) as db:
         raised = alerts.find_alerts(db, since=first)
         done = actions.find_actions(db, since=first - _LONGEST_SILENCE)
-    stations = view.stations()
+    stations = list(view.stations())
     period = Period(
         first,
         now,

@@ -4,7 +4,7 @@ Other threads may read it while the engine goes on, so a collection is copied be
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from math import isfinite
 from typing import Literal, NamedTuple
 
@@ -22,6 +22,7 @@ from monitor.steps.stream import HELD_AT_ONCE
 Condition = Literal["firing", "silent", "unwatched", "paused", "warming", "pending", "healthy"]
 
 STANDING_SECONDS = 86400.0  # after which an anomaly is a standing change, and stops reminding
+_AT_ONCE = 100  # stations
 
 
 class ChannelView(NamedTuple):
@@ -162,6 +163,7 @@ class StationView:
 class EngineView:
     def __init__(self, engine: Engine) -> None:
         self._engine, self.config = engine, engine.config
+        self.give_way: Callable[[], None] = lambda: None  # lets the engine's thread go first
 
     def __len__(self) -> int:
         return len(self._engine.fleet.stations)
@@ -195,10 +197,16 @@ class EngineView:
     def names(self) -> list[str]:
         return list(self._engine.fleet.stations)
 
-    def stations(self) -> list[StationView]:
-        return [StationView(self._engine, s) for s in list(self._engine.fleet.stations.values())]
+    def stations(self) -> Iterator[StationView]:
+        """Those of this moment. Going through them does not hold up the engine."""
+        stations = list(self._engine.fleet.stations.values())
+        for first in range(0, len(stations), _AT_ONCE):
+            self.give_way()
+            for station in stations[first : first + _AT_ONCE]:
+                yield StationView(self._engine, station)
 
     def station(self, name: str) -> StationView | None:
+        self.give_way()
         station = self._engine.fleet.stations.get(name)
         return StationView(self._engine, station) if station else None
 

@@ -47,8 +47,11 @@ _DOUBLE_TAP_SECONDS = 10.0
 
 
 class Recorder:
-    def __init__(self, db: sqlite3.Connection, config: Config) -> None:
-        self.db = db
+    def __init__(
+        self, db: sqlite3.Connection, config: Config, give_way: Callable[[], None] = lambda: None
+    ) -> None:
+        """`give_way` is for other threads that read the view."""
+        self.db, self._give_way = db, give_way
         self.taken = action_records.taken(db)  # ids of the alerts that someone has taken on
         self._news: list[Alert] = []
         self._recover(config)
@@ -58,6 +61,7 @@ class Recorder:
         db = self.db
         self.archive = restore.restore(db, config, models)
         self.view, self._engine = self.archive.view, self.archive.engine
+        self.view.give_way = self._give_way
         restore.check_shard(db, self._engine)
         engine = self._engine  # what the journal holds has been counted before
         for counts in (engine.counts, engine.fleet.rejections):

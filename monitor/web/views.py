@@ -112,11 +112,12 @@ def action_view(entry: Entry) -> ActionView:
 
 def config_warnings(view: engine.EngineView) -> list[str]:
     """Settings that have no effect, and models that were learnt from an unfit warm-up."""
-    stations, unfit = view.stations(), defaultdict(list)
-    for station in stations:
+    channels, unfit = {}, defaultdict(list)
+    for station in view.stations():
+        channels[station.name] = (*station.readings(),)
         if (model := station.model) and model.warning:
             unfit[model.warning].append(station.name)
     lines = [f"{wording.listing(names, 4)}: {text}" for text, names in unfit.items()][:_MOST_UNFIT]
     if others := sum(map(len, [*unfit.values()][_MOST_UNFIT:])):
         lines.append(f"The warm-up looks unfit at {others:,} more stations")
-    return unmatched_channels(view.config, {s.name: (*s.readings(),) for s in stations}) + lines
+    return unmatched_channels(view.config, channels) + lines

@@ -85,7 +85,13 @@ class Daemon:
 
     def metric(self, name, **labels):
         """The sum of the matching samples, or None if there is none."""
-        lines = re.findall(rf"^stationwatch_{name}\b.*\n", self.get("/metrics").text, re.M)
+        lines, pattern = [], re.compile(rf"stationwatch_{name}\b")
+        with _HTTP.stream("GET", self.url + "/metrics") as answer:
+            for line in answer.iter_lines():
+                if pattern.match(line):
+                    lines.append(line + "\n")
+                elif lines:  # the rest may be that of a city
+                    break
         values = [
             sample.value
             for family in text_string_to_metric_families("".join(lines))

@@ -1,6 +1,7 @@
 """Healthy simulated plant at steps from a second to an hour, where every alert is false."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -27,6 +28,10 @@ _STATIONS = 2
 _LONGEST = 160 * DAY  # the heating simulator's winter
 
 
+def _pumps(scenario: Scenario) -> Iterator[Sample]:
+    return pumps.simulate(replace(scenario, plant="pumps"))
+
+
 def _noise(scenario: Scenario) -> Iterator[Sample]:
     """Four channels of white noise."""
     rng = np.random.default_rng(scenario.seed)
@@ -35,7 +40,7 @@ def _noise(scenario: Scenario) -> Iterator[Sample]:
             yield Sample(name, time, tuple("abcd"), tuple(rng.normal(50, 1, 4).round(3)))
 
 
-_PLANTS = {"noise": _noise, "substations": heating.simulate, "pumps": pumps.simulate}
+_PLANTS = {"noise": _noise, "substations": heating.simulate, "pumps": _pumps}
 
 
 def prepare(rows: int, scratch: Path) -> Benchmark:

@@ -79,9 +79,8 @@ class NoHeatRule(Rule):
         if not signs or len(readings) < len(signs) or any(map(isnan, readings.values())):
             self.waited = 0.0
             return
-        shares = {
-            name: self._share(name, readings[name], sign, step) for name, sign in signs.items()
-        }
+        peers_heat = peers.heating.get(step.start, False)
+        shares = {n: self._share(n, readings[n], s, step, peers_heat) for n, s in signs.items()}
         below = [shares[name] < sign.cold for name, sign in signs.items()]
         heats = next(iter(shares.values())) >= _HEATING and not any(below)
         peers.latest[station.name] = step.start + 5 * step.elapsed, heats
@@ -89,11 +88,16 @@ class NoHeatRule(Rule):
         if self.firing and self.warm > _HOLD:
             self.firing = False
             station.alerts.resolve("anomaly", step.newest, _KEY)
-        if not all(below) or not peers.heating.get(step.start):
+        if all(below) and peers_heat:
+            usual = (sign.idle + self.usual[name] for name, sign in signs.items())
+            self.causes = tuple(map(Cause, readings, readings.values(), usual))
+            self._wait(step, station.alerts)
+        else:
             self.waited = 0.0
-            return
-        self.causes = tuple(Cause(n, readings[n], s.idle + self.usual[n]) for n, s in signs.items())
-        hour, alerts = hour_of_week(step.start), station.alerts
+
+    def _wait(self, step: Step, alerts: Alerts) -> None:
+        """Counts a cold step towards the hold, unless the station is cold then by habit."""
+        hour = hour_of_week(step.start)
         if not self.waited and not self.firing:
             self.since = step.start
         if self.excused.get(hour, -_EXCUSE_LIFE) > step.start - _EXCUSE_LIFE:
@@ -121,7 +125,7 @@ class NoHeatRule(Rule):
     def pending_since(self) -> float | None:
         return self.since if self.waited and not self.firing else None
 
-    def _share(self, name: str, reading: float, sign: Sign, step: Step) -> float:
+    def _share(self, name: str, reading: float, sign: Sign, step: Step, peers_heat: bool) -> float:
         """Of the channel's usual level, which it also learns. 1 until the station has heated."""
         level, usual = reading - sign.idle, self.usual.get(name)
         if usual is None:
@@ -130,6 +134,8 @@ class NoHeatRule(Rule):
             return 1.0
         if level >= sign.cold * usual:
             self.usual[name] += (level - usual) * min(step.elapsed / DAY, 1)
+        elif peers_heat and not self.firing:  # slowly, in case what it learnt first was a spike
+            self.usual[name] *= 1 - min(step.elapsed / (7 * DAY), 0.5)
         return level / usual
 
 

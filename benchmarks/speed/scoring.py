@@ -1,33 +1,74 @@
-"""One step of each of many stations, from its readings to the rules' verdict."""
+"""One step of each of many stations, from its readings to the rules' verdict.
+
+The baseline computes the same features, and calls scikit-learn's LOF, for one station at a time.
+It is given its steps ready made, and runs no rule.
+"""
 
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+
+from sklearn.neighbors import LocalOutlierFactor
 
 from benchmarks.speed import plant
 from benchmarks.speed.plant import CHANNELS, NOW, STEP
 from monitor.config.root import Config
+from monitor.engine.engine import Engine
+from monitor.model.assess import detector_rows
 from monitor.records import Sample
 from monitor.runtime.restore import restore
 from monitor.store.database import open_for_reading
 
 _STATIONS, _STEPS = 1000, 30
+_FITTED_ROWS = 250
 
 
 def measure(originals: Path, folder: Path) -> dict[str, dict[str, str]]:
     plant.build_city(originals, folder, _STATIONS)
-    config, took = Config.model_validate(plant.settings(_STATIONS)), []
     with open_for_reading(folder) as db:
-        archive = restore(db, config)
-        for step in range(_STEPS):
-            now = float(NOW + step * STEP)
-            batch = [
-                Sample(plant.name_of(n), now, CHANNELS, plant.reading(n % 2, now))
-                for n in range(_STATIONS)
-            ]
-            began = time.process_time()
-            for sample in batch:
-                archive.engine.ingest(sample, now)
-            archive.engine.drain()
-            took.append(time.process_time() - began)
+        archive = restore(db, Config.model_validate(plant.settings(_STATIONS)))
+        steps = (_samples(float(NOW + n * STEP)) for n in range(_STEPS))
+        ours = min(_cpu(partial(_step, archive.engine, samples)) for samples in steps)
         assert archive.view.counts["scored"] == _STATIONS * _STEPS
-    return {"Stationwatch": {"CPU µs per step": f"{min(took) / _STATIONS * 1e6:.0f}"}}
+        stations = []
+        for station in archive.view.stations():
+            model, history = station.model, archive.between(station.name)
+            assert model is not None
+            rows = detector_rows(model, history)[-_FITTED_ROWS:]
+            lof = LocalOutlierFactor(station.settings.model.neighbours, novelty=True).fit(rows)
+            stations.append((model, history[-model.reach :], lof, rows[-1:]))
+    seconds = {
+        "Stationwatch": ours,
+        "features and scikit-learn": min(
+            _cpu(lambda: [lof.score_samples(detector_rows(m, s)[-1:]) for m, s, lof, _ in stations])
+            for _ in range(3)
+        ),
+        "scikit-learn alone": min(
+            _cpu(lambda: [lof.score_samples(row) for *_, lof, row in stations]) for _ in range(3)
+        ),
+    }
+    return {
+        name: {
+            "CPU µs per step": f"{took / _STATIONS * 1e6:.0f}",
+            "over Stationwatch's": f"{took / ours:.1f}",
+        }
+        for name, took in seconds.items()
+    }
+
+
+def _samples(now: float) -> list[Sample]:
+    readings = (plant.reading(number % 2, now) for number in range(_STATIONS))
+    return [Sample(plant.name_of(n), now, CHANNELS, values) for n, values in enumerate(readings)]
+
+
+def _step(engine: Engine, samples: list[Sample]) -> None:
+    for sample in samples:
+        engine.ingest(sample, sample.time)
+    engine.drain()
+
+
+def _cpu(job: Callable[[], object]) -> float:
+    began = time.process_time()
+    job()
+    return time.process_time() - began

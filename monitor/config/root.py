@@ -188,10 +188,10 @@ class Config(Detection):
     @cached_property
     def _members(self) -> re.Pattern[str]:
         """One pattern for all groups, since a fleet may have hundreds. Each name is also literal."""
-        either = (
-            "|".join(f"{re.escape(glob)}\\Z|{translate(glob)}" for glob in group.stations) or "(?!)"
-            for group in self.groups.values()
-        )
+        either = []
+        for group in self.groups.values():
+            globs = [rf"{re.escape(glob)}\Z|{translate(glob)}" for glob in group.stations]
+            either.append("|".join(globs) or "(?!)")
         return re.compile("|".join(f"(?:{globs})(?P<g{n}>)" for n, globs in enumerate(either)))
 
     def settings_for(self, station: str) -> Detection:

@@ -79,7 +79,6 @@ def _of_daemon(daemon: Daemon) -> Iterable[Metric]:
         ("refits_total", "Models fitted.", counts["fits"]),
         ("refit_failures_total", "Fits that failed or were not promoted.", failed),
         ("refits_waiting", "Fits ordered and not yet done.", fits),
-        ("drifts_total", "Refits brought forward by drift.", counts["drifts"]),
         ("worker_restarts_total", "Refit workers that died or hung.", daemon.workers.restarts),
         ("alerts_total", "Alerts fired.", fired, "kind"),
         ("alerts_open", "Alerts firing now.", open_, "kind"),

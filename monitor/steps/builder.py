@@ -129,6 +129,8 @@ class StepBuilder:
         state.size = settings.step or step_size.natural_step(
             early, settings, self._channels.on_change
         )
+        if early:
+            state.newest = -inf  # so that they are taken in order again, and none is late
         for sample in early:
             self.add(sample, -inf)
 

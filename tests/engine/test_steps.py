@@ -58,6 +58,7 @@ def test_auto_step_follows_the_interval_through_jitter(interval, step):
     times = [interval * (n + jitter.uniform(-0.05, 0.05)) for n in range(1, 30)]
     plant = Plant().feed(sample("s", time, x=time) for time in times)
     assert plant.view.station("s").step == step
+    assert plant.finish().view.rejections["late"] == 0
 
 
 def test_auto_step_is_not_misled_by_channels_on_separate_topics():
@@ -65,6 +66,11 @@ def test_auto_step_is_not_misled_by_channels_on_separate_topics():
         sample("s", n * 60 + i / 100, **{c: n}) for n in range(20) for i, c in enumerate("abc")
     ]
     assert Plant().feed(readings).view.station("s").step == 60
+
+
+def test_the_readings_that_choose_the_step_are_ordinary_steps():
+    plant = Plant(fit_first=20).feed(pump(0, 30)).finish()
+    assert plant.scores[0].time == START + 20 * MINUTE
 
 
 def test_a_slow_channel_is_held_between_its_readings_and_is_watched():

@@ -13,8 +13,7 @@ channels:
 model:
   warmup: 3600 steps       # before the first score; long enough for the machine to warm through
 alerts:
-  budget: 1/1d             # false alerts that a healthy machine may raise
-  clear: 10 steps
+  budget: 1/7d             # false alerts that a healthy machine may raise
 
 state_dir: ./state
 http:

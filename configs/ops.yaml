@@ -12,8 +12,9 @@ channels:
 
 model:
   warmup: 150 steps        # history needed before the first score
+  time_of_day: true        # load follows the clock, on weekends too
 alerts:
-  budget: 1/14d            # false alerts that a healthy service may raise
+  budget: 1/7d             # false alerts that a healthy service may raise
   hold: 0                  # a single spike is an incident
   clear: 60 steps
   relearn_after: 100 steps # then a change is the new normal, unless someone acknowledged it

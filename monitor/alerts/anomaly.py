@@ -5,7 +5,8 @@ from math import inf
 import numpy as np
 from msgspec import field
 
-from monitor.alerts.causes import finding_of, of_kinds
+from monitor.alerts.causes import MOVED, finding_of, movement, of_kinds
+from monitor.alerts.episodes import DUTY
 from monitor.alerts.lifecycle import Lifecycle
 from monitor.alerts.owner import Alerts
 from monitor.alerts.peers import PeersRule
@@ -58,7 +59,7 @@ class AnomalyRule(Rule):
             self._follow(step, sizes, alerts)
             sizes = self._unexplained(step, sizes, alerts)
             news = float(np.float32(sizes.max()))
-            ratio = ratio if news >= size else min(ratio, news)
+            ratio = min(ratio, news)
         stands_out = True
         if isinstance(peers := step.group.get("peers"), PeersRule):
             # A fault of its own excuses no peer, but what has only just fired may yet be shared.
@@ -122,7 +123,9 @@ class AnomalyRule(Rule):
                 if _has_cleared(involved, by_channel.get(name, 0), anomaly, step):
                     del anomaly.channels[name]
             causes = [name for name in anomaly.causes if name in anomaly.channels]
-            if not causes:
+            if anomaly.onset >= _off_duty(alerts) - _settling(step) * step.size:
+                self._resolve(anomaly, step, alerts, "superseded")
+            elif not causes:
                 self._resolve(anomaly, step, alerts, "recovered")
             elif any(by_channel.get(name, 0) > 1 for name in causes):
                 if _is_relearnt(anomaly, step, alerts):
@@ -140,15 +143,19 @@ class AnomalyRule(Rule):
 
     def _unexplained(self, step: AssessedStep, sizes: Array, alerts: Alerts) -> Array:
         """The residuals' sizes, less those that the open alerts of any rule account for."""
-        if not alerts.state.present and not self.open:
-            return sizes
-        if any(_is_settling(anomaly, step) for anomaly in self.open):
+        since = step.start - _settling(step) * step.size
+        recovering = any(e.rule in DUTY and e.end > since for e in alerts.state.episodes.past[-2:])
+        settling = any(_is_settling(anomaly, step) for anomaly in self.open)
+        if recovering or settling or _off_duty(alerts) < inf:
             return sizes * 0
+        if not alerts.state.present:
+            return sizes
         covers, blamed = self._covers(alerts)
         sizes, detail, row = sizes.copy(), step.assessment.detail, step.row
         changes = of_kinds(detail.features, "change")
-        if not blamed <= step.assessment.held:  # the others are still expected from those at fault
-            sizes[of_kinds(detail.features, "relation")] = 0
+        if blamed:  # a fault breaks relations: all, while the model still expects from its channels
+            unmoved = (np.abs(movement(step)) < MOVED) | (not blamed <= step.assessment.held)
+            sizes[np.outer(of_kinds(detail.features, "relation"), unmoved)] = 0
         for place, name in enumerate(step.assessment.signals):
             if name in covers:
                 size, deviation = covers[name]
@@ -182,6 +189,14 @@ def _anomaly(key: str | None, onset: float, state: int | None, causes: list[str]
     return Anomaly(key, onset, state, causes, {name: Involved() for name in causes})
 
 
+def _off_duty(alerts: Alerts) -> float:
+    """Since when the station has been on, off or switching as it never is in health, or inf.
+
+    That is an alert of its own, and the model knows nothing of such times.
+    """
+    return min((f.onset for f in alerts.state.present.values() if f.rule in DUTY), default=inf)
+
+
 def _settling(step: AssessedStep) -> int:
     return _SETTLING * max(step.settings.model.window.in_steps(step.size), 4)
 
@@ -207,14 +222,16 @@ def _has_cleared(involved: Involved, size: float, anomaly: Anomaly, step: Assess
     involved.peak = max(involved.peak, size)
     bar, clear = min(max(constants.quiet, constants.remnant * involved.peak), 1), settings.clear
     if (lasted := involved.steps * step.size) > constants.standing:  # and so may come and go
-        bar = constants.quiet_standing
+        bar = constants.quiet
         if "clear" not in settings.model_fields_set:
             clear = Span(min(lasted / 4, DAY), clear.steps)
     involved.steps += size > bar
-    # A fault that shows only under load has not gone just because the station rests.
-    elsewhere = anomaly.state not in (None, step.assessment.state[step.row])
-    elsewhere &= step.running is not None or lasted <= constants.standing
-    weight = constants.elsewhere if elsewhere and involved.steps > _settling(step) else 1
+    weight = 1.0
+    if anomaly.state not in (None, step.assessment.state[step.row]):
+        if step.running is False:  # a fault under load has not gone because the station rests
+            weight = 0.0
+        elif involved.steps > _settling(step) and lasted <= constants.standing:
+            weight = constants.elsewhere
     change = involved.quiet.advance(size > bar, step.start, step.elapsed, Span(), clear, weight)
     return change == "resolve"
 

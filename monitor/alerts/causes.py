@@ -12,6 +12,7 @@ from monitor.model.features import KINDS, Kind
 from monitor.records import Cause, Deviation, Finding
 from monitor.series import Array, Mask
 
+MOVED = 2.0  # standard deviations from its baseline, from which a channel itself is off
 _MAX_CAUSES = 3
 _LEAST_SHARE = 0.5  # of the strongest cause's strength, for another to be named
 _PLAIN = 0.6  # a level that has this share of a channel's strongest residual is the one to tell of
@@ -43,14 +44,21 @@ def evidence_of(step: AssessedStep) -> tuple[Deviation, ...]:
     return (*step.assessment.deviations(step.row), *context)
 
 
+def movement(step: AssessedStep) -> Array:
+    """By signal, its standard deviations from its baseline."""
+    detail, row = step.assessment.detail, step.row
+    return np.asarray(
+        np.nan_to_num((detail.level[row] - detail.baseline[row]) / detail.scatter[row])
+    )
+
+
 def leading(step: AssessedStep, sizes: Array) -> list[int]:
     """The signals to blame, the strongest first."""
-    detail, row = step.assessment.detail, step.row
     # When one channel is off, those that it predicts look off too, though they have not moved.
-    moved = np.nan_to_num(np.abs(detail.level[row] - detail.baseline[row]) / detail.scatter[row])
-    related = of_kinds(detail.features, "relation")
+    moved, related = np.abs(movement(step)), of_kinds(step.assessment.detail.features, "relation")
     relation, own = (sizes[kind].max(axis=0, initial=0) for kind in (related, ~related))
     blame = relation * (1 + moved) * (relation >= _LEAST_SHARE * relation.max())
+    blame *= (moved > MOVED) | (blame == blame.max())
     strengths = np.maximum(own, relation.max() * blame / (blame.max() or 1))
     order: list[int] = np.argsort(-strengths.astype(np.float32), kind="stable").tolist()
     least = max(_LEAST_SHARE * strengths.max(), min(strengths.max(), method.METHOD.quiet))
@@ -59,6 +67,9 @@ def leading(step: AssessedStep, sizes: Array) -> list[int]:
 
 def cause_of(step: AssessedStep, sizes: Array, place: int) -> Cause:
     detail = step.assessment.detail
+    if detail.hunting(step.row)[place]:
+        swing, scatter = (float(part[step.row, place]) for part in (detail.swing, detail.scatter))
+        return Cause(step.assessment.signals[place], *rounded(swing, scatter), "std")
     levels = of_kinds(detail.features, "level", "relation")
     feature = int((sizes[:, place] * np.where(levels, 1, _PLAIN)).argmax())
     name, at = detail.features[feature], (step.row, feature, place)

@@ -25,6 +25,7 @@ _FIRST_PERIOD = 64  # steps
 _FEWEST, _DOUBLE_AT, _MOST = 8, 32, 60  # periods
 _ALONE = 3.0  # times the share by which any other channel has moved
 _TRENDLESS = 1.5  # times the mean change between periods; independent ones scatter by 0.9
+_HARMFUL = {"vibration": 1, "flow": -1}
 _SIGNS = {"up": 1, "both": 0, "down": -1}
 
 
@@ -93,7 +94,7 @@ class DriftRule(Rule):
             trend.total, trend.count = 0.0, 0
         for name in closed:
             trend = self.trends[name]
-            if not trend.wear and len(trend.levels) >= _FEWEST and self._is_own(name):
+            if not trend.wear and len(trend.levels) >= _FEWEST and self._is_own(name, step):
                 trend.wear = _find_wear(name, trend, step)
             if trend.wear:
                 _follow(name, trend, trend.wear, step, alerts)
@@ -104,11 +105,16 @@ class DriftRule(Rule):
         self.period = self.period or DAY / 2 ** max(int(log2(DAY / _FIRST_PERIOD / step.size)), 0)
         self.start = step.start // self.period * self.period
 
-    def _is_own(self, name: str) -> bool:
-        """Before a week has been seen, what moves several channels is the day's or week's load."""
+    def _is_own(self, name: str, step: AssessedStep) -> bool:
+        """Before a week has been seen, only a harmful move of one channel is not the day's load."""
         trend = self.trends[name]
         if trend.times[-1] - trend.times[0] >= method.METHOD.calendar:
             return True
+        meaning = meaning_of(name, step.settings)
+        sign = next((sign for word, sign in _HARMFUL.items() if word in meaning), 0)
+        sign = _SIGNS[step.settings.channel(name).direction] or sign
+        if sign * (trend.levels[-1] - trend.levels[0]) <= 0:
+            return False
         others = (other.share for n, other in self.trends.items() if n != name and other.levels)
         return trend.share > _ALONE * max(others, default=inf)
 

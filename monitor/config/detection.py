@@ -46,6 +46,11 @@ class Detection(Section):
         sources = {name: channel.source for name, channel in self.channels.items()}
         return {f"{name}@{source}": (source, name) for name, source in sources.items() if source}
 
+    @cached_property
+    def wishes(self) -> str:
+        """Equal for settings under which the same deviations matter."""
+        return repr([(name, c.direction, c.min_deviation) for name, c in self.channels.items()])
+
     def role_of(self, name: str) -> str:
         """To the model. Borrowed context stands in for the station's own sensor of that name."""
         if name in self.borrowed:

@@ -75,6 +75,11 @@ class AlertSettings(Section):
     retire_after: PositiveDuration = 30 * 86400.0
     severity: dict[Kind, Severity] = {}
 
+    @property
+    def at_once(self) -> bool:
+        """Whether a single step can alert."""
+        return not self.hold.seconds and self.hold.steps <= 1
+
     def severity_of(self, kind: Kind) -> Severity:
         return self.severity.get(
             kind, "critical" if kind in ("limit", "fleet", "monitor") else "warning"

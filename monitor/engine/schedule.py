@@ -5,6 +5,7 @@ import zlib
 from heapq import nsmallest
 from math import ceil, inf, log2
 
+from monitor.alerts.episodes import DUTY
 from monitor.config.detection import Detection
 from monitor.config.values import Span
 from monitor.engine.station import Group, Station
@@ -23,7 +24,6 @@ Owner = Station | Group
 _NOTICE_SECONDS = 10.0  # and at least two steps, so that scoring seldom waits for a refit
 _ROUND_SHARE = 0.02  # of the refit period, over which a round of peers is spread
 _MAX_SAMPLE = 30  # stations that stand for a larger group
-_DUTY = ("no_heat", "not_running", "left_running", "short_cycling")  # no one channel is at fault
 _RETRY_SHARE = 0.1  # of the warm-up or the refit period, after a fit that failed
 
 
@@ -317,7 +317,7 @@ def gaps_of(station: Station) -> tuple[Gap, ...]:
         start = episode.start - (lead if anomaly else station.step * (episode.cause == "limit"))
         # Its first steps are left out whole, as the fault may reach further than its causes.
         whole = episode.start + method.METHOD.whole_gap * station.step if anomaly else start
-        everything = not episode.channels or episode.rule in _DUTY or (confirmed and not anomaly)
+        everything = not episode.channels or episode.rule in DUTY or (confirmed and not anomaly)
         if everything or episode.end <= whole:
             gaps.append(Gap(start, episode.end, None, suspected))
         else:

@@ -22,7 +22,7 @@ from monitor.model.expectation import (
     inputs_of,
     residuals_of,
 )
-from monitor.model.features import KINDS, MAX_WINDOW, Inputs, feature, reach, whole_window
+from monitor.model.features import KINDS, MAX_WINDOW, Inputs, feature, reach, swings, whole_window
 from monitor.model.model import Model, Parameters
 from monitor.model.relevance import relevant, without_harmless
 from monitor.series import FIXED, MEAN, PER_CHANNEL, SPREAD, START, Array, Series, blank
@@ -51,7 +51,7 @@ def assess(queries: Sequence[Query]) -> list[tuple[Assessment, int]]:
     """For each query, an assessment and the row in it at which the query's steps begin."""
     shapes: defaultdict[Hashable, list[int]] = defaultdict(list)
     for place, (model, _, settings, steps, count) in enumerate(queries):
-        shapes[model.layout, id(settings), steps.channels, count].append(place)
+        shapes[model.layout, settings.wishes, steps.channels, count].append(place)
     results: dict[int, tuple[Assessment, int]] = {}
     for places in shapes.values():
         for first in range(0, len(places), _STATIONS_AT_ONCE):
@@ -115,6 +115,7 @@ def _assess(queries: Sequence[Query]) -> list[tuple[Assessment, int]]:
     threshold, limit = parameters.bars.repeat(count, axis=0).T
     scaled, observed, expected = map(_by_step, (scaled, observed, expected))
     scaled /= limit[:, None, None]
+    scatter = _by_step(residuals.level_unit[:, -count:])
     scaled = relevant(scaled, observed - expected, models, settings, table[..., given:])
     rows = columns_of(scaled, layout)
     scores = _scores(models, rows * limit[:, None])
@@ -123,8 +124,8 @@ def _assess(queries: Sequence[Query]) -> list[tuple[Assessment, int]]:
     context = np.nan_to_num(last.context)
     baseline = _by_step(parameters.expectation.baseline.at(last.off, last.position, context))
     before = residuals.level[:, -count - 1 : -1]
+    swing = _by_step(swings(residuals.level[:, -count - 3 :]))
     recent = baseline + _by_step(np.where(np.isnan(before), level, (level + before) / 2))
-    scatter = _by_step(residuals.level_unit[:, -count:])
     running, off = last.running.ravel(), last.off.ravel()
     states = np.where(np.isnan(running), residuals.modes[:, -count:].ravel(), off)
     usual = np.full((len(baseline), len(steps.channels)), np.nan)
@@ -139,7 +140,7 @@ def _assess(queries: Sequence[Query]) -> list[tuple[Assessment, int]]:
         running.tolist(),
         states.tolist(),
         _by_step(level + parameters.level[:, None]).tolist(),
-        Detail(layout.features, observed, expected, scaled, recent, baseline, scatter),
+        Detail(layout.features, observed, expected, scaled, recent, baseline, scatter, swing),
     )
     return [
         (Assessment(*shared, each.habits, each.held, each.warning is not None), n * count)

@@ -8,7 +8,9 @@ import numpy as np
 from monitor.model.features import KINDS
 from monitor.model.habits import Habits
 from monitor.records import Deviation
-from monitor.series import Array
+from monitor.series import Array, Mask
+
+_SWING = 2.0  # standard deviations
 
 
 class Detail(NamedTuple):
@@ -22,6 +24,11 @@ class Detail(NamedTuple):
     level: Array
     baseline: Array
     scatter: Array
+    swing: Array  # how far the last four steps went to both sides of the baseline
+
+    def hunting(self, row: int) -> Mask:
+        """By signal, whether it swings about its baseline, so that its level says nothing."""
+        return np.asarray(self.swing[row] > _SWING * self.scatter[row])
 
 
 class Assessment(NamedTuple):
@@ -44,8 +51,13 @@ class Assessment(NamedTuple):
     def deviations(self, row: int) -> tuple[Deviation, ...]:
         """Each signal's level and fluctuation, in standard deviations, the furthest off first."""
         detail = self.detail
-        level, baseline = detail.level[row], detail.baseline[row]
-        parts = [("value", level, baseline, (level - baseline) / detail.scatter[row])]
+        baseline, scatter, hunting = detail.baseline[row], detail.scatter[row], detail.hunting(row)
+        level = np.where(hunting, baseline, detail.level[row])
+        swing = np.where(hunting, detail.swing[row], np.nan)
+        parts = [
+            ("value", level, baseline, (level - baseline) / scatter),
+            ("std", swing, scatter, 2 * swing / scatter),
+        ]
         parts += [
             (name, detail.observed[row, n], detail.expected[row, n], 4 * detail.residual[row, n])
             for n, name in enumerate(detail.features)

@@ -20,6 +20,7 @@ class Baseline(NamedTuple):
 
     profile: Array  # then by time slot and signal
     slopes: Array  # then by context channel and signal
+    bounds: Array  # by station: the least and the most of each context channel that it has seen
 
     def at(self, off: Mask, position: Array, context: Array) -> Array:
         """By station, step and signal. `position` is in the period, from 0 to 1."""
@@ -30,6 +31,7 @@ class Baseline(NamedTuple):
             first, second, share = _slots(position, self.profile.shape[2])
             usual = self.profile[stations, state, first]
             usual += share[..., None] * (self.profile[stations, state, second] - usual)
+        context = np.clip(context, self.bounds[:, :1], self.bounds[:, 1:])
         for column in range(context.shape[2]):
             usual += context[:, :, column, None] * self.slopes[stations, state, column]
         return usual
@@ -46,14 +48,16 @@ def sums(signals: Array, off: Mask, position: Array, context: Array, slots: int)
     return np.array([part.T @ part for part in (table[~off], table[off])])
 
 
-def solve(sums: Array, slots: int, signals: int) -> Baseline:
+def solve(sums: Array, slots: int, signals: int, bounds: Array) -> Baseline:
     """The baseline of one station. A state that was never seen takes the other's."""
     sums = np.where(sums[:, slots, slots, None, None] > 0, sums, sums[::-1])
     prior = np.full(sums.shape[1] - signals, _PRIOR_ROWS)
     prior[slots] = 1e-9
     left, right = sums[:, :-signals, :-signals], sums[:, :-signals, -signals:]
     terms = np.linalg.solve(left + np.diag(prior), right)[None]
-    return Baseline(terms[:, :, :slots] + terms[:, :, [slots]], terms[:, :, slots + 1 :])
+    return Baseline(
+        terms[:, :, :slots] + terms[:, :, [slots]], terms[:, :, slots + 1 :], bounds[None]
+    )
 
 
 def local_seconds(times: Array, zone: str) -> Array:

@@ -9,7 +9,7 @@ from monitor.config.detection import Detection
 from monitor.model import method
 from monitor.model.detectors.choose import fit_detector
 from monitor.model.detectors.scorer import Scorer
-from monitor.model.tails import block_length, in_blocks
+from monitor.model.tails import block_length, in_blocks, tail_rank
 from monitor.model.training import evenly
 from monitor.series import Array
 
@@ -53,15 +53,14 @@ def _limit(sizes: Array, spacing: float, settings: Detection) -> float:
     a power law: hardly at all for plain noise, and far for spiky plant.
     """
     constants = method.METHOD
-    if settings.alerts.hold.in_seconds(spacing) > spacing:  # one odd step cannot alert
+    if not settings.alerts.at_once:
         sizes = np.minimum(sizes[1:], sizes[:-1])
     maxima = in_blocks(sizes).max(axis=1)
     lower, upper = np.maximum(np.percentile(maxima, [_LOWER, _UPPER]), 1e-3).tolist()
-    exponent = min(
-        log(upper / lower) / log((100 - _LOWER) / (100 - _UPPER)), constants.heaviest_tail
-    )
+    slope = log(upper / lower) / log((100 - _LOWER) / (100 - _UPPER))
+    exponent = min(constants.steeper * slope, constants.heaviest_tail)
     blocks = settings.alerts.budget.interval / (block_length(len(sizes)) * spacing)
-    times = blocks / constants.reach_blocks
+    times = blocks * (1 - tail_rank(settings) / 100) / constants.reach_blocks
     factor = times ** (exponent if times > 1 else constants.lightest_tail)
     limit = constants.reach * min(factor, constants.furthest)
     return float(limit * (1 + constants.caution / sqrt(len(maxima))))
@@ -72,7 +71,8 @@ def _score_at(scorer: Scorer, rows: Array, size: float) -> float:
     blocks = in_blocks(rows)
     peaks = blocks[np.arange(len(blocks)), blocks.max(axis=2).argmax(axis=1)]
     peaks = peaks[evenly(len(peaks), _STRETCHED)] + 1e-9
-    return float(np.median(scorer.score(peaks * (size / peaks.max(axis=1, keepdims=True)))))
+    scores = scorer.score(peaks * (size / peaks.max(axis=1, keepdims=True)))
+    return float(np.percentile(scores, method.METHOD.stretched))
 
 
 def _held_out(scorer: Scorer, rows: Array) -> Array:

@@ -120,6 +120,14 @@ def bends(values: Array, off: Mask) -> Array:
     return np.asarray(np.abs(first - 2 * second + third) * ((before == during) & (during == after)))
 
 
+def swings(values: Array) -> Array:
+    """How far four steps go to both sides of zero; 0 if one side is less than half the other."""
+    steps = _lagged(values, 4, 1)
+    up, down = np.maximum.reduce(steps), -np.minimum.reduce(steps)
+    swing = np.minimum(up, down)
+    return np.where(2 * swing > np.maximum(up, down), swing, 0)
+
+
 def slope(values: Array, window: int) -> Array:
     """The least-squares change per step."""
     ages = np.arange(window) - (window - 1) / 2

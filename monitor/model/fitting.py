@@ -20,7 +20,8 @@ from monitor.model.tails import Tails, learn_tails
 from monitor.model.training import Source, Training, Unfit, prepare
 from monitor.series import Array, Mask, Series, blank
 
-_LEAST_FLUCTUATION = 0.02  # of a channel's standard deviation
+_LEAST_MOVE = 0.03  # of a channel's standard deviation
+_LEAST_RISE = 0.25  # of its usual fluctuation
 _AT_REST = 0.98  # share of the steps
 
 
@@ -61,8 +62,9 @@ def fit(request: FitRequest, histories: Sequence[Series]) -> Model:
     features = features_of(layout, inputs, len(training.times) - skipped)
     phases = phases[:, skipped:]
     floors = _floors(layout, training, lesson, inputs)
-    tails = learn_tails(features[0], phases[0], floors, settings.model.scaler)
-    tails = _weighted(tails, layout, settings, (rises != falls)[given:])
+    signed = np.array([[KINDS[name] != "fluctuation"] for name in layout.features])
+    tails = learn_tails(features[0], phases[0], floors, signed, settings)
+    tails = _weighted(tails, layout, settings, training.span, (rises != falls)[given:])
     _let_cool(tails, lesson.expectation)
     if previous:
         _keep_old_normal(previous, layout, training, lesson, tails)
@@ -96,12 +98,12 @@ def _layout(training: Training, request: FitRequest) -> Layout:
     chosen = {f for name in training.signals for f in request.settings.features_of(name)}
     features = tuple(name for name in KINDS if name in chosen)
     window = whole_window(min(model.window.in_steps(spacing), len(training.times) // 8 or 1))
-    calendar = training.span >= constants.calendar
     weekly = model.seasonality == "week" and training.span >= 2 * WEEK and spacing <= DAY
     period, slots = (WEEK, 168) if weekly else (DAY, constants.slots)
     # Plant that starts and stops follows those, not the clock, however punctual it has been.
-    seasonal = model.time_of_day and calendar and bool(np.isnan(training.cuts).all())
-    seasonal = seasonal or ("seasonal" in chosen and training.span >= 2 * DAY)
+    seasonal = training.span >= constants.calendar and bool(np.isnan(training.cuts).all())
+    stated = "seasonal" in chosen or (model.time_of_day and "time_of_day" in model.model_fields_set)
+    seasonal = (seasonal and model.time_of_day) or (stated and training.span >= 2 * DAY)
     slots = min(slots, int(period / spacing) or 1) if seasonal else 1
     modes, columns = model.modes * model.relations, min(len(features), model.max_dimensions)
     names = training.context, training.signals, features
@@ -122,15 +124,17 @@ def _floors(layout: Layout, training: Training, lesson: Lesson, inputs: Inputs) 
     related = lesson.residuals.relation_unit[0, lesson.rows].min(axis=0)
     level, relation = (wander(part[0, lesson.rows], training.span) for part in inputs[2:4])
     floors = {
-        "change": step,
+        "change": np.maximum(step, _LEAST_MOVE * scale),
         "level": np.maximum(np.maximum(step / scatter, least), level),
         "relation": np.maximum(np.maximum(step / related, least), relation),
-        "fluctuation": np.maximum(step, _LEAST_FLUCTUATION * scale),
+        "fluctuation": np.maximum(step, _LEAST_MOVE * scale),
     }
     return np.stack([np.broadcast_to(floors[KINDS[f]], scatter.shape) for f in layout.features], 1)
 
 
-def _weighted(tails: Tails, layout: Layout, settings: Detection, one_way: Mask) -> Tails:
+def _weighted(
+    tails: Tails, layout: Layout, settings: Detection, span: float, one_way: Mask
+) -> Tails:
     """With each feature's margin, and infinite where a feature is not to be judged.
 
     A channel that only ever rises or falls, as a counter or a battery does, has no level to keep.
@@ -142,10 +146,15 @@ def _weighted(tails: Tails, layout: Layout, settings: Detection, one_way: Mask) 
     )
     levels = np.array([KINDS[f] in ("level", "relation") for f in layout.features])
     weights = weights * ~np.outer(levels, one_way)
+    if DAY < span < constants.calendar:
+        weights[[KINDS[f] == "relation" for f in layout.features]] *= constants.routine
     weights = weights * np.array([1, constants.off_weight, 1, constants.off_weight])[:, None, None]
+    fluctuation = np.array([KINDS[f] == "fluctuation" for f in layout.features])
+    above = tails.above + _LEAST_RISE * tails.centre * fluctuation[:, None]
     with np.errstate(divide="ignore"):
-        above, below = tails.above / weights, tails.below / weights
-    below[:, :, [KINDS[f] == "fluctuation" for f in layout.features]] = np.inf  # calm is no fault
+        above, below = above / weights, tails.below / weights
+    # Calm is no fault, and just after a start or a stop the window is mostly of the other state.
+    below[:, :, fluctuation] = above[:, state.STARTING :, fluctuation] = np.inf
     return Tails(tails.centre, above, below)
 
 

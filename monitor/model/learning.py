@@ -54,11 +54,12 @@ def learn(training: Training, layout: Layout, predictors: Mask) -> Lesson:
     level_sums = np.array(
         [baseline.sums(readings[f], off[f], position[f], context[f], slots) for f in folds]
     )
+    bounds = np.percentile(context, [1, 99], axis=0).reshape(2, given)
     mode_sums = np.array([relations.sums(table[f], shares[:, f]) for f in folds])
 
     def without(fold: int) -> tuple[Expectation, Mixture]:
         others = np.arange(len(folds)) != fold
-        usual = baseline.solve(level_sums[others].sum(axis=0), slots, signals)
+        usual = baseline.solve(level_sums[others].sum(axis=0), slots, signals, bounds)
         mixture = relations.solve(mode_sums[others].sum(axis=0), ridge)
         related = mixture.relations(signals, predictors, modes)
         return Expectation(*frame, usual, np.ones((1, 2, signals)), related), mixture

@@ -13,9 +13,12 @@ HOUR, DAY, WEEK = 3600.0, 86400.0, 7 * 86400.0
 
 
 def _weights() -> dict[str, float]:
-    """Slow features have fewer independent steps behind their tails, so they need more margin."""
-    fast = {"jump": 0.9, "change": 0.9, "roughness": 0.85, "std": 1.0, "slope": 1.0}
-    return fast | {"value": 0.9, "seasonal": 0.75, "shift": 0.75, "mean": 0.55, "long_mean": 0.75}
+    """What a feature's tail counts for. Those whose healthy values most outgrow it need a margin.
+
+    Relations shift with the season, and `jump` is mostly zero, so that its tail is a heavy one.
+    """
+    fast = {"jump": 0.75, "change": 0.9, "roughness": 0.8, "std": 1.0, "slope": 1.0}
+    return fast | {"value": 0.95, "seasonal": 0.75, "shift": 0.85, "mean": 0.6, "long_mean": 0.8}
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,20 +34,24 @@ class Method:
     folds: int = 4  # blocks of time that are held out, since neighbouring steps are alike
     whole_gap: int = 96  # steps of an alert that are left out whole; later, only its channels are
     calendar_event: float = 2 * HOUR  # in a first week, what passes after so long is learnt
+    long_break: float = 30 * DAY  # what is odd in the first week after one is the new season
     first_run: int = 300  # running steps that a warm-up spent off still has to learn from
 
     # The operating state.
     states: bool = True
     off_level: float = 0.25  # of a channel's usual level while running
     switching: int = 6  # steps after a start or a stop, in which transients are normal
-    off_weight: float = 0.6  # plant at rest cools and wanders, and no control loop holds it
+    off_weight: float = 0.45  # plant at rest cools and wanders, and no control loop holds it
 
     # Expectations.
-    calendar: float = 6.9 * DAY  # before it has seen a weekend, a model expects no time of day
+    calendar: float = 6.9 * DAY  # until it has seen a week, a model expects no time of day
+    routine: float = 0.75  # weighs relations until then, as a few like days make them look exact
     slots: int = 48  # of the daily profile; finer ones only add noise
     rows_per_mode: int = 250  # fewer cannot support a covariance matrix
     blur: float = 0.2  # of each variance, or a fault would hide in a looser mode
-    unexplained: float = 1e-3  # share of a variance that no relation may claim to explain
+    # Share of a variance that no relation may claim to explain, for each pair of channels: among
+    # many, some agree closely by chance and only for a while.
+    unexplained: float = 2.5e-5
     familiar: float = 2.0  # standard deviations of context that history has vouched for
     doubt: float = 0.8  # each one beyond that widens the scale by this much
     most_doubt: float = 3.0
@@ -53,35 +60,36 @@ class Method:
     weights: Mapping[str, float] = field(default_factory=_weights)
     block: int = 72  # steps; a burst within a block counts once
     tail: float = 96.0  # the percentile of block maxima that is a feature's scale
-    other_side: float = 0.0  # a short tail is at least this share of the opposite one
+    spike_tail: float = 99.0  # the same where one step can alert, so that rare spikes are within it
     least_level: float = 0.3  # standard deviations; a level that is off by less means nothing
     wander_time: float = 4 * DAY  # a channel may go on moving as it has, for this long...
     least_wander: float = 3.0  # ...and in any case this many times as far, as a season does...
-    most_wander: float = 40.0  # ...but no more than this
+    most_wander: float = 20.0  # ...but no more than this
 
     # The threshold.
     detector_rows: int = 256  # a few columns need no more, and they are most of a model's size
     detector_floor: float = 0.5  # in tails: smaller distances are the scatter of healthy steps
-    reach: float = 1.35  # in tails: what new steps pass once in `reach_blocks`
-    reach_blocks: float = 80.0
-    heaviest_tail: float = 0.45  # exponent; history holds incidents, which would overstate it
-    lightest_tail: float = 0.1
-    furthest: float = 3.0
-    caution: float = 0.5  # by this over the root of its blocks, a young model's limit is higher
+    stretched: float = 10.0  # percentile of the scores of healthy peaks, stretched to the limit
+    reach: float = 1.35  # in tails: the limit, where the budget's interval is...
+    reach_blocks: float = 3.2  # ...this many times that between two blocks beyond the tail
+    lightest_tail: float = 0.17  # exponent by which a larger budget lowers it
+    steeper: float = 1.2  # a smaller one raises it faster than history shows, which is in-sample...
+    heaviest_tail: float = 0.45  # ...up to this exponent, as history holds incidents too
+    furthest: float = 3.0  # times `reach`; no budget may hide a fault of that size
+    caution: float = 0.5  # a young model's limit is higher by this over the root of its blocks
 
     # From scores to alerts. Sizes are in times what it takes to alert.
     evidence: float = 0.3  # summed excess that fires
     most_evidence: float = 0.2  # from one step, so that one odd reading never fires
     quiet: float = 0.8  # a finding clears below this...
     remnant: float = 0.35  # ...or this share of its peak, if it would then no longer alert
-    standing: float = DAY  # once a channel has been off for so long, it has to return further:
-    quiet_standing: float = 0.6
+    standing: float = DAY  # a channel that has been off for so long takes up to a day to clear
     elsewhere: float = 0.25  # what a quiet step in another operating state counts towards a clear
     worse: float = 2.0  # times its first size, from which a fault is news again
 
     # Peers.
     allowance: float = 2.0  # a station may be this much stranger than its median peer
-    peer_patience: float = 5.0  # times the evidence, to see whether the peers follow
+    peer_patience: float = 2.5  # times the evidence, to see whether the peers follow
     fleet_hold: int = 8  # steps; weather and the plant often shake a group for a moment
     fleet_change: float = 1.5  # the size that most peers pass when the whole group has changed
 

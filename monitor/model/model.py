@@ -16,7 +16,7 @@ from monitor.model.relations import Mixture, Relations
 from monitor.model.tails import Tails
 from monitor.series import Array, Mask
 
-VERSION = 3  # of a model's fields and meaning. A stored model of another version is fitted again.
+VERSION = 4  # of a model's fields and meaning. A stored model of another version is fitted again.
 
 
 class Parameters(NamedTuple):

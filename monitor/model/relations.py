@@ -105,7 +105,8 @@ def solve(sums: Array, ridge: Array) -> Mixture:
     lean = max(_FEWEST_ROWS, 4 * means.shape[1])
     pooled = scatter.sum(axis=0) / sizes.sum()
     covariances = (scatter + lean * pooled) / (sizes + lean)[:, None, None]
-    return Mixture(means, covariances + np.diag(ridge + method.METHOD.unexplained), sizes)
+    unexplained = method.METHOD.unexplained * len(ridge) ** 2
+    return Mixture(means, covariances + np.diag(ridge + unexplained), sizes)
 
 
 def _gates(covariances: Array, sizes: Array) -> tuple[Array, Array]:

@@ -19,7 +19,8 @@ def learn_cuts(readings: Array) -> Array:
     if not len(telling) or not method.METHOD.states:
         return np.full(len(cuts), np.nan)
     on = readings[:, telling] > cuts[telling]
-    scaled = np.nan_to_num(readings - np.nanmean(readings, axis=0))
+    means = np.nansum(readings, axis=0) / np.maximum((~np.isnan(readings)).sum(axis=0), 1)
+    scaled = np.nan_to_num(readings - means)
     scaled /= np.maximum(scaled.std(axis=0), 1e-100)
     explained = ((((on - on.mean(axis=0)) / on.std(axis=0)).T @ scaled / len(on)) ** 2).mean(axis=1)
     best = int(explained.argmax())

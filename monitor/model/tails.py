@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor.config.detection import Detection
 from monitor.model import method, state
-from monitor.series import Array, Indices
+from monitor.series import Array, Indices, Mask
 
 _FEWEST_BLOCKS = 8
-_FEWEST_STEPS = 30  # a phase with fewer takes the tails of all steps
+_FEWEST_STEPS = 30  # a phase with fewer takes the tails of all steps, and doubles them
 _CENTRE_STEPS = 500
 _GAUSSIAN_TAIL = 3.2  # in standard deviations
 
@@ -34,20 +35,31 @@ class Tails(NamedTuple):
         return scaled, centre
 
 
-def learn_tails(features: Array, phases: Indices, floors: Array, scaler: str) -> Tails:
-    """Of one station. `floors`, by phase, is the least of each feature that means anything."""
+def learn_tails(
+    features: Array, phases: Indices, floors: Array, signed: Mask, settings: Detection
+) -> Tails:
+    """Of one station. `floors`, by phase, is the least of each feature that means anything.
+
+    The tails of `signed` features always reach zero.
+    """
     sizes = np.bincount(phases, minlength=len(state.PHASES))
-    overall = _tails(features, scaler)
+    overall = _tails(features, settings)
     parts = [
-        _tails(features[phases == phase], scaler)
+        _tails(features[phases == phase], settings)
         if _FEWEST_STEPS <= size < len(phases)
         else overall
         for phase, size in enumerate(sizes)
     ]
     centre, above, below = np.array(parts).swapaxes(0, 1)
-    if other := method.METHOD.other_side:
-        above, below = np.maximum(above, other * below), np.maximum(below, other * above)
+    # Held-out steps may all be off to one side, as of a state that only their block had.
+    above, below = np.maximum(above, -centre * signed), np.maximum(below, centre * signed)
+    caution = 1 + (sizes < len(phases)) * _FEWEST_STEPS / np.maximum(sizes, _FEWEST_STEPS)
+    above, below = above * caution[:, None, None], below * caution[:, None, None]
     return Tails(centre[None], (above + floors)[None], (below + floors)[None])
+
+
+def tail_rank(settings: Detection) -> float:
+    return method.METHOD.spike_tail if settings.alerts.at_once else method.METHOD.tail
 
 
 def block_length(steps: int) -> int:
@@ -60,13 +72,16 @@ def in_blocks(values: Array) -> Array:
     return values[len(values) % length :].reshape(-1, length, *values.shape[1:])
 
 
-def _tails(features: Array, scaler: str) -> tuple[Array, Array, Array]:
+def _tails(features: Array, settings: Detection) -> tuple[Array, Array, Array]:
     centre = _percentile(features[:: max(1, len(features) // _CENTRE_STEPS) | 1], 50)
-    if scaler == "zscore":
+    if settings.model.scaler == "zscore":
         present = np.maximum((~np.isnan(features)).sum(axis=0), 1)
         above = below = _GAUSSIAN_TAIL * np.sqrt(np.nansum((features - centre) ** 2, 0) / present)
     else:
-        blocks, rank = in_blocks(features), 100 if scaler == "range" else method.METHOD.tail
+        blocks, rank = (
+            in_blocks(features),
+            100 if settings.model.scaler == "range" else tail_rank(settings),
+        )
         above = _percentile(np.fmax.reduce(blocks, axis=1), rank) - centre
         below = _percentile(-np.fmin.reduce(blocks, axis=1), rank) + centre
     unseen = np.isnan(centre + above)

@@ -9,6 +9,7 @@ import numpy as np
 
 from monitor.config.detection import Detection
 from monitor.model import method, state
+from monitor.model.method import DAY
 from monitor.series import Array, Indices, Mask, Series, concatenate, regrouped
 
 MAX_STEPS = 50_000  # of history that one fit reads
@@ -108,30 +109,33 @@ def evenly(count: int, most: int) -> Indices:
 
 def _believed(series: Series, source: Source) -> tuple[Gap, ...]:
     """The source's gaps, less the suspicions of a model that had not seen enough to have any."""
-    constants, certain = method.METHOD, tuple(gap for gap in source.gaps if not gap.suspected)
-    if len(certain) == len(source.gaps) or not len(series):
+    constants, certain = method.METHOD, [gap for gap in source.gaps if not gap.suspected]
+    if len(certain) == len(source.gaps):
         return source.gaps
-    if _first_run(series[_outside(series, source.until, certain)], source):
-        return certain
+    series = series[_outside(series, source.until, certain)]
+    if not len(series):
+        return source.gaps
+    breaks = [g.end for g in certain if not g.channel and g.end - g.start > constants.long_break]
+    breaks += series.start[1:][np.diff(series.start) > constants.long_break].tolist()
+    unknown = [(end - DAY, end + constants.calendar) for end in breaks] + _first_run(series)
     young = series.start[0] + constants.calendar  # so it may have been the first night or weekend
-    return tuple(
-        gap
-        for gap in source.gaps
-        if not (gap.suspected and gap.start + constants.calendar_event < gap.end < young)
-    )
+
+    def doubtful(gap: Gap) -> bool:
+        passed = gap.start + constants.calendar_event < gap.end < young
+        return passed or any(first <= gap.start < end for first, end in unknown)
+
+    return tuple(gap for gap in source.gaps if not (gap.suspected and doubtful(gap)))
 
 
-def _first_run(series: Series, source: Source) -> bool:
-    """Whether the station has begun to run, and its healthy steps are all but all of it off."""
-    sample = series.mean[evenly(len(series), method.METHOD.fit_rows)]
-    cuts = state.learn_cuts(sample)
+def _first_run(series: Series) -> list[tuple[float, float]]:
+    """The time in which a station first ran, if it began with a stop far longer than any since."""
+    cuts = state.learn_cuts(series.mean[evenly(len(series), method.METHOD.fit_rows)])
     if 2 * (~np.isnan(cuts)).sum() < max(len(cuts), 4):
-        return False
-    running = state.running(series.mean, cuts) == 1
-    trusted = _outside(series, source.until, [gap._replace(channel=None) for gap in source.gaps])
-    if running[: len(running) // 4].any():
-        return False
-    return bool((running & trusted).sum() < method.METHOD.first_run)
+        return []
+    runs = np.flatnonzero(state.running(series.mean, cuts) == 1)
+    if runs[0] < 3 * np.diff(runs).max() or runs[0] < method.METHOD.first_run:
+        return []
+    return [(series.start[runs[0] // 2], series.start[runs[: method.METHOD.first_run][-1]])]
 
 
 def _outside(series: Series, until: float, gaps: Sequence[Gap]) -> Mask:

@@ -35,7 +35,9 @@ class Bench:
             running=[running],
             state=[int(running == 0)],
             adjusted=observed.tolist(),
-            detail=Detail(("value",), *by_feature, observed, expected, np.ones_like(observed)),
+            detail=Detail(
+                ("value",), *by_feature, observed, expected, np.ones_like(observed), 0 * observed
+            ),
             habits=habits or Habits(stillness or {}),
             held=frozenset(held),
         )

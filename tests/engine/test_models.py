@@ -170,3 +170,59 @@ def test_fit_first_fits_once_on_exactly_those_rows():
     assert plant.view.counts["fits"] == 1
     model = plant.view.station("p").model
     assert model.last == START + 99 * MINUTE
+
+
+def noise(count, step):
+    values = np.random.default_rng(1).normal(50, 1, (count, 3))
+    return [sample("s", n * step, a=a, b=b, c=c) for n, (a, b, c) in enumerate(values)]
+
+
+def test_a_smaller_budget_raises_the_threshold_and_a_percentile_overrules_it():
+    def threshold(budget, **model):
+        plant = Plant(fit_first=1000, alerts={"budget": budget}, model=model)
+        return plant.feed(noise(1010, MINUTE)).scores[0].threshold
+
+    assert threshold("1/1h") < threshold("2/d") < threshold("1/30d") < threshold("1/300d")
+    assert threshold("1/1h", percentile=99) == threshold("1/300d", percentile=99)
+
+
+@pytest.mark.parametrize("step", [1, HOUR])
+def test_noise_stays_within_the_budget(step):
+    months = 4000 * step / (30 * DAY)
+    assert len(Plant().feed(noise(4500, step)).fired()) <= 2 * months
+
+
+def test_stations_assessed_together_score_as_each_does_alone():
+    plant = Plant(**QUICK).feed(together(*(pump(0, 340, name) for name in "abc")))
+    stations = [plant.view.station(name) for name in "abc"]
+    queries = [
+        Query(s.model, s.name, s.settings, plant.player.archive.between(s.name), 1)
+        for s in stations
+    ]
+    queries[1].steps.mean[-3:, 0] = np.nan
+    queries[2].steps.mean[-3:, 1] += 5
+    alone = [assess([query])[0][0].verdicts[0] for query in queries]
+    assert [assessment.verdicts[row] for assessment, row in assess(queries)] == alone
+    assert len({score for score, *_ in alone}) > 1
+
+
+def test_a_total_that_only_rises_is_not_judged_by_its_level():
+    rng = np.random.default_rng(0)
+    rates = rng.uniform(1, 2, 1500) * np.linspace(1, 2, 1500)
+    plant = Plant(fit_first=300)
+    plant.feed(sample("s", m * MINUTE, total=total) for m, total in enumerate(rates.cumsum()))
+    assert len(plant.scores) > 1000 and not plant.alerts
+
+
+@pytest.mark.parametrize(
+    ("readings", "warning"),
+    [
+        (lambda _: {"level": 3, "temp": 20}, "no channel changed"),
+        (lambda m: {"current": 0, "flow": 0, "temp": 20 + m % 3}, "looks switched off"),
+        (lambda m: {"leak": 0, "temp": 20 + m % 3}, None),
+    ],
+)
+def test_a_model_says_when_its_warm_up_was_unfit_to_learn_from(readings, warning):
+    plant = Plant(**QUICK).feed(sample("s", m * MINUTE, **readings(m)) for m in range(310))
+    said = plant.view.station("s").model.warning
+    assert warning in said if warning else said is None

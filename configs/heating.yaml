@@ -9,7 +9,6 @@ timezone: UTC
 step: auto                 # follows each station's reporting interval
 channels:
   outdoor_temp: {role: context}        # explains the others, and never alerts itself
-  primary_supply_temp: {role: context} # the plant sets it, so no station is to blame
 #  pressure: {min: 1, max: 10}         # hard limits work from the first reading
 
 model:

@@ -9,7 +9,7 @@ from monitor.alerts.causes import MOVED, finding_of, movement, of_kinds
 from monitor.alerts.episodes import DUTY
 from monitor.alerts.lifecycle import Lifecycle
 from monitor.alerts.owner import Alerts
-from monitor.alerts.peers import PeersRule
+from monitor.alerts.peers import PeersRule, without_supply
 from monitor.alerts.rule import AssessedStep, Rule, Watched
 from monitor.config.values import Span
 from monitor.model import method
@@ -65,6 +65,10 @@ class AnomalyRule(Rule):
             # A fault of its own excuses no peer, but what has only just fired may yet be shared.
             own = any(anomaly.steps > method.METHOD.whole_gap for anomaly in self.open)
             allowance, stands_out = peers.report(step, news if own else size, sizes)
+            if sizes is not None:
+                sizes = without_supply(step, sizes)
+                news = float(np.float32(sizes.max()))
+                ratio = min(ratio, news)
             if allowance > 1 and size:
                 step.threshold = max(step.threshold, step.score * allowance / size)
                 ratio = min(ratio, news / allowance)
@@ -220,6 +224,8 @@ def _involve(anomaly: Anomaly, step: AssessedStep, sizes: Array) -> None:
 def _has_cleared(involved: Involved, size: float, anomaly: Anomaly, step: AssessedStep) -> bool:
     constants, settings = method.METHOD, step.settings.alerts
     involved.peak = max(involved.peak, size)
+    if size > 1:  # sizes shrink as refits widen the scale, though the fault does not
+        involved.size -= max(involved.size - size, 0) / constants.whole_gap
     bar, clear = min(max(constants.quiet, constants.remnant * involved.peak), 1), settings.clear
     if (lasted := involved.steps * step.size) > constants.standing:  # and so may come and go
         bar = constants.quiet

@@ -5,6 +5,7 @@ from math import inf
 from statistics import median
 from typing import NamedTuple
 
+import numpy as np
 from msgspec import field
 
 from monitor.alerts.causes import cause_of, leading
@@ -14,11 +15,13 @@ from monitor.alerts.owner import Alerts
 from monitor.alerts.rule import AssessedStep, GroupRule
 from monitor.alerts.wording import listing
 from monitor.config.values import Span
+from monitor.diagnosis.meanings import meaning_of
 from monitor.model import method
 from monitor.model.method import DAY
 from monitor.records import Cause, Finding, State
 from monitor.series import Array
 
+_SUPPLY = "primary_supply_temp"
 _KEPT_MEDIANS = 16
 _DRIFT_SAMPLE = 31  # peers that stand for a larger group
 
@@ -142,3 +145,13 @@ class PeersRule(GroupRule):
             text += f" ({listing(changed)})"
             finding = Finding("peers", self.change.since or time, causes)
             alerts.fire("fleet", finding, time, "change", lambda *_: text, members=(*changed,))
+
+
+def without_supply(step: AssessedStep, sizes: Array) -> Array:
+    """The residuals' sizes, less what the plant's supply temperature accounts for.
+
+    A change in it reaches the stations one by one, so the first would stand out among their peers.
+    """
+    supplied = np.array([meaning_of(n, step.settings) == _SUPPLY for n in step.assessment.signals])
+    leads = 2 * sizes[:, supplied].max(initial=0) >= max(sizes.max(), 2)
+    return np.asarray(sizes * ~(supplied | leads))

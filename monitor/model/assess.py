@@ -64,7 +64,11 @@ def detector_rows(model: Model, steps: Series) -> Array:
     """What the detector sees of each of these steps."""
     now, residuals = residuals_under(model, steps)
     spread = steps.with_channels(model.layout.signals).spread[None]
-    features = features_of(model.layout, inputs_of(now, residuals, spread), len(steps))
+    features = features_of(
+        model.layout,
+        inputs_of(now, residuals, model.parameters.expectation.baseline, spread),
+        len(steps),
+    )
     scaled = model.parameters.tails.scaled(features, state.phases(now.off))[0]
     return columns_of(scaled[0], model.layout)
 
@@ -108,7 +112,9 @@ def _assess(queries: Sequence[Query]) -> list[tuple[Assessment, int]]:
     if (rows := without_harmless(layout, settings, now, residuals)) is not None:
         now = fill(now._replace(rows=rows), [(each.mixture, each.predictors) for each in models])
         residuals = residuals_of(layout, parameters.expectation, now)
-    inputs = inputs_of(now, residuals, table[..., given + SPREAD :: PER_CHANNEL])
+    inputs = inputs_of(
+        now, residuals, parameters.expectation.baseline, table[..., given + SPREAD :: PER_CHANNEL]
+    )
     features = features_of(layout, inputs, count)
     scaled, centre = parameters.tails.scaled(features, state.phases(now.off)[:, -count:])
     observed, expected = _in_units(layout, now, residuals, features, centre)

@@ -12,6 +12,7 @@ import numpy as np
 
 from monitor.series import Array, Indices, Mask
 
+_NEAR = 0.3  # standard deviations of context
 _PRIOR_ROWS = 0.5  # pull a slot that was seldom seen towards the state's mean
 
 
@@ -35,6 +36,11 @@ class Baseline(NamedTuple):
         for column in range(context.shape[2]):
             usual += context[:, :, column, None] * self.slopes[stations, state, column]
         return usual
+
+    def is_beyond(self, context: Array) -> Mask:
+        """By station and step, whether the context is beyond all that it has seen."""
+        outside = np.abs(context - np.clip(context, self.bounds[:, :1], self.bounds[:, 1:]))
+        return np.asarray((outside > _NEAR).any(axis=2))
 
 
 def sums(signals: Array, off: Mask, position: Array, context: Array, slots: int) -> Array:

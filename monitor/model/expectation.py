@@ -122,11 +122,12 @@ def residuals_of(layout: Layout, expectation: Expectation, now: Conditions) -> R
     return Residuals(level, level_unit, relation, unit, modes)
 
 
-def inputs_of(now: Conditions, residuals: Residuals, spread: Array) -> Inputs:
+def inputs_of(now: Conditions, residuals: Residuals, baseline: Baseline, spread: Array) -> Inputs:
     """In context that was seldom seen, less is known of what to expect, so residuals shrink."""
     doubt = now.doubt[..., None]
     level = residuals.level / (residuals.level_unit * doubt)
     relation = residuals.relation / (residuals.relation_unit * doubt)
     level[np.isnan(level)] = relation[np.isnan(relation)] = 0
+    level[baseline.is_beyond(now.context)] = 0
     off, unbroken = now.off[..., None], now.unbroken[..., None]
     return Inputs(now.readings, spread, level, relation, off, unbroken)

@@ -57,10 +57,10 @@ def fit(request: FitRequest, histories: Sequence[Series]) -> Model:
     lesson = learn(training, layout, predictors)
 
     now, spread = lesson.conditions, training.spread[None, :, given:]
-    inputs, phases = inputs_of(now, lesson.residuals, spread), state.phases(now.off)
+    inputs = inputs_of(now, lesson.residuals, lesson.expectation.baseline, spread)
     skipped = reach(layout.window) - 1 if len(training.times) > 2 * reach(layout.window) else 0
     features = features_of(layout, inputs, len(training.times) - skipped)
-    phases = phases[:, skipped:]
+    phases = state.phases(now.off)[:, skipped:]
     floors = _floors(layout, training, lesson, inputs)
     signed = np.array([[KINDS[name] != "fluctuation"] for name in layout.features])
     tails = learn_tails(features[0], phases[0], floors, signed, settings)

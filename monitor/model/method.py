@@ -88,8 +88,8 @@ class Method:
     worse: float = 2.0  # times its first size, from which a fault is news again
 
     # Peers.
-    allowance: float = 2.0  # a station may be this much stranger than its median peer
-    peer_patience: float = 2.5  # times the evidence, to see whether the peers follow
+    allowance: float = 1.85  # a station may be this much stranger than its median peer
+    peer_patience: float = 2.0  # times the evidence, to see whether the peers follow
     fleet_hold: int = 8  # steps; weather and the plant often shake a group for a moment
     fleet_change: float = 1.5  # the size that most peers pass when the whole group has changed
 

@@ -64,13 +64,7 @@ def test_a_utilitys_export(fit):
         *("outdoor_temp", "primary_supply_temp", "primary_return_temp"),
         *("secondary_supply_temp", "secondary_return_temp", None, "heat_power", None),
     ]
-    assert [c.role for c in channels] == [
-        *["context"] * 2,
-        *["signal"] * 3,
-        "context",
-        "signal",
-        "record",
-    ]
+    assert [c.role for c in channels] == ["context", *["signal"] * 4, "context", "signal", "record"]
     assert [c.missing for c in channels] == [(0,), (0,), (-45.5, 0), *[(0,)] * 4, ()]
     assert [name for name in NAMES if config.channel(name).counter] == ["Energie [MWh]"]
     assert (channels[0].unit, channels[6].unit, config.step) == ("°C", "MW", 8 * 3600)

@@ -91,7 +91,7 @@ class Method:
     allowance: float = 1.85  # a station may be this much stranger than its median peer
     peer_patience: float = 2.0  # times the evidence, to see whether the peers follow
     fleet_hold: int = 8  # steps; weather and the plant often shake a group for a moment
-    fleet_change: float = 1.5  # the size that most peers pass when the whole group has changed
+    fleet_change: float = 2.0  # the size that most peers pass when the whole group has changed
 
     # Drift.
     drift: bool = True

@@ -1,0 +1,63 @@
+"""Readings that would mislead a model."""
+
+import numpy as np
+
+from tests.support.physics import daily, fan, named, recorded, shaking, summaries
+from tests.support.plant import DAY, HOUR, MINUTE, START, Plant, together
+
+COUNTERS = {"energy": {"counter": True}, "volume": {"counter": True}}
+
+
+def test_a_ratio_is_missing_while_its_meter_is_idle():
+    idle = 16 * DAY
+
+    def meter(station):
+        energy, volume = 1000.0, 100.0
+
+        def read(time, noise):
+            nonlocal energy, volume
+            flow = 2 + 0.5 * daily(time) + noise(0.05)
+            trickle = abs(noise(1e-5))  # past a shut valve, while the pipes still lose heat
+            volume += flow if time < idle else trickle
+            energy += flow * (40 + noise(0.5)) if time < idle else 0.05
+            return {"energy": energy, "volume": volume}
+
+        return recorded(read, HOUR, -14 * DAY, idle + 3 * DAY, station)
+
+    channels = COUNTERS | {"cooling": {"max": 100}}
+    plant = Plant(channels=channels, derived={"cooling": "energy / volume"})
+    plant.feed(together(*map(meter, "abc"))).finish()
+    cooling = plant.player.archive.between("a").with_channels(("cooling",)).mean[:, 0]
+    cooling = cooling[~np.isnan(cooling)]
+    assert len(cooling) > 600
+    assert cooling.max() < 100
+    assert not [a.summary for a in plant.fired() if a.causes and named([a]) == ["cooling"]]
+    assert summaries(plant.fired("limit")) == []
+
+
+def test_daily_meter_readings_find_a_burst_pipe():
+    total, burst = 500.0, 70 * DAY
+
+    def read(time, noise):
+        nonlocal total
+        weekend = (time // DAY + 3) % 7 >= 5
+        total += 10 - 3 * weekend + noise(0.6) + 25 * (time >= burst)
+        return {"volume": round(total, 2)}
+
+    plant = Plant(channels=COUNTERS).feed(recorded(read, DAY, 0, burst + 5 * DAY))
+    assert named(plant.fired()) == ["volume"], summaries(plant.fired())
+    assert burst - DAY <= plant.fired()[0].time - START < burst + 3 * DAY
+
+
+def test_a_warm_up_spent_switched_off_does_not_make_running_an_anomaly():
+    start, step = 7 * DAY, 15 * MINUTE
+
+    def runs(time):
+        return time >= start and 6 <= time % DAY / HOUR < 22
+
+    plant = Plant().feed(shaking(fan(runs, step, 0, 21.5 * DAY), since=21.3 * DAY))
+    *early, last = plant.fired()
+    assert len(early) <= 1, summaries(early)  # the first start is news
+    assert not any(s.firing for s in plant.scores if 14 * DAY < s.time - START < 21.3 * DAY)
+    assert last.time > START + 21.3 * DAY
+    assert named([last]) == ["vibration"]

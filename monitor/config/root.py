@@ -187,7 +187,7 @@ class Config(Detection):
 
     @cached_property
     def _members(self) -> re.Pattern[str]:
-        """One pattern for all groups, since a fleet may have hundreds. Each name is also literal."""
+        """One pattern for all groups, as there may be hundreds. A name also matches itself."""
         either = []
         for group in self.groups.values():
             globs = [rf"{re.escape(glob)}\Z|{translate(glob)}" for glob in group.stations]

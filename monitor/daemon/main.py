@@ -1,5 +1,6 @@
 """Starts the daemon and its HTTP server."""
 
+import gc
 import logging
 import sys
 from pathlib import Path
@@ -26,8 +27,9 @@ def serve(path: Path | None, signals: Signals) -> None:
     with open_for_writing(config.state_dir) as db, bind(config.http) as socket:
         with long_lived():
             daemon = Daemon(path, config, db, signals)
-        # Each of paho's system calls hands the interpreter to any busy thread for this long.
-        sys.setswitchinterval(0.001)
+        # Each of the engine's system calls hands the interpreter to any busy thread for this long.
+        sys.setswitchinterval(0.0003)
+        gc.set_threshold(50_000, 20, 20)  # a batch makes thousands of objects, and no cycles
         with (
             serving(Backend(daemon), socket),
             sending_reports(

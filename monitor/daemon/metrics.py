@@ -3,10 +3,10 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, repeat
 from math import isfinite
 from typing import get_args
 
@@ -22,7 +22,7 @@ from monitor.web.views import JUDGED
 from monitor.worklist.entry import Entry
 
 _PREFIX = "stationwatch_"
-_PART_LINES = 5000  # sent at once, so that no join or copy holds the interpreter for long
+_PART_STATIONS = 250  # sent at once, so that no join or copy holds the interpreter for long
 _STATION_KINDS = ("anomaly", "limit", "stuck", "silent")
 
 
@@ -115,52 +115,55 @@ def _of_receivers(daemon: Daemon) -> Iterator[Metric]:
         yield _family(name, text, {row.name: getattr(row, field) for row in rows}, "receiver")
 
 
+_BY_STATION = {
+    "anomaly_score": "The newest step's score.",
+    "anomaly_threshold": "Its threshold, as the peers raise it.",
+    "anomaly_index": "The score from 0 to 100; 50 is the threshold.",
+    "last_seen_timestamp_seconds": "When a reading last arrived.",
+    "warmup_ratio": "Progress of the warm-up, from 0 to 1.",
+    "model_age_seconds": "Reading time since the model took effect.",
+    "station_judged": "1 while its newest steps are being scored.",
+    "clock_error_seconds": "By which a wrong clock is ahead.",
+    "clock_frozen": "1 where the clock stands still.",
+    "alert_firing": "1 while such an alert fires.",
+    "reading": "A channel's newest reading.",
+    "station_info": "Its group and its row in the station table.",
+}
+
+
+def _station_lines(station: StationView, now: float, with_table: bool) -> list[str]:
+    """Its lines of each family in `_BY_STATION`."""
+    own, since, modelled = _label("station", station.name), station.model_since, station.model
+    values = (
+        station.score,
+        station.threshold,
+        station.index,
+        station.seen,
+        station.warmup,
+        None if since is None else max((station.newest or since) - since, 0),
+        modelled is not None and station.condition(now) in JUDGED,
+        station.clock_error or None,
+        station.clock_frozen or None,
+    )
+    kinds, readings = {alert.kind for alert in station.alerts}, station.readings().items()
+    return [
+        *map(_line, _BY_STATION, repeat(own), values),
+        "".join([_line("alert_firing", f'kind="{k}",{own}', k in kinds) for k in _STATION_KINDS]),
+        "".join([_line("reading", f"{_label('channel', c)},{own}", v) for c, v in readings]),
+        _line("station_info", f"{_info_labels(station, with_table)},{own}", 1),
+    ]
+
+
 def _of_stations(view: EngineView, with_table: bool) -> Iterator[bytes]:
     """As text, since the library's objects for a city's samples would take seconds to make."""
-    now = time.time()
-
-    def stations() -> Iterator[tuple[str, StationView]]:
-        return ((_label("station", station.name), station) for station in view.stations())
-
-    def age(station: StationView) -> float | None:
-        since = station.model_since
-        return None if since is None else max((station.newest or since) - since, 0)
-
-    def judged(station: StationView) -> bool:
-        return station.model is not None and station.condition(now) in JUDGED
-
-    gauges: dict[str, tuple[str, Callable[[StationView], float | None]]] = {
-        "anomaly_score": ("The newest step's score.", lambda s: s.score),
-        "anomaly_threshold": ("Its threshold, as the peers raise it.", lambda s: s.threshold),
-        "anomaly_index": ("The score from 0 to 100; 50 is the threshold.", lambda s: s.index),
-        "last_seen_timestamp_seconds": ("When a reading last arrived.", lambda s: s.seen),
-        "warmup_ratio": ("Progress of the warm-up, from 0 to 1.", lambda s: s.warmup),
-        "model_age_seconds": ("Reading time since the model took effect.", age),
-        "station_judged": ("1 while its newest steps are being scored.", judged),
-        "clock_error_seconds": (
-            "By which a wrong clock is ahead.",
-            lambda s: s.clock_error or None,
-        ),
-        "clock_frozen": ("1 where the clock stands still.", lambda s: s.clock_frozen or None),
-    }
-    for name, (text, read) in gauges.items():
-        yield from _gauge(name, text, ((own, read(station)) for own, station in stations()))
-
-    firing = (
-        (f'kind="{kind}",{own}', kind in kinds)
-        for own, station in stations()
-        for kinds in [{alert.kind for alert in station.alerts}]
-        for kind in _STATION_KINDS
-    )
-    yield from _gauge("alert_firing", "1 while such an alert fires.", firing)
-    readings = (
-        (f"{_label('channel', channel)},{own}", value)
-        for own, station in stations()
-        for channel, value in station.readings().items()
-    )
-    yield from _gauge("reading", "A channel's newest reading.", readings)
-    info = ((f"{_info_labels(station, with_table)},{own}", 1) for own, station in stations())
-    yield from _gauge("station_info", "Its group and its row in the station table.", info)
+    now, stations = time.time(), view.stations()
+    parts: list[list[bytes]] = []  # of some stations each, by family
+    while lines := [_station_lines(s, now, with_table) for s in islice(stations, _PART_STATIONS)]:
+        parts.append(["".join(family).encode() for family in zip(*lines, strict=True)])
+        yield b""  # here a scrape ends if its client has given up
+    for place, (name, text) in enumerate(_BY_STATION.items()):
+        yield _heading(name, text)
+        yield from (part[place] for part in parts)
     idle = view.paused_groups(now)
     paused = ((_label("group", name), name in idle) for name in view.config.groups)
     yield from _gauge("group_paused", "1 out of season or while paused.", paused)
@@ -182,18 +185,19 @@ def _of_work_list(entries: list[Entry]) -> Iterator[bytes]:
 
 
 def _gauge(name: str, text: str, samples: Iterable[tuple[str, float | None]]) -> Iterator[bytes]:
-    name = _PREFIX + name
-    yield f"# HELP {name} {text}\n# TYPE {name} gauge\n".encode()
-    lines = (
-        f"{name}{{{labels}}} {float(value)!r}\n"
-        for labels, value in samples
-        if value is not None and isfinite(value)
-    )
-    while part := "".join(islice(lines, _PART_LINES)):
-        yield part.encode()
+    yield _heading(name, text) + "".join(_line(name, *sample) for sample in samples).encode()
 
 
-@lru_cache(maxsize=262_144)
+def _heading(name: str, text: str) -> bytes:
+    return f"# HELP {_PREFIX}{name} {text}\n# TYPE {_PREFIX}{name} gauge\n".encode()
+
+
+def _line(name: str, labels: str, value: float | None) -> str:
+    if value is None or not isfinite(value):
+        return ""
+    return f"{_PREFIX}{name}{{{labels}}} {float(value)!r}\n"
+
+
 def _label(name: str, value: str) -> str:
     escaped = value.replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"")
     return f'{name}="{escaped}"'

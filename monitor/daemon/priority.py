@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_RUN_SECONDS = 0.01
+_RUN_SECONDS = 0.005
 _WAIT_SECONDS = 0.05  # at most, so that a daemon which is behind still answers
 
 

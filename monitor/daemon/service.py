@@ -24,7 +24,6 @@ from monitor.daemon.signals import Signals
 from monitor.daemon.workers import Workers
 from monitor.daemon.worklist import WorkList
 from monitor.decode.decoder import Decoder
-from monitor.engine.view import MAX_WAITING_STEPS
 from monitor.mqtt import Subscriber
 from monitor.mqtt.redelivery import WINDOW, Receipts
 from monitor.notify.dispatcher import Dispatcher
@@ -123,7 +122,7 @@ class Daemon:
     def _turn(self) -> None:
         recorder, health = self.recorder, self.health
         results = self._exchange_with_workers()
-        health.backpressure = recorder.view.waiting_steps >= MAX_WAITING_STEPS
+        health.backpressure = recorder.view.overloaded
         limit, messages = self._limit, []
         if health.backpressure:
             time.sleep(0.01)
@@ -138,15 +137,15 @@ class Daemon:
             and time.monotonic() - self._ticked < _TICK_SECONDS
         ):
             return
-        with self._priority.engine_at_work():
-            self._process(messages, behind=health.backpressure or len(messages) >= limit)
+        self._process(messages, behind=health.backpressure or len(messages) >= limit)
 
     def _process(self, messages: list[Message], behind: bool) -> None:
         """Takes a batch through the engine, commits it, and acknowledges it."""
         recorder, health = self.recorder, self.health
         self._ticked, self._taken = time.monotonic(), len(messages)
-        samples, broker = self._decode(messages), self.subscriber.status()
-        recorder.turn(samples, time.time(), health.listened(broker.subscribed and not behind))
+        with self._priority.engine_at_work():
+            samples, broker = self._decode(messages), self.subscriber.status()
+            recorder.turn(samples, time.time(), health.listened(broker.subscribed and not behind))
         health.watch(recorder, broker, self.dispatcher)
         if len(recorder.view) > self._frozen + _FREEZE_STATIONS:
             self._frozen = len(recorder.view)

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 _BATCH = 100  # stations
 _SHARE = 0.03  # of a core
-_FIRST_SHARE = 0.2  # while some stations have never been looked at
+_FIRST_SHARE = 0.15  # while some stations have never been looked at
 _SHORTEST_REST = 2.0  # seconds
 _REST_AFTER_ERROR = 60.0
 _WAIT = 0.6  # seconds for which a reader waits for the newest changes

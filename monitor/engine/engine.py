@@ -34,7 +34,7 @@ from monitor.steps.stream import SHORTEST_IDLE
 
 log = logging.getLogger(__name__)
 
-MAX_WAITING_STEPS = 50_000  # for models; from half of this on, background fits are not waited for
+MAX_WAITING_STEPS = 50_000  # or three for each station, where that is more
 MAX_LATENESS = 7 * 86400.0  # steps that come later than this are stored and learnt, but not scored
 _LONGEST_WAIT = 3600.0  # between two looks at a station
 
@@ -122,7 +122,7 @@ class Engine:
     def drain(self, most: float = inf) -> None:
         """Judges the waiting steps whose model is there, or the first `most` of them."""
         queues, stations = self.queues, self.fleet.stations
-        patient = 2 * queues.waiting < MAX_WAITING_STEPS
+        patient = 2 * queues.waiting < self.most_waiting  # else background fits are not waited for
         if not patient:
             queues.wake_background()
         ready = queues.take_ready(most)
@@ -175,6 +175,11 @@ class Engine:
         used = {t.model for t in states} | {t.planned.key for t in states if t.planned}
         for key in set(stored) - used:
             self.schedule.drop(key)
+
+    @property
+    def most_waiting(self) -> int:
+        """The bound on steps that wait to be judged."""
+        return max(MAX_WAITING_STEPS, 3 * len(self.fleet.stations))
 
     @property
     def next_due(self) -> float:

@@ -10,7 +10,6 @@ from typing import Literal, NamedTuple
 
 from monitor.alerts.group_silence import patience_with
 from monitor.config.detection import Detection
-from monitor.engine.engine import MAX_WAITING_STEPS as MAX_WAITING_STEPS
 from monitor.engine.engine import Engine
 from monitor.engine.station import Station
 from monitor.model.fitting import FitRequest
@@ -22,7 +21,7 @@ from monitor.steps.stream import HELD_AT_ONCE
 Condition = Literal["firing", "silent", "unwatched", "paused", "warming", "pending", "healthy"]
 
 STANDING_SECONDS = 86400.0  # after which an anomaly is a standing change, and stops reminding
-_AT_ONCE = 100  # stations
+_AT_ONCE = 20  # stations
 
 
 class ChannelView(NamedTuple):
@@ -189,6 +188,11 @@ class EngineView:
     @property
     def waiting_steps(self) -> int:
         return self._engine.queues.waiting
+
+    @property
+    def overloaded(self) -> bool:
+        """Whether so many steps wait that no more messages should be taken."""
+        return self._engine.queues.waiting >= self._engine.most_waiting
 
     @property
     def waiting_fits(self) -> int:

@@ -21,7 +21,9 @@ from monitor.store.sql import get_meta
 
 log = logging.getLogger(__name__)
 
-_WORK_PER_TURN = 2000  # entries of the step queues, so that a turn is short however many wait
+# Entries of the step queues that one turn judges. A large fleet's steps all close within seconds;
+# they are then judged in small parts, so that messages and their limits need not wait for them.
+_WORK_PER_TURN, _WORK_IN_A_LARGE_FLEET, _LARGE_FLEET = 5000, 600, 10_000
 
 
 def restore(
@@ -51,7 +53,9 @@ def apply(engine: Engine, entry: Entry, models: Mapping[str, Model]) -> None:
         for sample in entry.samples:
             engine.ingest(sample, entry.now)
         engine.tick(entry.now, entry.listened)
-        engine.drain(_WORK_PER_TURN)
+        spread = len(engine.fleet.stations) >= _LARGE_FLEET
+        spread = spread and 2 * engine.queues.waiting < engine.most_waiting
+        engine.drain(_WORK_IN_A_LARGE_FLEET if spread else _WORK_PER_TURN)
     elif isinstance(entry, Fitted):
         if result := entry.failure or models.get(entry.key):  # else it is asked for again
             engine.fitted(entry.key, result)

@@ -68,7 +68,7 @@ class Surveyor:
             alerts=[self._as_it_stands(alert, station.settings) for alert in raised],
             actions=[entry.action for entry in done if not entry.undone],
             present=station.readings(),
-            read=partial(_read, db, station, unstored),
+            read=partial(self._read, db, station, unstored),
             peers=partial(self._sound, station.group),
             info=station.info,
         )
@@ -107,8 +107,21 @@ class Surveyor:
         unstored = self._unstored([peer.name for peer in peers])
         with self._connect() as db:
             ends = [(peer, peer.newest or 0) for peer in peers]
-            read = (_read(db, peer, unstored[peer.name], end - span, end + 1) for peer, end in ends)
+            read = (self._read(db, p, unstored[p.name], end - span, end + 1) for p, end in ends)
             return cooling.sound_of_peers(filter(None, map(cooling.meter_of, read)))
+
+    def _read(
+        self,
+        db: sqlite3.Connection,
+        station: StationView,
+        unstored: list[Series],
+        first: float,
+        end: float,
+    ) -> Readings:
+        self.view.give_way()
+        stored = history.read_between(db, station.name, first, end, most=_MOST_STEPS)
+        units = {name: channel.unit for name, channel in station.channels().items() if channel.unit}
+        return Readings(merge([*stored, *unstored]), station.settings, units).between(first, end)
 
 
 def work_list(archive: Archive) -> list[Entry]:
@@ -121,11 +134,3 @@ def work_list(archive: Archive) -> list[Entry]:
     surveyor = Surveyor(view, lambda: nullcontext(archive.db), unstored)
     entries = (entry for name in view.names() for entry in surveyor.entries([name], view.now))
     return [entry for entry in ranked(entries) if entry.due]
-
-
-def _read(
-    db: sqlite3.Connection, station: StationView, unstored: list[Series], first: float, end: float
-) -> Readings:
-    stored = history.read_between(db, station.name, first, end, most=_MOST_STEPS)
-    units = {name: channel.unit for name, channel in station.channels().items() if channel.unit}
-    return Readings(merge([*stored, *unstored]), station.settings, units).between(first, end)

@@ -59,7 +59,7 @@ def _run(parts: list[str], sizes: list[int], peers: list[int], heating: Path | N
             with _scratch() as folder:
                 _show("One step of 1,000 stations", scoring.measure(originals, folder))
         if "city" in parts:
-            _show("A city for 310 s", _by_size(city.measure, originals, sizes))
+            _show("A city for 210 s", _by_size(city.measure, originals, sizes))
         if "cold" in parts:
             _show("One group of peers from cold", _by_size(cold.measure, originals, peers))
     if "winter" in parts and heating:

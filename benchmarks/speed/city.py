@@ -1,4 +1,4 @@
-"""A city in real time: a message per station every 10 s, through four closes of a step.
+"""A city in real time: a message per station every 10 s, through three closes of a step.
 
 Meanwhile the daemon is scraped, its page is viewed, and it refits and takes checkpoints.
 """
@@ -26,7 +26,7 @@ from tests.support.daemon import Daemon
 from tests.support.programs import wait_until
 from tests.support.receivers import Request, WebhookServer
 
-_ROUNDS = 3 * STEP // INTERVAL + 1
+_ROUNDS = 2 * STEP // INTERVAL + 1
 _SCRAPE_SECONDS, _PROBE_SECONDS = 30, 0.2
 _PAGES = ("/", "/api/v1/stations", "/api/v1/worklist", f"/station?name={plant.name_of(50)}")
 

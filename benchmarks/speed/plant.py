@@ -42,7 +42,7 @@ def name_of(number: int) -> str:
 
 
 def original_of(number: int) -> int:
-    """One station in each group gets a gross fault as the live traffic begins."""
+    """One station in each group gets a gross fault just before the live traffic begins."""
     return _FAULTY if number % GROUP == 50 else number % 2
 
 
@@ -56,7 +56,7 @@ def reading(original: int, time: float) -> tuple[float, ...]:
     day, noise = 2 * math.pi * time / 86400, random.gauss
     outdoor = 2 + 4 * math.sin(day) + 5 * math.sin(day / 5.3)
     supply = 70 + original - 1.2 * outdoor + 2 * math.sin(day + 1)
-    back = 0.4 * supply + 15 + 15 * (original == _FAULTY and time >= NOW - STEP)
+    back = 0.4 * supply + 15 + 15 * (original == _FAULTY and time >= NOW - 2 * STEP)
     return tuple(round(value + noise(0, 0.3), 2) for value in (outdoor, supply, back))
 
 

@@ -13,7 +13,7 @@ from benchmarks.detection.data import read_rows
 
 _ROOT = Path(__file__).parents[2]
 _RELEASED = "39aecfb"
-_RUNS = 3
+_RUNS = 2
 # What a daemon would store, scores included: the engine and its database, with no broker.
 _STORE = """
 import sys

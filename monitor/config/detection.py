@@ -1,7 +1,7 @@
 """How a station's readings become steps, scores and alerts."""
 
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, model_validator
@@ -65,6 +65,12 @@ class Detection(Section):
         """By its name, else by the first pattern that matches, in any letter case."""
         if name in self.channels:
             return self.channels[name]
-        folded, keys = name.casefold(), {key.casefold(): c for key, c in self.channels.items()}
-        matches = (channel for key, channel in keys.items() if fnmatchcase(folded, key))
-        return keys.get(folded) or next(matches, _PLAIN)
+        key = _matching_key(name, tuple(self.channels))
+        return _PLAIN if key is None else self.channels[key]
+
+
+@lru_cache(maxsize=65_536)
+def _matching_key(name: str, keys: tuple[str, ...]) -> str | None:
+    folded, by_folded = name.casefold(), {key.casefold(): key for key in keys}
+    matches = (key for pattern, key in by_folded.items() if fnmatchcase(folded, pattern))
+    return by_folded.get(folded) or next(matches, None)

@@ -59,7 +59,7 @@ def table(findings: Sequence[Finding]) -> str:
 def _row(name: str, named: Sequence[tuple[str | None, Sequence[str]]], shares: bool = False) -> str:
     right = [sum(truth in faults[:places] for truth, faults in named) for places in (1, 2)]
     if shares:
-        cells = [*(f"{count / max(len(named), 1):.0%}" for count in right), ""]
+        cells = [*(f"{count / max(len(named), 1):.1%}" for count in right), ""]
     else:
         wrong = Counter(f[0] if f else "none" for truth, f in named if truth not in f[:1])
         cells = [*map(str, right), ", ".join(f"{n} {other}" for other, n in wrong.most_common())]

@@ -79,9 +79,10 @@ class Surveyor:
         if present is None or fired is None:
             return alert
         later = likely_faults(present._replace(size=fired.size), settings)
-        faults, first = alert.faults, [fault.name for fault in alert.faults[:1]]
-        if later and present.running == fired.running:
-            faults = tuple(sorted(later, key=lambda fault: fault.name not in first))
+        faults, runners_up = alert.faults, [fault.name for fault in later[1:]]
+        outranked = bool(faults) and faults[0].name in runners_up
+        if later and present.running == fired.running and not outranked:
+            faults = later
         return replace(alert, finding=fired._replace(size=present.size), faults=faults)
 
     @cached_property

@@ -1,5 +1,5 @@
 apiVersion: v2
 name: stationwatch
 description: Watches sensor fleets over MQTT and pages when a station misbehaves
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0

@@ -64,5 +64,6 @@ def year(folder: Path, stations: int = 20, step: int = 900, refit: str = "7d") -
 
 def _megabytes(daemon: Daemon) -> tuple[float, float]:
     with open_for_reading(daemon.state_dir) as db:
-        pages, size = (db.execute(f"PRAGMA page_{n}").fetchone()[0] for n in ("count", "size"))
-    return psutil.Process(daemon.process.pid).memory_info().rss / 1e6, pages * size / 1e6
+        # The journal comes and goes with the checkpoints, and so do the pages that it frees.
+        (size,) = db.execute("SELECT sum(pgsize) FROM dbstat WHERE name != 'journal'").fetchone()
+    return psutil.Process(daemon.process.pid).memory_info().rss / 1e6, size / 1e6

@@ -61,7 +61,7 @@ class AnomalyRule(Rule):
             news = float(np.float32(sizes.max()))
             ratio = min(ratio, news)
         stands_out = True
-        if isinstance(peers := step.group.get("peers"), PeersRule):
+        if isinstance(peers := step.peers.get("peers"), PeersRule):
             # A fault of its own excuses no peer, but what has only just fired may yet be shared.
             own = any(anomaly.steps > method.METHOD.whole_gap for anomaly in self.open)
             allowance, stands_out = peers.report(step, news if own else size, sizes)
@@ -96,7 +96,7 @@ class AnomalyRule(Rule):
         if "hold" in settings.model_fields_set:
             self.pending.advance(ratio > 1, step.start, step.elapsed, settings.hold, Span())
             return self.pending.firing
-        patience = constants.peer_patience if step.group else 1
+        patience = constants.peer_patience if step.peers else 1
         self.evidence += min((ratio - 1) / patience, constants.most_evidence)
         self.evidence = min(max(self.evidence, 0), 2 * constants.evidence)
         self.pending.since = (self.pending.since or step.start) if self.evidence else None

@@ -141,7 +141,7 @@ def _find_wear(name: str, trend: Trend, step: AssessedStep) -> Wear | None:
     early = trend.early
     steady = fmean(early)
     move = levels[-1] - steady
-    peers = step.group.get("peers")
+    peers = step.peers.get("peers")
     shared = peers.drift(step, name, move) if isinstance(peers, PeersRule) else 0.0
     least = max(constants.least_drift * abs(steady), channel.min_deviation)
     if abs(move) - abs(shared) <= least or _SIGNS[channel.direction] * move < 0:
@@ -178,7 +178,7 @@ def _has_left(values: list[float], early: int) -> bool:
 def _can_wear(name: str, step: AssessedStep) -> bool:
     """No statistic tells a season from wear, so something else must speak against a season."""
     settings, meaning = step.settings, meaning_of(name, step.settings)
-    if step.group or settings.channel(name).direction != "both":
+    if step.peers or settings.channel(name).direction != "both":
         return True
     if any(settings.role_of(channel) == "context" for channel in step.assessment.channels):
         return True

@@ -145,7 +145,7 @@ def _hold(step: float) -> float:
 
 def has_heating_peers(step: AssessedStep) -> bool:
     """Whether peers, and so not a timetable, say when this station should run."""
-    peers = step.group.get(_KEY)
+    peers = step.peers.get(_KEY)
     return (
         isinstance(peers, HeatingPeers) and step.station in peers.latest and len(peers.latest) > 2
     )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import field
 
-from monitor.alerts.causes import cause_of, leading
+from monitor.alerts.causes import MOVED, cause_of, leading, movement
 from monitor.alerts.group_silence import FEWEST
 from monitor.alerts.lifecycle import Lifecycle
 from monitor.alerts.owner import Alerts
@@ -153,5 +153,7 @@ def without_supply(step: AssessedStep, sizes: Array) -> Array:
     A change in it reaches the stations one by one, so the first would stand out among their peers.
     """
     supplied = np.array([meaning_of(n, step.settings) == _SUPPLY for n in step.assessment.signals])
-    leads = 2 * sizes[:, supplied].max(initial=0) >= max(sizes.max(), 2)
+    # A gross fault elsewhere makes the supply look off too, although it has not moved.
+    moved = supplied & (np.abs(movement(step)) > MOVED)
+    leads = 2 * sizes[:, moved].max(initial=0) >= max(sizes.max(), 2)
     return np.asarray(sizes * ~(supplied | leads))

@@ -37,7 +37,7 @@ class AssessedStep:
     row: int
     score: float  # a rule may change these two, and they are then recorded so
     threshold: float
-    group: Mapping[str, "GroupRule"]  # the rules of its peers; empty if it has none
+    peers: Mapping[str, "GroupRule"]  # its group's rules, or none if it has no peers
 
     def readings(self) -> dict[str, Reading]:
         return _readings(self.assessment.channels, self.values)

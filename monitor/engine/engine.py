@@ -230,7 +230,8 @@ class Engine:
                 return None
             self.retire(passing, self.state.now)
             self.counts["evicted"] += 1
-        return self.fleet.discover(sample.station)
+        self.look_at(station := self.fleet.discover(sample.station), 0)
+        return station
 
     def _take(self, station: Station, samples: Iterable[Sample]) -> None:
         """Adds samples to the station's steps, and passes on whatever that closes."""

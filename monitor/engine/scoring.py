@@ -69,7 +69,7 @@ class Scoring:
             station.alerts,
             assessed.row + step.row - assessed.first,
         )
-        score, threshold, expected = assessed.assessment.verdicts[row]
+        score, threshold, expected = assessed.assessment.results[row]
         judged = AssessedStep(
             station.name, station.settings, station.step, step.start, step.newest, step.elapsed,
             rows.row(step.row), assessed.assessment, row, score, threshold,
@@ -96,7 +96,7 @@ class Scoring:
         alerts, size = station.alerts.of_the_past(), station.step
         places = [steps.channels.index(name) for name in late.channels]
         for n, values in enumerate(steps.table[len(before) :].tolist()):
-            score, threshold, expected = assessment.verdicts[row + n]
+            score, threshold, expected = assessment.results[row + n]
             judged = AssessedStep(
                 station.name, station.settings, size, values[0], values[0], size,
                 values, assessment, row + n, score, threshold, {},

@@ -36,7 +36,7 @@ class Assessment(NamedTuple):
 
     channels: tuple[str, ...]  # those of the steps
     signals: tuple[str, ...]  # those that are judged
-    verdicts: Sequence[tuple[float, float, list[float]]]  # score, threshold, expected by channel
+    results: Sequence[tuple[float, float, list[float]]]  # score, threshold, expected by channel
     size: Sequence[float]  # of the largest residual
     running: Sequence[float]  # 1, 0, or NaN where the model knows no off state
     state: Sequence[int]  # the operating state, as the model numbers them

@@ -44,7 +44,7 @@ class RecentRows:
     def record(
         self, number: int, score: float, threshold: float, expected: Sequence[float]
     ) -> None:
-        """Adds a verdict to a row. `expected` has a value for each channel."""
+        """Adds a score to a row. `expected` has a value for each channel."""
         first, values = (number - self._first) * self._width, self._values
         values[first + SCORE], values[first + THRESHOLD] = score, threshold
         values[first + FIXED + EXPECTED : first + self._width : PER_CHANNEL] = array("d", expected)

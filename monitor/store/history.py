@@ -17,6 +17,7 @@ from monitor.series import FIXED, MEAN, PER_CHANNEL, START, Indices, Series, con
 from monitor.store.sql import readable
 
 BLOCK_STEPS = 512
+_BLOCK_SECONDS, _FEWEST_STEPS = 7 * 86400, 32  # retention deletes whole blocks, so none is long
 EVERY_BLOCK = 2**62
 _OF_STATION = "origin IN (SELECT origin FROM origins WHERE station = ?) AND id <= ?"
 
@@ -60,13 +61,22 @@ def _read(db: sqlite3.Connection, ids: Iterable[int]) -> list[Series]:
         return [_decode(*db.execute(query, [id]).fetchone()) for id in ids]
 
 
+def _full_size(steps: int, span: float) -> int:
+    """How many steps at this pace make a full block."""
+    fitting = _BLOCK_SECONDS * (steps - 1) / span if span else BLOCK_STEPS
+    return int(min(max(fitting, _FEWEST_STEPS), BLOCK_STEPS))
+
+
 def write(
     db: sqlite3.Connection, origin: int, row: int | None, series: Series, ids: Sequence[int] = ()
 ) -> None:
     """Stores steps from number `row` on, or late ones. `ids` are the blocks that it replaces."""
     names, free = orjson.dumps(series.channels).decode(), iter(ids)
-    for first in range(0, len(series), BLOCK_STEPS):
-        block = series[first : first + BLOCK_STEPS]
+    size = _full_size(
+        len(series), float(np.ptp(series.start)) if len(series) > _FEWEST_STEPS else 0
+    )
+    for first in range(0, len(series), size):
+        block = series[first : first + size]
         starts, number = block.start.tolist(), None if row is None else row + first
         fields = origin, number, min(starts), max(starts), len(block), names, encode(block)
         db.execute(
@@ -77,10 +87,11 @@ def write(
 
 def compact(db: sqlite3.Connection, origin: int, newest: int, late: bool) -> None:
     """Joins the small blocks at the end of a station's history, up to the one with id `newest`."""
-    query = "SELECT id, row, steps FROM history WHERE origin = ? AND id <= ? AND (row IS NULL) = ?"
+    query = "SELECT id, row, steps, last - first FROM history"
+    query += " WHERE origin = ? AND id <= ? AND (row IS NULL) = ? ORDER BY row DESC, id DESC"
     small: list[tuple[int, int | None]] = []
-    for id, row, steps in db.execute(query + " ORDER BY row DESC, id DESC", [origin, newest, late]):
-        if steps >= BLOCK_STEPS or (small and not late and row + steps != small[0][1]):
+    for id, row, steps, span in db.execute(query, [origin, newest, late]).fetchall():
+        if steps >= _full_size(steps, span) or (small and not late and row + steps != small[0][1]):
             break
         small.insert(0, (id, row))
     if len(small) > 1:

@@ -30,7 +30,7 @@ class Bench:
         assessment = Assessment(
             channels=tuple(channels),
             signals=tuple(channels),
-            verdicts=[(score, 1.0, expected[0].tolist())],
+            results=[(score, 1.0, expected[0].tolist())],
             size=[float(np.abs(residual).max())],
             running=[running],
             state=[int(running == 0)],

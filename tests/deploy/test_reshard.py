@@ -90,7 +90,7 @@ def test_one_to_three_and_back_changes_no_alert(tmp_path, scope):
     alerts += run(three, 2.1, 3.2)  # the overlap is known for a repeat
     move(three, after)
     alerts += run(after, 3.1, 4.5)
-    assert len(expected) >= 6
+    assert {alert.station for alert in expected} >= {"S01", "S02", "S04", "S05", "S07", "S08"}
     assert sorted(alerts, key=repr) == sorted(expected, key=repr)
     assert fleet.exported(after) == fleet.exported(one)
 

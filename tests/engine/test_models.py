@@ -202,7 +202,7 @@ def test_stations_assessed_together_score_as_each_does_alone():
     queries[1].steps.mean[-3:, 0] = np.nan
     queries[2].steps.mean[-3:, 1] += 5
     alone = [assess([query])[0][0].verdicts[0] for query in queries]
-    assert [assessment.verdicts[row] for assessment, row in assess(queries)] == alone
+    assert [assessment.results[row] for assessment, row in assess(queries)] == alone
     assert len({score for score, *_ in alone}) > 1
 
 

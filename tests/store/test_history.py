@@ -52,4 +52,4 @@ def test_retention_deletes_nothing_because_one_clock_is_far_ahead(tmp_path, wron
             commit(recorder, checkpoint=True)
         oldest = recorder.archive.between("s").mean[0, 0]
     kept = 60 * 24 + 2000  # a station without a model keeps its warm-up too
-    assert 6000 - kept - history.BLOCK_STEPS <= oldest <= 6000 - kept
+    assert 6000 - kept - 7 * 24 <= oldest <= 6000 - kept

@@ -82,12 +82,12 @@ def test_a_replay_under_each_budget_gives_the_tables_count(tmp_path, monkeypatch
     def counts(budget):
         settings = {
             "model": {"warmup": "600 steps"},
-            "alerts": {"budget": budget, "hold": "1 step"},
+            "alerts": {"budget": budget, "hold": "1 step", "clear": "1 step"},
         }
         return {row[0]: row[2] for row in table(make(tmp_path, rows, settings), "Budget")}
 
     noise = np.random.default_rng(0).standard_t(3, 1200).round(2).tolist()
-    rows = [{"time": START + 3600 * n, "x": value} for n, value in enumerate(noise)]
+    rows = [{"time": START + 900 * n, "x": value} for n, value in enumerate(noise)]
     tried = counts("1/7d")
     assert [*tried] == ["1/1d", "1/7d (set)", "1/30d"] and int(tried["1/1d"]) > int(tried["1/30d"])
     monkeypatch.setattr(report_budget, "MAX_ROWS", 1199)

@@ -107,6 +107,9 @@ def _pause_or_resume(engine: Engine, action: Action) -> Action:
         if not any((pause.end or inf) > action.time for pause in state.actions):
             raise UserError(f"{group.name} is not paused by command")
         state.actions = []
+        for member in group.members.values():  # each gets its full time to report again
+            engine.fleet.touch(member)
+            member.stream.state.arrivals.heard = engine.state.listened
         return action
     action = replace(action, start=action.time)
     group.alerts.keep(action)

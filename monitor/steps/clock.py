@@ -22,6 +22,7 @@ _MAX_BURST = 5000
 
 class DeviceClock(State):
     offset: float = 0.0  # what is added to the device's stamps
+    resolution: float = inf  # about the least by which its stamps advance
     frozen: float | None = None  # the stamp at which it stopped
     # The first of a run of stamps that did not advance, and when it came on the listening clock.
     doubted: tuple[float, float] | None = None
@@ -45,7 +46,8 @@ class DeviceClock(State):
 
         `newest` is the time of the station's newest reading. No backlog goes back beyond `oldest`.
         """
-        time, gap = stamp + self.offset, arrivals.interval.longest
+        interval = arrivals.interval
+        time, gap = stamp + self.offset, min(interval.usual, interval.longest)
         if stamp == self.frozen or not oldest <= time <= now + TOLERANCE:
             return self._correct(stamp, now)
         if (
@@ -56,12 +58,14 @@ class DeviceClock(State):
             return self._correct(stamp, now)  # one of the two clocks has been put right
         if time > newest:
             self.doubted = self.frozen = None
+            advance = time - newest
+            self.resolution = advance if advance < 2 * self.resolution else 2 * self.resolution
             return time
         first, since = self.doubted or (inf, listened)
         lasted = listened - since
         if abs(stamp - first) > _LIVE_PACE * lasted:
             self.doubted, self.rushed = (stamp, listened), listened - arrivals.heard <= gap / 2
-        elif lasted >= _LIVE_PACE * max(gap, 1):
+        elif lasted >= _LIVE_PACE * max(gap, min(self.resolution, interval.longest), 1):
             self.frozen = stamp if stamp == first else None
             return self._correct(stamp, now)
         return time

@@ -39,6 +39,14 @@ def test_under_a_wrong_clock_limits_page_once_scoring_goes_on_and_the_clock_is_r
     assert [score.time for score in plant.scores[-9:]] == [s.time for s in pump(500, 509)]
 
 
+def test_earlier_outages_do_not_delay_noticing_a_clock_that_steps_back():
+    plant = Plant(**QUICK)
+    for first in (0, 100, 200, 300):
+        plant.feed(pump(first, first + 20))
+    plant.deliver(stamped(pump(320, 324), -2 * HOUR))
+    assert plant.view.station("p").clock_error == -2 * HOUR
+
+
 def test_a_frozen_clock_hides_no_anomaly():
     plant = Plant(**QUICK).feed(pump(0, 400))
     plant.deliver(frozen([*pump(400, 420), *pump(420, 460, temp=20)], 399 * MINUTE))

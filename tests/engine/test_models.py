@@ -45,7 +45,7 @@ def test_every_method_finds_a_plain_fault_and_survives_being_stored(model):
     station, steps = plant.view.station("p"), plant.player.archive.between("p")
     models = station.model, Model.unpack(station.model.pack())
     results = assess([Query(each, "p", station.settings, steps, 100) for each in models])
-    fitted, stored = ([v[:2] for v in each.verdicts[row : row + 100]] for each, row in results)
+    fitted, stored = ([v[:2] for v in each.results[row : row + 100]] for each, row in results)
     assert fitted == stored
 
 
@@ -201,7 +201,7 @@ def test_stations_assessed_together_score_as_each_does_alone():
     ]
     queries[1].steps.mean[-3:, 0] = np.nan
     queries[2].steps.mean[-3:, 1] += 5
-    alone = [assess([query])[0][0].verdicts[0] for query in queries]
+    alone = [assess([query])[0][0].results[0] for query in queries]
     assert [assessment.results[row] for assessment, row in assess(queries)] == alone
     assert len({score for score, *_ in alone}) > 1
 

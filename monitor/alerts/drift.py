@@ -124,10 +124,10 @@ def _halved(values: list[float]) -> list[float]:
 
 
 def _blamed(alerts: Alerts, since: float) -> set[str]:
-    """The channels that were behind an alert at any time since then."""
+    """The channels that were behind an alert since then. Limits run ahead, and do not count."""
     episodes = alerts.state.episodes
-    recent = (*episodes.ongoing.values(), *episodes.past[-10:])
-    return {name for episode in recent if episode.end > since for name in episode.channels}
+    recent = [e for e in episodes.all() if e.end > since and e.cause != "limit"]
+    return {name for episode in recent for name in episode.channels}
 
 
 def _key(name: str, wear: Wear) -> str:

@@ -5,16 +5,15 @@ import zlib
 from heapq import nsmallest
 from math import ceil, inf, log2
 
-from monitor.alerts.episodes import DUTY
 from monitor.config.detection import Detection
 from monitor.config.values import Span
 from monitor.engine.station import Group, Station
+from monitor.engine.training_gaps import gaps_of
 from monitor.engine.training_state import PlannedFit, TrainingState
 from monitor.model import method
-from monitor.model.assess import look_back
 from monitor.model.fitting import FitRequest
 from monitor.model.model import Model
-from monitor.model.training import MAX_STEPS, Gap, Source
+from monitor.model.training import MAX_STEPS, Source
 from monitor.steps.builder import Step
 
 log = logging.getLogger(__name__)
@@ -170,13 +169,18 @@ class Schedule:
             return training.urgent
         if isinstance(owner, Station):
             episodes = owner.alerts.state.episodes
-            if episodes.past and episodes.past[-1].resolution == "relearned":
-                training.urgent = episodes.past[-1].end >= training.planned_at + owner.step
+            last = next((e for e in reversed(episodes.past) if e.cause != "limit"), None)
+            if last and last.resolution == "relearned":
+                training.urgent = last.end >= training.planned_at + owner.step
                 if training.urgent:
                     return True
             for episode in episodes.ongoing.values():  # one that lasts is set aside by a new model
                 lasting = episode.start + (method.METHOD.whole_gap + 1) * owner.step
-                if episode.channels and training.planned_at < lasting <= time:
+                if (
+                    episode.cause != "limit"
+                    and episode.channels
+                    and training.planned_at < lasting <= time
+                ):
                     return True
             if training.round is not None:
                 return time >= training.round
@@ -294,33 +298,3 @@ def _owners(station: Station) -> tuple[Owner, ...]:
     if (pool := station.pool) is None:
         return (station,)
     return (pool,) if station.settings.model.scope == "pooled" else (station, pool)
-
-
-def gaps_of(station: Station) -> tuple[Gap, ...]:
-    """What this station's models must not learn from."""
-    state, lead = station.alerts.state, look_back(station.settings, station.step) * station.step / 2
-    verdicts = {(action.alert, action.type) for action in state.actions}
-    episodes = state.episodes.all()
-    # Where stations relearn, an incident is normal once another has followed it.
-    starts = [episode.start for episode in episodes if episode.cause == "anomaly"]
-    forgiven = max(starts) if starts and station.settings.alerts.relearn_after else -inf
-    gaps = [Gap(since) for rule in station.rules.values() if (since := rule.pending_since)]
-    for episode in episodes:
-        anomaly, alert = episode.cause == "anomaly", episode.alert
-        passed = anomaly and episode.start < forgiven and (alert, "acknowledge") not in verdicts
-        confirmed = (alert, "confirm") in verdicts
-        if (alert, "accept") in verdicts or (
-            not confirmed and (passed or episode.resolution == "relearned")
-        ):
-            continue
-        suspected = anomaly and not confirmed
-        start = episode.start - (lead if anomaly else station.step * (episode.cause == "limit"))
-        # Its first steps are left out whole, as the fault may reach further than its causes.
-        whole = episode.start + method.METHOD.whole_gap * station.step if anomaly else start
-        everything = not episode.channels or episode.rule in DUTY or (confirmed and not anomaly)
-        if everything or episode.end <= whole:
-            gaps.append(Gap(start, episode.end, None, suspected))
-        else:
-            gaps += [Gap(start, episode.end, channel, suspected) for channel in episode.channels]
-            gaps += [Gap(start, whole, None, suspected)] * anomaly
-    return tuple(gaps)

@@ -226,3 +226,11 @@ def test_a_model_says_when_its_warm_up_was_unfit_to_learn_from(readings, warning
     plant = Plant(**QUICK).feed(sample("s", m * MINUTE, **readings(m)) for m in range(310))
     said = plant.view.station("s").model.warning
     assert warning in said if warning else said is None
+
+
+def test_a_limit_that_is_broken_while_steps_wait_changes_no_fit(monkeypatch):
+    samples = [*pump(0, 301), *pump(301, 305, temp=20), *pump(305, 340)]
+    settings = QUICK | {"channels": {"temp": {"max": 70}}}
+    whole = Plant(**settings).feed(samples[:304], samples[304:])
+    monkeypatch.setattr(player, "_BATCH", 1)
+    assert whole.fired("limit") and whole.scores == Plant(**settings).feed(samples).scores

@@ -54,7 +54,7 @@ def in_full(notices: Sequence[Notice]) -> str:
 def _brief(notices: Sequence[Notice]) -> str:
     lines = [f"{HEADING} {len(notices)} alerts"]
     for notice in notices:
-        cause = [one_line(describe(cause)) for cause in notice.alert.causes[:1]]
+        cause = [one_line(describe(cause, notice.alert.kind)) for cause in notice.alert.causes[:1]]
         lines += [" | ".join([notice.title, notice.summary, *cause]), notice.link]
     return "\n".join(filter(None, lines))
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from monitor.records import Alert, Cause, Report, format_duration, format_time
+from monitor.records import Alert, Cause, Kind, Report, format_duration, format_time
 
 _MAX_CAUSES, _MAX_MEMBERS, _MAX_INFO = 5, 100, 30
 _FEATURES = {  # any other goes by its own name
@@ -72,7 +72,7 @@ class Notice:
         """Lines of bounded length, the most useful first."""
         alert = self.alert
         now = "Now " if self.repeat and alert.station else ""
-        lines = [now + describe(cause) for cause in alert.causes[:_MAX_CAUSES]]
+        lines = [now + describe(cause, alert.kind) for cause in alert.causes[:_MAX_CAUSES]]
         since = format_time(round(alert.started))
         if alert.status == "resolved":
             how = _RESOLUTIONS.get(alert.resolution or "", alert.resolution or "resolved")
@@ -118,12 +118,13 @@ def request_id(notices: Sequence[Notice | ReportNotice]) -> str:
     return hashlib.sha256(ascii([notice.key for notice in notices]).encode()).hexdigest()[:32]
 
 
-def describe(cause: Cause) -> str:
+def describe(cause: Cause, kind: Kind) -> str:
     unit = f" {cause.unit}" if cause.unit else ""
     words = _FEATURES.get(cause.feature, cause.feature)
     feature = f" ({words})" if words else ""
     observed = "no reading" if cause.observed is None else f"observed {cause.observed:.6g}{unit}"
-    expected = "" if cause.expected is None else f", expected {cause.expected:.6g}{unit}"
+    word = "limit" if kind == "limit" else "expected"
+    expected = "" if cause.expected is None else f", {word} {cause.expected:.6g}{unit}"
     return f"{cause.channel}{feature}: {observed}{expected}"
 
 

@@ -90,7 +90,7 @@ def test_a_message_says_what_where_and_how_it_ended(rig, chat):
     rig.drain()
     fired, resolved = "\n".join(chat).split("RESOLVED")
     link = "https://watch.example/alerts/id-L1"
-    for part in ("FIRING", "Too low", "observed 1.25, expected 4.5", link, *info.values()):
+    for part in ("FIRING", "Too low", "observed 1.25, limit 4.5", link, *info.values()):
         assert part in fired
     assert "has not recovered" in resolved
 

@@ -121,7 +121,8 @@ def test_an_alert_about_a_receiver_goes_to_the_others(rig, webhook):
 def test_a_notification_says_what_was_measured_since_when_and_what_to_check(rig, webhook):
     causes = (Cause("flow", 8.08, 0.32, "roughness", "m³/h"),)
     fault = Fault("hunting", "Likely a hunting valve", "the controller's gain")
-    alert = rig.alert(causes=causes, finding=Finding("anomaly", 1.6e9, causes), faults=(fault,))
+    finding = Finding("anomaly", 1.6e9, causes)
+    alert = rig.alert(kind="anomaly", causes=causes, finding=finding, faults=(fault,))
     rig.configure({"url": webhook.url, "repeat": "20ms"})
     rig.send(alert)
     rig.firing[alert.id] = replace(alert, causes=(causes[0]._replace(observed=9.5),))
@@ -134,6 +135,13 @@ def test_a_notification_says_what_was_measured_since_when_and_what_to_check(rig,
     ]
     assert (first["onset"], first["faults"]) == ("2020-09-13T12:26:40Z", "hunting")
     wait_until(lambda: "Now flow (fluctuation): observed 9.5" in str(webhook.alerts()))
+
+
+def test_a_limit_is_not_called_the_expected_value(rig, webhook):
+    rig.configure({"url": webhook.url})
+    rig.send(rig.alert(causes=(Cause("pressure", 12.0, 10.0, unit="bar"),)))
+    description = webhook.wait_for()[0]["annotations"]["description"]
+    assert description.startswith("pressure: observed 12 bar, limit 10 bar\n")
 
 
 def test_a_second_firing_of_one_id_is_no_copy_of_the_first(rig, webhook):

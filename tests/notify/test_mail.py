@@ -79,7 +79,7 @@ def test_a_mail_tells_the_alert_and_a_name_forges_no_header(rig, serve, mode):
     (mail,) = box.mails
     assert mail["Subject"].startswith("[Stationwatch] FIRING critical limit: 北区")
     assert "Bcc" not in mail and "\n" not in mail["Subject"]
-    assert "observed 1.25, expected 4.5" in mail.get_content()
+    assert "observed 1.25, limit 4.5" in mail.get_content()
 
 
 def test_nothing_is_sent_without_trusted_tls_or_the_right_login(serve):

@@ -43,7 +43,7 @@ def test_a_webhook_gets_a_signed_version_4_body(rig, webhook):
         "2023-11-14T22:13:20Z",
         "2023-11-15T00:13:20Z",
     )
-    assert "pressure: observed 1.25, expected 4.5" in entry["annotations"]["description"]
+    assert "pressure: observed 1.25, limit 4.5" in entry["annotations"]["description"]
     assert entry["annotations"]["runbook_url"] == INFO["runbook"]
     assert "has not recovered" in closing["annotations"]["description"]
 

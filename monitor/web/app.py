@@ -30,6 +30,7 @@ def create_app(backend: Backend) -> FastAPI:
         redoc_url=None,
         redirect_slashes=False,  # it would leave a proxy's prefix out
     )
+    app.state.backend = backend
     logins = Logins(lambda: backend.config)
     app.add_middleware(Guard, lambda: backend.config.http, logins, _explain)
     for kind in (HTTPException, RequestValidationError, ValidationError, *_STATUSES):

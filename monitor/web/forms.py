@@ -13,6 +13,7 @@ from monitor.web.backend import Backend
 from monitor.web.logins import LOGIN_SECONDS, Logins
 from monitor.web.pages import NAME_COOKIE, page
 from monitor.web.requests import FIELDS, Command, Id, Undo
+from monitor.web.text import in_zone
 
 _IRREVERSIBLE = ("reset", "rename", "retire")
 
@@ -96,7 +97,8 @@ async def refusal_page(request: Request, status: int, text: str) -> Response:
         return page(request, "login.html", status, text="", pending="")
     if status == 409:
         anyway = {name: value for name, value in form.items() if name != "seen"}
-        return _ask(request, anyway, f"nothing was changed: {text}", status)
+        why = in_zone(text, request.app.state.backend.config.timezone)
+        return _ask(request, anyway, f"nothing was changed: {why}", status)
     if path == "/login":
         return _login_page(request, status, text, form)
     return page(request, "error.html", status, text=text, form=form)

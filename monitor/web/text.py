@@ -1,11 +1,15 @@
 """How the page and the report write times and numbers."""
 
 import math
+import re
 import time
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from monitor.records import format_duration
+
+_STAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
+_DAY = 86400
 
 
 def when(moment: datetime | float, zone: ZoneInfo, seconds: bool = False) -> str:
@@ -21,6 +25,23 @@ def ago(moment: datetime) -> str:
     if abs(seconds) < 5:
         return "just now"
     return f"{format_duration(round(abs(seconds)))} {'ago' if seconds > 0 else 'ahead'}"
+
+
+def taken(moment: datetime, zone: ZoneInfo) -> str:
+    """Of a reading. An old one gets its date, by which it is found on the charts and alerts."""
+    return ago(moment) if time.time() - moment.timestamp() < _DAY else when(moment, zone)
+
+
+def in_zone(sentence: str, zone: ZoneInfo) -> str:
+    """A sentence that was written for the API, with its times as the page writes them."""
+
+    def local(stamp: re.Match[str]) -> str:
+        try:
+            return when(datetime.fromisoformat(stamp[0]), zone)
+        except (ValueError, OverflowError):  # part of a name, which only looks like a time
+            return stamp[0]
+
+    return _STAMP.sub(local, sentence)
 
 
 def rounded(value: float, figures: int) -> float:

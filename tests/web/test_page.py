@@ -1,5 +1,6 @@
 """The page in Chromium. A tab is as wide as a phone unless a test widens it."""
 
+import re
 import threading
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -198,6 +199,7 @@ def test_an_outdated_page_does_not_override_a_colleague(plant, tab):
     tab.get_by_label("Note").fill("looks fine")
     tab.press_button("False alarm")
     assert "crew 2" in tab.inner_text(".banner").casefold() and tab.inner_text("q") == "looks fine"
+    assert re.search(r" at \d+ \w+ \d{4}, \d\d:\d\d UTC, after", tab.inner_text(".banner"))
     assert [action["by"] for action in plant.alert_of(HOSTILE[1])["actions"]] == ["crew 2"]
     tab.press_button("False alarm")
     assert "marked as a false alarm by desk" in tab.inner_text(".status")

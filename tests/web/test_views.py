@@ -2,9 +2,11 @@
 
 import re
 import time
+from zoneinfo import ZoneInfo
 
 from monitor.daemon import service
 from monitor.records import Action, Sample
+from monitor.web.text import in_zone
 from simulators.embedded_broker import embedded_broker
 from tests.support.brokers import publish
 from tests.support.programs import wait_until
@@ -49,6 +51,26 @@ def test_a_critical_limit_stays_on_top_when_its_group_falls_silent(stalled):
         ("A3", "silent"), ("0 alone", "silent"),
     ]  # fmt: skip
     assert "critical level 12 m, above its limit of 10 m" in words(client.get("/"))
+
+
+def test_an_old_reading_has_its_date_and_a_fresh_one_its_age(stalled):
+    client = stalled([level("old", 12.0)], timezone="Europe/Oslo", **SETTINGS)
+
+    def ticket(station):
+        alert = client.get("/api/v1/alerts", params={"station": station, "kind": "limit"}).json()[0]
+        return words(client.get(f"/alerts/{alert['id']}"))
+
+    assert "newest, 14 Nov 2023, 23:20 CET" in ticket("old")
+    then = time.time() - 600
+    turn(client, [level("fresh", 12.0, then)], seconds=then - START)
+    assert "newest, 10m ago" in ticket("fresh")
+
+
+def test_a_sentence_gets_its_times_in_the_zone_of_the_page():
+    sentence = "2026-99-01T00:00:00Z marked this at 2026-07-01T22:30:05Z, after you"
+    assert in_zone(sentence, ZoneInfo("Europe/Oslo")) == (
+        "2026-99-01T00:00:00Z marked this at 2 Jul 2026, 00:30 CEST, after you"
+    )
 
 
 def test_a_silenced_station_that_stopped_is_silent_and_not_judged(stalled):

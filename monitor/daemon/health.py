@@ -82,7 +82,13 @@ class Health:
             oldest = filter(None, map(view.station, view.names()[:1000]))
             done = max((station.warmup for station in oldest), default=None)
             topics = ", ".join(source.filter for source in view.config.inputs)
-            why = (
-                f"no reading has come on {topics}" if done is None else f"warm-up is at {done:.0%}"
-            )
-            log.info("nothing is scored yet: %s", why)
+            log.info("nothing is scored yet: %s", why_idle(done, topics))
+
+
+def why_idle(warmup: float | None, topics: str) -> str:
+    """`warmup` is that of the station which is furthest on, if there is any."""
+    if warmup is None:
+        return f"no reading has come on {topics}"
+    if warmup < 1:
+        return f"warm-up is at {int(100 * warmup)}%"
+    return f"the warm-up is over, and scoring starts with a station's next steps on {topics}"

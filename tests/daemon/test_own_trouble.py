@@ -10,6 +10,7 @@ import pytest
 
 from monitor.config.root import Config
 from monitor.daemon import reports
+from monitor.daemon.health import why_idle
 from monitor.daemon.service import Daemon
 from monitor.mqtt import Subscriber
 from monitor.notify import refusals, worker
@@ -166,3 +167,9 @@ def test_each_week_has_one_report_also_across_a_restart(run, mosquitto, webhook)
         reports.queue_due_reports(daemon, lambda: Report(f"{now - monday:g}", "", "<p>"), now)  # noqa: B023
     wait_until(lambda: len(webhook.requests) >= 2)
     assert [r.json["report"]["title"] for r in webhook.requests] == ["0", str(9 * day)]
+
+
+def test_the_log_does_not_blame_a_warm_up_that_is_over():
+    assert why_idle(None, "plant/+") == "no reading has come on plant/+"
+    assert why_idle(0.999, "plant/+") == "warm-up is at 99%"
+    assert "next steps on plant/+" in why_idle(1.0, "plant/+")

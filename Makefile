@@ -6,7 +6,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 .PHONY: demo test test-lowest lint constraints
 
 demo: .venv/installed
-	@$(BIN)/stationwatch demo
+	@$(BIN)/stationwatch demo $(ARGS)
 
 # A file's tests share their servers, so they stay on one worker.
 test: .venv/installed-dev

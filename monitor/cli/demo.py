@@ -23,10 +23,15 @@ _PUMP_CHANNELS = {
     "flow": {"unit": "m³/h"},
     "pressure": {"unit": "bar"},
 }
+_SUBSTATION_CHANNELS = {
+    "flow": {"unit": "m³/h"},
+    "pressure": {"unit": "bar"},
+    "heat_power": {"unit": "kW"},
+}
 _WELCOME = """\
 Twelve simulated heat substations and three pumps report to a broker inside this process. Their
 first {days} days are sent at once, and leave some of them in need of a visit. Then a day takes
-{seconds:.0f} s, and each day brings a fault.
+{seconds:.0f} s, and each day brings a fault. Their clock starts two months ago, and catches up.
 
     The work list: {page}/worklist
     The page: {page}/
@@ -89,7 +94,12 @@ def _write_config(folder: Path, broker: str, hook: str, listen: str, stations: s
     settings = {
         "inputs": [{"topic": "plant/{station}"}],
         "groups": {
-            "substations": {"stations": ["S*"], "preset": "heating", "peers": True},
+            "substations": {
+                "stations": ["S*"],
+                "preset": "heating",
+                "peers": True,
+                "channels": _SUBSTATION_CHANNELS,
+            },
             "pumps": {"stations": ["P*"], "channels": _PUMP_CHANNELS},
         },
         "mqtt": {"url": broker, "version": "3.1.1"},

@@ -24,6 +24,7 @@ def test_an_announced_fault_fires_and_ctrl_c_leaves_nothing(tmp_path):
         assert not demo.url.endswith(":9464")
         station = demo.wait_for(r"injected +(S\d+): closed valve")[1]
         demo.wait_for(rf"FIRING +{station}\b.*\n +http")
+        demo.wait_for(r"heat_power [\d.]+ kW")
         metrics = httpx.get(f"{demo.url}/metrics", trust_env=False).text
         assert f'stationwatch_alert_firing{{kind="anomaly",station="{station}"}} 1.0' in metrics
         assert "Toad Hall" in metrics

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from math import inf
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 Kind = Literal["anomaly", "limit", "stuck", "silent", "fleet", "monitor"]
 Severity = Literal["info", "warning", "error", "critical"]
@@ -28,7 +28,14 @@ class State(Struct, forbid_unknown_fields=True, gc=False):
     """Working state that outlives a restart. Its fields are stored by name."""
 
 
-class Message(NamedTuple):
+class Value(Struct, frozen=True, array_like=True, gc=False):
+    """A record of which there is one for every message or step. A named tuple is far slower."""
+
+    def replace(self, **changes: Any) -> Self:
+        return structs.replace(self, **changes)
+
+
+class Message(Value, frozen=True):
     """An MQTT message, from the broker or from a capture."""
 
     topic: str
@@ -37,7 +44,7 @@ class Message(NamedTuple):
     retain: bool = False
 
 
-class Sample(NamedTuple):
+class Sample(Value, frozen=True):
     """One station's readings at one instant. Values are finite; a missing one is left out."""
 
     station: str
@@ -53,7 +60,7 @@ class Sample(NamedTuple):
     stamp: float | None = None  # the device's own time, where it gave way to the arrival
 
 
-class Score(NamedTuple):
+class Score(Value, frozen=True):
     """A scored step. `sequence` numbers the input that closed it."""
 
     sequence: int

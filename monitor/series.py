@@ -1,9 +1,9 @@
 """A run of one station's steps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
@@ -16,8 +16,7 @@ MEAN, SPREAD, COUNT, EXPECTED = range(4)  # of a step's readings, and what the m
 PER_CHANNEL = 4
 
 
-@dataclass(frozen=True, slots=True)
-class Series:
+class Series(Struct, frozen=True, gc=False):
     """A row per step. NaN is missing; a mean with a count of 0 is held, borrowed or derived."""
 
     channels: tuple[str, ...]
@@ -60,14 +59,14 @@ class Series:
     def with_channels(self, channels: tuple[str, ...]) -> "Series":
         if channels == self.channels:
             return self
-        result = blank(channels, len(self))
-        result.table[:, :FIXED] = self.table[:, :FIXED]
         places = {name: FIXED + PER_CHANNEL * i for i, name in enumerate(self.channels)}
+        columns = [places.get(name, 0) + part for name in channels for part in range(PER_CHANNEL)]
+        table = self.table.take([*range(FIXED), *columns], axis=1)
         for i, name in enumerate(channels):
-            if (old := places.get(name)) is not None:
-                new = FIXED + PER_CHANNEL * i
-                result.table[:, new : new + PER_CHANNEL] = self.table[:, old : old + PER_CHANNEL]
-        return result
+            if name not in places:
+                first = FIXED + PER_CHANNEL * i
+                table[:, first : first + PER_CHANNEL] = np.nan, 0, 0, np.nan
+        return Series(channels, table)
 
 
 def blank(channels: tuple[str, ...], rows: int = 0) -> Series:

@@ -87,7 +87,7 @@ class Story:
         self, speed: float, sleep: Callable[[float], object]
     ) -> Iterator[tuple[str, bytes]]:
         samples = heapq.merge(*map(simulate, self.scenarios), key=lambda sample: sample.time)
-        moved = (sample._replace(time=sample.time + self.shift) for sample in samples)
+        moved = (sample.replace(time=sample.time + self.shift) for sample in samples)
         batch = []
         for sample in self._narrated(paced(moved, speed, self.burst_until, sleep=sleep)):
             topic, payload = next(messages(sample, "plant/{station}"))

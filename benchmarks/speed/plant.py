@@ -52,12 +52,15 @@ def settings(stations: int) -> dict[str, Any]:
     return {"groups": {name: group | {"stations": [f"{name}-*"]} for name in names}}
 
 
-def reading(original: int, time: float) -> tuple[float, ...]:
+def reading(original: int, time: float, averaged: int = 1) -> tuple[float, ...]:
+    """With the noise of a mean of so many readings."""
     day, noise = 2 * math.pi * time / 86400, random.gauss
     outdoor = 2 + 4 * math.sin(day) + 5 * math.sin(day / 5.3)
     supply = 70 + original - 1.2 * outdoor + 2 * math.sin(day + 1)
     back = 0.4 * supply + 15 + 15 * (original == _FAULTY and time >= NOW - 2 * STEP)
-    return tuple(round(value + noise(0, 0.3), 2) for value in (outdoor, supply, back))
+    return tuple(
+        round(value + noise(0, 0.3 / averaged**0.5), 2) for value in (outdoor, supply, back)
+    )
 
 
 def message(number: int, time: float) -> tuple[str, bytes]:

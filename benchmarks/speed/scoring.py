@@ -1,18 +1,19 @@
 """One step of each of many stations, from its readings to the rules' verdict.
 
 The baseline computes the same features, and calls scikit-learn's LOF, for one station at a time.
-It is given its steps ready made, and runs no rule.
+It is given its steps ready made, and runs no rule. Each figure is a median over several steps.
 """
 
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from statistics import median
 
 from sklearn.neighbors import LocalOutlierFactor
 
 from benchmarks.speed import plant
-from benchmarks.speed.plant import CHANNELS, NOW, STEP
+from benchmarks.speed.plant import CHANNELS, INTERVAL, NOW, STEP
 from monitor.config.root import Config
 from monitor.engine.engine import Engine
 from monitor.model.assess import detector_rows
@@ -29,7 +30,7 @@ def measure(originals: Path, folder: Path) -> dict[str, dict[str, str]]:
     with open_for_reading(folder) as db:
         archive = restore(db, Config.model_validate(plant.settings(_STATIONS)))
         steps = (_samples(float(NOW + n * STEP)) for n in range(_STEPS))
-        ours = min(_cpu(partial(_step, archive.engine, samples)) for samples in steps)
+        ours = median(_cpu(partial(_step, archive.engine, samples)) for samples in steps)
         assert archive.view.counts["scored"] == _STATIONS * _STEPS
         stations = []
         for station in archive.view.stations():
@@ -40,11 +41,11 @@ def measure(originals: Path, folder: Path) -> dict[str, dict[str, str]]:
             stations.append((model, history[-model.reach :], lof, rows[-1:]))
     seconds = {
         "Stationwatch": ours,
-        "features and scikit-learn": min(
+        "features and scikit-learn": median(
             _cpu(lambda: [lof.score_samples(detector_rows(m, s)[-1:]) for m, s, lof, _ in stations])
             for _ in range(3)
         ),
-        "scikit-learn alone": min(
+        "scikit-learn alone": median(
             _cpu(lambda: [lof.score_samples(row) for *_, lof, row in stations]) for _ in range(3)
         ),
     }
@@ -58,7 +59,7 @@ def measure(originals: Path, folder: Path) -> dict[str, dict[str, str]]:
 
 
 def _samples(now: float) -> list[Sample]:
-    readings = (plant.reading(number % 2, now) for number in range(_STATIONS))
+    readings = (plant.reading(number % 2, now, STEP // INTERVAL) for number in range(_STATIONS))
     return [Sample(plant.name_of(n), now, CHANNELS, values) for n, values in enumerate(readings)]
 
 

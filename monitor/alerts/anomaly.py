@@ -63,9 +63,9 @@ class AnomalyRule(Rule):
         stands_out = True
         if isinstance(peers := step.peers.get("peers"), PeersRule):
             # A fault of its own excuses no peer, but what has only just fired may yet be shared.
-            own = any(anomaly.steps > method.METHOD.whole_gap for anomaly in self.open)
+            own = self.open and any(each.steps > method.METHOD.whole_gap for each in self.open)
             allowance, stands_out = peers.report(step, news if own else size, sizes)
-            if sizes is not None:
+            if sizes is not None and news:
                 sizes = without_supply(step, sizes)
                 news = float(np.float32(sizes.max()))
                 ratio = min(ratio, news)
@@ -158,7 +158,7 @@ class AnomalyRule(Rule):
         sizes, detail, row = sizes.copy(), step.assessment.detail, step.row
         changes = of_kinds(detail.features, "change")
         if blamed:  # a fault breaks relations: all, while the model still expects from its channels
-            unmoved = (np.abs(movement(step)) < MOVED) | (not blamed <= step.assessment.held)
+            unmoved = (movement(step) < MOVED) | (not blamed <= step.assessment.held)
             sizes[np.outer(of_kinds(detail.features, "relation"), unmoved)] = 0
         for place, name in enumerate(step.assessment.signals):
             if name in covers:

@@ -38,24 +38,22 @@ def finding_of(
 def evidence_of(step: AssessedStep) -> tuple[Deviation, ...]:
     context = (
         Deviation(name, "value", mean, mean, 0.0)
-        for name, (mean, *_) in step.readings().items()
+        for name, mean, *_ in step.readings()
         if name not in step.assessment.signals and mean == mean
     )
     return (*step.assessment.deviations(step.row), *context)
 
 
 def movement(step: AssessedStep) -> Array:
-    """By signal, its standard deviations from its baseline."""
-    detail, row = step.assessment.detail, step.row
-    return np.asarray(
-        np.nan_to_num((detail.level[row] - detail.baseline[row]) / detail.scatter[row])
-    )
+    """By signal, how many standard deviations it is from its baseline."""
+    moved: Array = step.assessment.detail.movement[step.row]
+    return moved
 
 
 def leading(step: AssessedStep, sizes: Array) -> list[int]:
     """The signals to blame, the strongest first."""
     # When one channel is off, those that it predicts look off too, though they have not moved.
-    moved, related = np.abs(movement(step)), of_kinds(step.assessment.detail.features, "relation")
+    moved, related = movement(step), of_kinds(step.assessment.detail.features, "relation")
     relation, own = (sizes[kind].max(axis=0, initial=0) for kind in (related, ~related))
     blame = relation * (1 + moved) * (relation >= _LEAST_SHARE * relation.max())
     blame *= (moved > MOVED) | (blame == blame.max())

@@ -27,7 +27,7 @@ class ContactRule(Rule):
         contacts = step.assessment.habits.contacts
         if not contacts and not self.changed:
             return
-        for name, (value, spread, _) in step.readings().items():
+        for name, value, spread, _ in step.readings():
             # Readings of 0 and 1 within one step have a mean between them.
             if not (value in (0, 1) or (0 < value < 1 and spread > 0)):
                 continue
@@ -46,7 +46,7 @@ class ContactRule(Rule):
                 finding = Finding("changed", change.since, (cause,), 1.0, step.running)
                 alerts.fire("anomaly", finding, step.time, _KEY + name, _describe, channel=name)
 
-    def on_step(self, step: Step, station: Watched) -> None:
+    def on_absence(self, step: Step, station: Watched) -> None:
         for name in step.retired:
             self.changed.pop(name, None)
             self.earlier.pop(name, None)

@@ -62,13 +62,14 @@ class DriftRule(Rule):
 
     def on_assessment(self, step: AssessedStep, alerts: Alerts) -> None:
         assessment, row = step.assessment, step.row
-        if 0 <= step.start - self.sampled < self.period / _SAMPLES or assessment.running[row] == 0:
+        if 0 <= step.start - self.sampled < self.period / _SAMPLES or step.running is False:
             return
         self.sampled = step.start
         if not 0 <= step.start - self.start < self.period:
             self._close_period(step, alerts)
-        for name, value in zip(assessment.signals, assessment.adjusted[row], strict=True):
-            if not isnan(value):
+        levels = assessment.adjusted[row]
+        for place, name in enumerate(assessment.signals):
+            if not isnan(value := levels[place]):
                 trend = self.trends.get(name) or self.trends.setdefault(name, Trend())
                 trend.total += value
                 trend.count += 1

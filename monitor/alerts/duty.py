@@ -42,9 +42,10 @@ class DutyRule(Rule):
     limit: float | None = None  # that the present spell has passed
 
     def on_assessment(self, step: AssessedStep, alerts: Alerts) -> None:
-        running, habits = step.running, step.assessment.habits
+        running = step.running
         if running is None or has_heating_peers(step):
             return
+        habits = step.assessment.habits
         if self.running is None:
             for start, end, ran in habits.spells:
                 self._follow(ran, start, min(end, step.start))

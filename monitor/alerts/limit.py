@@ -50,7 +50,7 @@ class LimitRule(Rule):
                 wait = min(wait, self._check(name, channel, time, station))
         return wait
 
-    def on_step(self, step: Step, station: Watched) -> None:
+    def on_absence(self, step: Step, station: Watched) -> None:
         for name in step.retired:
             self._end(name, step.newest, "retired", station)
 

@@ -6,15 +6,14 @@ station has when heating. So stations of any size and heating curve can be compa
 
 from collections.abc import Iterable
 from math import isnan
-from typing import NamedTuple
 
 from monitor.alerts.owner import Alerts
-from monitor.alerts.rule import AssessedStep, GroupRule, Rule, Watched, readings_of
+from monitor.alerts.rule import AssessedStep, GroupRule, Rule, Watched
 from monitor.alerts.timetable import DAY, HOUR, hour_of_week
 from monitor.alerts.wording import quantity, rounded
 from monitor.config.detection import Detection
 from monitor.diagnosis.meanings import channels_by_meaning, unit_of
-from monitor.records import Cause, Finding
+from monitor.records import Cause, Finding, Value
 from monitor.steps.builder import Step
 
 _KEY = "no_heat"
@@ -25,7 +24,7 @@ _EXCUSE_LIFE = 29 * DAY
 _KEPT_STEPS = 16
 
 
-class Sign(NamedTuple):
+class Sign(Value, frozen=True):
     """How a channel shows that a station heats."""
 
     idle: float  # its reading with no heat
@@ -68,29 +67,31 @@ class NoHeatRule(Rule):
     firing: bool = False
 
     def on_step(self, step: Step, station: Watched) -> None:
-        peers = station.group_rules.get(_KEY)
-        if not isinstance(peers, HeatingPeers) or not getattr(station.settings, "peers", False):
-            return
-        every = readings_of(station, step)
-        if len(every) != self.known:
-            self.known, self.channels = len(every), _sign_channels(every, station.settings)
-        signs = dict(zip(self.channels, _SIGNS, strict=False))
-        readings = {name: every[name].mean for name in signs if name in every}
-        if not signs or len(readings) < len(signs) or any(map(isnan, readings.values())):
+        peers, rows = station.group_rules.get(_KEY), station.stream.rows
+        if len(rows.channels) != self.known:
+            has_peers = getattr(station.settings, "peers", False)
+            signs = _sign_channels(rows.channels, station.settings) if has_peers else ()
+            self.known, self.channels = len(rows.channels), signs
+        if not self.channels or not isinstance(peers, HeatingPeers):
             self.waited = 0.0
             return
-        peers_heat = peers.heating.get(step.start, False)
-        shares = {n: self._share(n, readings[n], s, step, peers_heat) for n, s in signs.items()}
-        below = [shares[name] < sign.cold for name, sign in signs.items()]
-        heats = next(iter(shares.values())) >= _HEATING and not any(below)
+        readings = [rows.mean(step.row, name) for name in self.channels]
+        if isnan(sum(readings)):
+            self.waited = 0.0
+            return
+        peers_heat, heats, cold = peers.heating.get(step.start, False), True, True
+        for place, name in enumerate(self.channels):
+            share = self._share(name, readings[place], _SIGNS[place], step, peers_heat)
+            heats &= share >= (_SIGNS[place].cold if place else _HEATING)
+            cold &= share < _SIGNS[place].cold
         peers.latest[station.name] = step.start + 5 * step.elapsed, heats
         self.warm = self.warm + step.elapsed if heats else 0.0
         if self.firing and self.warm > _HOLD:
             self.firing = False
             station.alerts.resolve("anomaly", step.newest, _KEY)
-        if all(below) and peers_heat:
-            usual = (sign.idle + self.usual[name] for name, sign in signs.items())
-            self.causes = tuple(map(Cause, readings, readings.values(), usual))
+        if cold and peers_heat:
+            usual = (_SIGNS[n].idle + self.usual[name] for n, name in enumerate(self.channels))
+            self.causes = tuple(map(Cause, self.channels, readings, usual))
             self._wait(step, station.alerts)
         else:
             self.waited = 0.0
@@ -108,7 +109,7 @@ class NoHeatRule(Rule):
             self.excused[hour] = step.start  # in the warm-up, or after an operator's verdict
 
     def on_assessment(self, step: AssessedStep, alerts: Alerts) -> None:
-        if self.waited >= _hold(step.elapsed):
+        if self.waited and self.waited >= _hold(step.elapsed):
             self.firing = True
             finding = Finding(_KEY, self.since, self.causes, 1.0, running=False)
             severity = step.settings.alerts.severity.get("anomaly", "critical")

@@ -3,9 +3,7 @@
 from collections import Counter
 from math import inf
 from statistics import median
-from typing import NamedTuple
 
-import numpy as np
 from msgspec import field
 
 from monitor.alerts.causes import MOVED, cause_of, leading, movement
@@ -18,7 +16,7 @@ from monitor.config.values import Span
 from monitor.diagnosis.meanings import meaning_of
 from monitor.model import method
 from monitor.model.method import DAY
-from monitor.records import Cause, Finding, State
+from monitor.records import Cause, Finding, State, Value
 from monitor.series import Array
 
 _SUPPLY = "primary_supply_temp"
@@ -26,7 +24,7 @@ _KEPT_MEDIANS = 16
 _DRIFT_SAMPLE = 31  # peers that stand for a larger group
 
 
-class Report(NamedTuple):
+class Report(Value, frozen=True):
     """How strange a station's step is, in times what it takes to alert, and why if it is."""
 
     start: float
@@ -56,7 +54,7 @@ class PeersRule(GroupRule):
         would be blamed for a change that they have only just begun to share.
         """
         causes: tuple[Cause, ...] = ()
-        if size > 1 and sizes is not None:
+        if size > 1 and sizes is not None and sizes.any():
             causes = (cause_of(step, sizes, leading(step, sizes)[0]),)
         peer = self._peer(step.station)
         stands_out = peer.before > peer.allowance
@@ -87,7 +85,8 @@ class PeersRule(GroupRule):
         # The lower median of the others: which of the middle two that is depends on the own score.
         lower, upper = self.medians[start]
         others = lower if peer.published and peer.published.ratio > lower else upper
-        peer.allowance = max(method.METHOD.allowance * others, 1.0)
+        allowance = method.METHOD.allowance * others
+        peer.allowance = allowance if allowance > 1 else 1.0
 
     def forget(self, station: str) -> None:
         self.peers.pop(station, None)
@@ -152,8 +151,12 @@ def without_supply(step: AssessedStep, sizes: Array) -> Array:
 
     A change in it reaches the stations one by one, so the first would stand out among their peers.
     """
-    supplied = np.array([meaning_of(n, step.settings) == _SUPPLY for n in step.assessment.signals])
-    # A gross fault elsewhere makes the supply look off too, although it has not moved.
-    moved = supplied & (np.abs(movement(step)) > MOVED)
-    leads = 2 * sizes[:, moved].max(initial=0) >= max(sizes.max(), 2)
-    return np.asarray(sizes * ~(supplied | leads))
+    settings, signals = step.settings, step.assessment.signals
+    supplied = [n for n, name in enumerate(signals) if meaning_of(name, settings) == _SUPPLY]
+    rest = sizes.copy()
+    for place in supplied:
+        # A gross fault elsewhere makes the supply look off too, although it has not moved.
+        if movement(step)[place] > MOVED and 2 * sizes[:, place].max() >= max(sizes.max(), 2):
+            return sizes * 0
+        rest[:, place] = 0
+    return rest

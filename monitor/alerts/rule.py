@@ -1,29 +1,21 @@
 """What a rule is, and what it is shown. A rule overrides only the hooks that it needs."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from math import inf, isnan
-from typing import ClassVar, NamedTuple, Protocol
+from collections.abc import Container, Mapping, Sequence
+from math import inf
+from typing import ClassVar, Protocol
+
+from msgspec import Struct
 
 from monitor.alerts.owner import Alerts
 from monitor.config.detection import Detection
 from monitor.model.assessment import Assessment
 from monitor.records import Sample, State
-from monitor.series import COUNT, FIXED, MEAN, PER_CHANNEL, SPREAD
+from monitor.series import COUNT, FIXED, PER_CHANNEL, SPREAD
 from monitor.steps.builder import Step
 from monitor.steps.stream import Stream
 
 
-class Reading(NamedTuple):
-    """A channel in one step. A count of 0 marks a value that is held, derived or borrowed."""
-
-    mean: float
-    spread: float
-    readings: float
-
-
-@dataclass(slots=True)
-class AssessedStep:
+class AssessedStep(Struct, gc=False):
     """A step with the model's view of it, which is row `row` of `assessment`."""
 
     station: str
@@ -32,20 +24,22 @@ class AssessedStep:
     start: float
     time: float  # of its newest reading, and so of any alert that it decides
     elapsed: float  # the time that it stands for
-    values: Sequence[float]  # its row of history
+    values: Sequence[float]  # its row of history, with the channels of the assessment
     assessment: Assessment
     row: int
     score: float  # a rule may change these two, and they are then recorded so
     threshold: float
+    running: bool | None
     peers: Mapping[str, "GroupRule"]  # its group's rules, or none if it has no peers
+    on_change: Container[str] = ()  # channels that are sent only when they change
 
-    def readings(self) -> dict[str, Reading]:
-        return _readings(self.assessment.channels, self.values)
-
-    @property
-    def running(self) -> bool | None:
-        value = float(self.assessment.running[self.row])
-        return None if isnan(value) else bool(value)
+    def readings(self) -> list[tuple[str, float, float, float]]:
+        """Each channel's mean, spread and count. A held, derived or borrowed value counts 0."""
+        values, place, readings = self.values, FIXED, []
+        for name in self.assessment.channels:
+            readings.append((name, values[place], values[place + SPREAD], values[place + COUNT]))
+            place += PER_CHANNEL
+        return readings
 
 
 class Watched(Protocol):
@@ -60,16 +54,6 @@ class Watched(Protocol):
     def group_rules(self) -> Mapping[str, "GroupRule"]: ...
 
 
-def readings_of(station: Watched, step: Step) -> dict[str, Reading]:
-    """A closed step's readings, by channel."""
-    return _readings(station.stream.rows.channels, station.stream.rows.row(step.row))
-
-
-def _readings(channels: tuple[str, ...], values: Sequence[float]) -> dict[str, Reading]:
-    columns = (values[FIXED + part :: PER_CHANNEL] for part in (MEAN, SPREAD, COUNT))
-    return dict(zip(channels, map(Reading, *columns), strict=True))
-
-
 class Rule(State):
     """One station's state for one rule."""
 
@@ -82,6 +66,9 @@ class Rule(State):
     def on_quiet(self, quiet: float, station: Watched) -> float:
         """Sees that nothing has come for `quiet` seconds. Returns those until it looks again."""
         return inf
+
+    def on_absence(self, step: Step, station: Watched) -> None:
+        """Sees each closed step at which a channel is overdue, or is retired."""
 
     def on_step(self, step: Step, station: Watched) -> None:
         """Sees each closed step, from the first."""

@@ -1,5 +1,7 @@
 """The tables of rules. They run in this order, and a name is the key of a rule's stored state."""
 
+from collections.abc import Mapping
+
 from monitor.alerts.anomaly import AnomalyRule
 from monitor.alerts.contact import ContactRule
 from monitor.alerts.cycling import CyclingRule
@@ -32,6 +34,7 @@ GROUP_RULES: dict[str, type[GroupRule]] = {
 }
 
 
-def with_hook(hook: str) -> tuple[str, ...]:
+def with_hook(hook: str, table: Mapping[str, type] = RULES) -> tuple[str, ...]:
     """The names of the rules that override this hook."""
-    return tuple(n for n, rule in RULES.items() if getattr(rule, hook) is not getattr(Rule, hook))
+    unused = getattr(Rule, hook, None), getattr(GroupRule, hook, None)
+    return tuple(name for name, rule in table.items() if getattr(rule, hook) not in unused)

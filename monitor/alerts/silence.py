@@ -43,7 +43,7 @@ class SilenceRule(Rule):
         self._fire(None, arrivals.seen, round(now, 3), text, station)
         return inf if station.alerts.firing("silent") else min(_RETRY, patience_with(station) / 6)
 
-    def on_step(self, step: Step, station: Watched) -> None:
+    def on_absence(self, step: Step, station: Watched) -> None:
         for name in step.retired:
             self._end(name, step.newest, "retired", station)
         for name, seconds in step.overdue:

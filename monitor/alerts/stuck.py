@@ -24,10 +24,9 @@ class Standstill(State):
 
 class StuckRule(Rule):
     channels: dict[str, Standstill] = {}
-    on_change: list[str] = []  # channels that are meant to stand still
 
     def on_assessment(self, step: AssessedStep, alerts: Alerts) -> None:
-        for name, (value, spread, count) in step.readings().items():
+        for name, value, spread, count in step.readings():
             if not count:  # a held value says nothing about the sensor
                 continue
             still = self.channels.get(name) or self.channels.setdefault(name, Standstill())
@@ -44,8 +43,7 @@ class StuckRule(Rule):
                 if still.stuck or step.start > until or still.steps > min(2 * steps, 4 * limit[0]):
                     self._fire(name, step, alerts)
 
-    def on_step(self, step: Step, station: Watched) -> None:
-        self.on_change = [name for name, c in station.stream.state.channels.items() if c.on_change]
+    def on_absence(self, step: Step, station: Watched) -> None:
         for name in step.retired:
             self.channels.pop(name, None)
             station.alerts.resolve("stuck", step.newest, name, "retired")
@@ -70,7 +68,7 @@ class StuckRule(Rule):
             for other, theirs in self.channels.items()
             if other != name and abs(theirs.since - still.since) <= near
         )
-        if name in self.on_change or any(self.channels[other].stuck for other in others):
+        if name in step.on_change or any(self.channels[other].stuck for other in others):
             return
         still.stuck = True
         causes = tuple(Cause(each, self.channels[each].value, None) for each in (name, *others))

@@ -1,5 +1,6 @@
 """The `stationwatch` command. Each command imports what it needs, so that `--help` is quick."""
 
+import gc
 import os
 import sys
 from importlib.metadata import version
@@ -52,6 +53,7 @@ def main() -> None:
     # Parallelism comes from worker processes; threads in numeric libraries would only compete.
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
+    gc.set_threshold(50_000, 20, 20)  # a batch makes thousands of objects, and no cycles
     try:
         app(prog_name="stationwatch")
     except UserError as error:

@@ -163,7 +163,7 @@ def _recorded(
     if last > now and not end_now:
         raise UserError(f"the table ends in the future, at {format_time(last)}; add --end-now")
     shift = (now - last) // 1 if end_now else 0
-    return (sample._replace(time=sample.time + shift) for sample in read())
+    return (sample.replace(time=sample.time + shift) for sample in read())
 
 
 def _publish(

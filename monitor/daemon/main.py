@@ -1,6 +1,5 @@
 """Starts the daemon and its HTTP server."""
 
-import gc
 import logging
 import sys
 from pathlib import Path
@@ -29,7 +28,6 @@ def serve(path: Path | None, signals: Signals) -> None:
             daemon = Daemon(path, config, db, signals)
         # Each of the engine's system calls hands the interpreter to any busy thread for this long.
         sys.setswitchinterval(0.0003)
-        gc.set_threshold(50_000, 20, 20)  # a batch makes thousands of objects, and no cycles
         with (
             serving(Backend(daemon), socket),
             sending_reports(

@@ -143,6 +143,7 @@ class Daemon:
         """Takes a batch through the engine, commits it, and acknowledges it."""
         recorder, health = self.recorder, self.health
         self._ticked, self._taken = time.monotonic(), len(messages)
+        self.worklist.engine_is_behind = behind
         with self._priority.engine_at_work():
             samples, broker = self._decode(messages), self.subscriber.status()
             recorder.turn(samples, time.time(), health.listened(broker.subscribed and not behind))

@@ -21,7 +21,8 @@ from monitor.series import Series
 
 log = logging.getLogger(__name__)
 
-_QUEUED_PER_WORKER = 4
+# For each worker, so that it has work through the engine's longest turn.
+_QUEUED_FITS, _QUEUED_BYTES = 32, 8 * 2**20
 _ATTEMPTS = 3
 _HUNG_SECONDS = 300.0
 
@@ -32,7 +33,7 @@ class Workers:
     def __init__(self) -> None:
         self.count = min(max(_cores() - 1, 1), 8)  # one core is the engine's
         self.restarts = 0
-        self._keys: set[str] = set()  # submitted and not yet collected
+        self._sizes: dict[str, int] = {}  # of the histories of fits not yet collected, by key
         self._jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
         self._results: queue.SimpleQueue[tuple[str, bytes | str]] = queue.SimpleQueue()
         self._running: set[_Worker] = set()
@@ -43,14 +44,15 @@ class Workers:
         ]
 
     def __len__(self) -> int:
-        return len(self._keys)
+        return len(self._sizes)
 
     def __contains__(self, key: str) -> bool:
-        return key in self._keys
+        return key in self._sizes
 
     @property
     def has_room(self) -> bool:
-        return len(self._keys) < _QUEUED_PER_WORKER * self.count
+        fits, size = len(self._sizes) / self.count, sum(self._sizes.values()) / self.count
+        return fits < 2 or (fits < _QUEUED_FITS and size < _QUEUED_BYTES)
 
     def start(self) -> None:
         for thread in self._threads:
@@ -60,13 +62,14 @@ class Workers:
         # The top level's settings are the whole config, secrets and all.
         settings = {name: getattr(request.settings, name) for name in Detection.model_fields}
         lean = replace(request, settings=Detection.model_construct(**settings), previous=None)
-        self._keys.add(request.key)
+        self._sizes[request.key] = sum(history.table.nbytes for history in histories)
         self._jobs.put((lean, histories, request.previous.pack() if request.previous else None))
 
     def collect(self) -> dict[str, bytes | str]:
         """Packed models, or why there is none."""
         results = dict(self._results.get() for _ in range(self._results.qsize()))
-        self._keys.difference_update(results)
+        for key in results:
+            del self._sizes[key]
         return results
 
     def close(self) -> None:

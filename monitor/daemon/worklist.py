@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 _BATCH = 100  # stations
 _SHARE = 0.03  # of a core
-_FIRST_SHARE = 0.15  # while some stations have never been looked at
+_FIRST_SHARE = 0.15  # while some stations have never been looked at, and no message waits
 _SHORTEST_REST = 2.0  # seconds
 _REST_AFTER_ERROR = 60.0
 _WAIT = 0.6  # seconds for which a reader waits for the newest changes
@@ -43,6 +43,7 @@ class WorkList:
         self._surveyor = self._new_surveyor()
         self._wake, self._caught_up = threading.Event(), threading.Event()
         self._running = False
+        self.engine_is_behind = False
 
     @property
     def unsurveyed(self) -> int:
@@ -79,7 +80,8 @@ class WorkList:
             began, rest = time.thread_time(), _SHORTEST_REST
             try:
                 behind = self._turn()
-                rest = (time.thread_time() - began) * (1 / (_FIRST_SHARE if behind else _SHARE) - 1)
+                share = _FIRST_SHARE if behind and not self.engine_is_behind else _SHARE
+                rest = (time.thread_time() - began) * (1 / share - 1)
                 if not behind:
                     asked.set()
                     rest = rest if self._round else max(rest, _SHORTEST_REST)

@@ -49,7 +49,8 @@ class Decoder:
         }
 
     def decode(self, message: Message) -> list[Sample]:
-        topic, payload, arrival, retain = message
+        topic, payload = message.topic, message.payload
+        arrival, retain = message.arrival, message.retain
         self._rejected = False
         try:
             route = self._routes.get(topic) or self._route(topic)
@@ -144,7 +145,7 @@ class Decoder:
 
 def _without_invalid(sample: Sample) -> Sample:
     valid = [not isnan(value) for value in sample.values]
-    return sample._replace(
+    return sample.replace(
         channels=tuple(compress(sample.channels, valid)),
         values=tuple(compress(sample.values, valid)),
         units=tuple(compress(sample.units, valid)),

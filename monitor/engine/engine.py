@@ -11,13 +11,14 @@ import heapq
 import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from math import inf
 
 import numpy as np
 
 from monitor.alerts.log import AlertLog
 from monitor.alerts.owner import Alerts, AlertsState
-from monitor.alerts.rules import with_hook
+from monitor.alerts.rules import GROUP_RULES, with_hook
 from monitor.config.root import Config
 from monitor.engine import notices
 from monitor.engine.fleet import Fleet, FleetState, GroupParts, StationParts
@@ -36,6 +37,7 @@ log = logging.getLogger(__name__)
 
 MAX_WAITING_STEPS = 50_000  # or three for each station, where that is more
 MAX_LATENESS = 7 * 86400.0  # steps that come later than this are stored and learnt, but not scored
+_AT_ONCE = 512  # entries of the queues; more would not stay in the processor's cache
 _LONGEST_WAIT = 3600.0  # between two looks at a station
 
 
@@ -52,6 +54,7 @@ class Engine:
         """Starts empty, or goes on from stored state, which may have been under other settings."""
         self.config, self.state = config, state or FleetState()
         self.live = True  # False while history is only gathered: nothing is scored, nothing alerts
+        self.awaits_steps = False  # a visit was postponed until the next `drain`
         self.counts: Counter[str] = Counter()
         self.log = AlertLog()
         self.log.now = self.state.now
@@ -64,6 +67,7 @@ class Engine:
         self.scoring = Scoring(self.schedule, self.counts)
         self._on_readings, self._on_quiet = with_hook("on_readings"), with_hook("on_quiet")
         self._on_step = with_hook("on_step")
+        self._on_opened = with_hook("on_opened", GROUP_RULES)
         self._due: list[tuple[float, str]] = []  # a heap of looks at stations that may be quiet
         self._resume([self.fleet.add(parts) for parts in stations])
 
@@ -121,24 +125,24 @@ class Engine:
 
     def drain(self, most: float = inf) -> None:
         """Judges the waiting steps whose model is there, or the first `most` of them."""
-        queues, stations = self.queues, self.fleet.stations
+        queues, stations, self.awaits_steps = self.queues, self.fleet.stations, False
         patient = 2 * queues.waiting < self.most_waiting  # else background fits are not waited for
         if not patient:
             queues.wake_background()
-        ready = queues.take_ready(most)
-        if self.live:
-            names = {work.station: None for _, works in ready for work in works if work.step}
-            try:
-                self.scoring.prepare(map(stations.__getitem__, names))
-            except Exception:  # each station is then assessed alone, and only the culprit fails
-                self.scoring.release()
-        for owner, works in ready:
-            for place, work in enumerate(works):
-                if wanted := self._judge(stations[work.station], work, patient):
-                    queues.put_back(owner, works[place:], wanted)
-                    break
-            else:
-                queues.put_back(owner, [], None)
+        while most > 0 and queues.any_ready:
+            ready = queues.take_ready(min(most, _AT_ONCE))
+            most -= sum(len(works) for _, works in ready)
+            if self.live:
+                names = {work.station: None for _, works in ready for work in works if work.step}
+                with suppress(Exception):  # each is then assessed alone, and only the culprit fails
+                    self.scoring.prepare([stations[name] for name in names])
+            for owner, works in ready:
+                for place, work in enumerate(works):
+                    if wanted := self._judge(stations[work.station], work, patient):
+                        queues.put_back(owner, works[place:], wanted)
+                        break
+                else:
+                    queues.put_back(owner, [], None)
         self.scoring.release()
         self.log.sequence, self.log.now = self.state.sequence, self.state.now
 
@@ -205,7 +209,7 @@ class Engine:
         for station in stations:
             planned = station.training.planned
             self._take(station, ())  # steps that a change of `step` has closed
-            if station.settings.model.scope != "pooled":
+            if station.is_fitted:
                 self.schedule.resume(station, station.step)
             if (
                 station.training.planned is not planned
@@ -235,7 +239,7 @@ class Engine:
 
     def _take(self, station: Station, samples: Iterable[Sample]) -> None:
         """Adds samples to the station's steps, and passes on whatever that closes."""
-        stream, sequence, now = station.stream, self.log.sequence, self.log.now
+        stream = station.stream
         for sample in samples:
             if station.name in self.fleet.context.lenders:
                 self.fleet.context.add(sample)
@@ -243,12 +247,15 @@ class Engine:
         if not stream.steps.events:
             return
         events, stream.steps.events = stream.steps.events, []
+        sequence, now, work = self.log.sequence, self.log.now, None
         for event in events:
             if isinstance(event, Step):
-                self.queues.add(station, Work(sequence, now, station.name, event.start, event))
+                self.queues.add(station, work := Work(sequence, now, station.name, event))
             elif isinstance(event, Opened):
                 if station.peers:
-                    self.queues.add(station, Work(sequence, now, station.name, event.start))
+                    if work is None or work.opened is not None:
+                        self.queues.add(station, work := Work(sequence, now, station.name, None))
+                    work.opened = event.start
             elif isinstance(event, LateSteps):
                 self._take_late(station, event)
             else:
@@ -284,22 +291,25 @@ class Engine:
     def _judge(self, station: Station, work: Work, patient: bool) -> PlannedFit | None:
         """Judges one entry of a queue, unless it must wait for the fit that is returned."""
         self.log.sequence, self.log.now = work.sequence, work.now
-        group, step, wanted = station.group, work.step, None
-        paused = group is not None and group.paused(work.start, work.now)
-        try:
-            if step is not None:
+        group, step, opened = station.group, work.step, work.opened
+        if step is not None:
+            try:
                 self.fleet.touch(station)
-                wanted = self._judge_step(station, step, paused, patient)
-            elif group and self.live and not paused:
-                for rule in group.rules.values():
-                    rule.on_opened(station.name, work.start, station.step, group.alerts)
-        except Exception:
-            self.note_error()
-        if step is not None and wanted is None:
+                paused = group is not None and group.paused(step.start, work.now)
+                if wanted := self._judge_step(station, step, paused, patient):
+                    return wanted
+            except Exception:
+                self.note_error()
             station.stream.rows.judged = step.row + 1
             self.queues.waiting -= 1
             self.counts["steps"] += 1
-        return wanted
+        if opened is not None and group and self.live and not group.paused(opened, work.now):
+            try:
+                for name in self._on_opened:
+                    group.rules[name].on_opened(station.name, opened, station.step, group.alerts)
+            except Exception:
+                self.note_error()
+        return None
 
     def _judge_step(
         self, station: Station, step: Step, paused: bool, patient: bool
@@ -316,6 +326,9 @@ class Engine:
         if self.live:
             if wanted := self.schedule.before_step(station, step, patient):
                 return wanted
+            if step.overdue or step.retired:
+                for rule in station.rules.values():
+                    rule.on_absence(step, station)
             for name in self._on_step:
                 station.rules[name].on_step(step, station)
             if model := self.schedule.model_of(station):
@@ -337,20 +350,20 @@ class Engine:
         if station.group and station.group.paused(now, now):
             if quiet >= max(PATIENCE * arrivals.interval.longest, SHORTEST_SILENCE):
                 if stream.rows.judged < stream.rows.end:
-                    return self._put_off(station)
+                    return self._postpone(station)
                 station.stand_down(now, "paused")
                 arrivals.heard, arrivals.dead = listened, False  # the wait begins after the pause
             wait = min(wait, max(arrivals.interval.longest, SHORTEST_SILENCE))
         elif quiet >= max(settings.retire_after, PATIENCE * arrivals.interval.longest):
             if stream.rows.judged < stream.rows.end and not stream.channels.on_change:
-                return self._put_off(station)
+                return self._postpone(station)
             return self.retire(station, now)
         elif self.live:
             for name in self._on_quiet:
                 wait = min(wait, station.rules[name].on_quiet(quiet, station))
         self.look_at(station, max(min(wait, _LONGEST_WAIT), 1e-3))
 
-    def _put_off(self, station: Station) -> None:
+    def _postpone(self, station: Station) -> None:
         """Has the visit repeated once the station's last steps are judged."""
-        self.counts["put_off"] += 1
+        self.awaits_steps = True
         self.look_at(station, SHORTEST_IDLE)

@@ -1,6 +1,5 @@
 """The stations and groups that are being watched: their coming, going and changing."""
 
-import zlib
 from collections import Counter, OrderedDict
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,7 +12,7 @@ from monitor.alerts.rule import GroupRule, Rule
 from monitor.alerts.rules import GROUP_RULES, RULES
 from monitor.config.root import Config
 from monitor.engine.queue import Work
-from monitor.engine.station import Group, LastScore, Station
+from monitor.engine.station import Group, LastScore, Station, name_hash
 from monitor.engine.training_state import TrainingState
 from monitor.records import State
 from monitor.series import blank
@@ -71,7 +70,9 @@ class Fleet:
         self.rejections = Counter(dict.fromkeys(REJECTIONS, 0))  # of readings
         self.context = SharedContext(config, state.feeds)
         state.feeds = self.context.feeds
-        self._shared = Shared(config, self.context, state.recent, self.rejections)
+        self._shared = Shared(
+            config.retention, config.bounds.channels, self.context, state.recent, self.rejections
+        )
         self._newcomers: OrderedDict[str, None] = OrderedDict()  # names, the oldest first
         self.groups: dict[str, Group] = {}
         for name, settings in config.groups.items():
@@ -93,7 +94,7 @@ class Fleet:
         stream, rows = StreamState(), RecentRows(blank(()), 0, 0)
         stream.arrivals.heard = self.state.listened
         # Or a fleet just over the bound would keep evicting the station that is to report next.
-        stream.arrivals.returned = _hash(name) in self.state.evicted
+        stream.arrivals.returned = name_hash(name) in self.state.evicted
         origin = self.state.sequence
         return self.add(
             StationParts(name, origin, stream, rows, AlertsState(), {}, TrainingState())
@@ -133,13 +134,9 @@ class Fleet:
             arrivals, alerts = station.stream.state.arrivals, station.alerts.state
             settled = arrivals.established or arrivals.returned or station.training.model
             if arrivals.live and not (settled or alerts.firing or alerts.actions):
-                self.state.evicted.repeats(_hash(station.name))
+                self.state.evicted.repeats(name_hash(station.name))
                 return station
         return None
-
-
-def _hash(name: str) -> int:
-    return zlib.crc32(name.encode())
 
 
 def parts_of(station: Station) -> StationParts:

@@ -6,23 +6,23 @@ matters. A queue whose next step needs a model that is still being fitted waits,
 
 from collections import deque
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from monitor.engine.station import Group, Station
 from monitor.engine.training_state import PlannedFit
+from monitor.records import State
 from monitor.steps.builder import Step
 
 Owner = Station | Group
 
 
-class Work(NamedTuple):
-    """A step that has closed or, with no `step`, word that a peer's step has opened."""
+class Work(State, array_like=True):
+    """A step that has closed, word that a peer's next step has opened, or both."""
 
     sequence: int  # of the input that caused it, and our clock at that time
     now: float
     station: str
-    start: float
-    step: Step | None = None
+    step: Step | None
+    opened: float | None = None  # the start of that step
 
 
 class StepQueues:
@@ -42,9 +42,10 @@ class StepQueues:
 
     def add(self, station: Station, work: Work) -> None:
         owner = _owner(station)
-        if owner not in self._queues:
-            self._queues[owner], self._ready[owner] = deque(), None
-        self._queues[owner].append(work)
+        if (queue := self._queues.get(owner)) is None:
+            queue = self._queues[owner] = deque()
+            self._ready[owner] = None
+        queue.append(work)
         self.waiting += work.step is not None
 
     def take_ready(self, most: float) -> list[tuple[Owner, list[Work]]]:

@@ -7,7 +7,7 @@ from math import ceil, inf, log2
 
 from monitor.config.detection import Detection
 from monitor.config.values import Span
-from monitor.engine.station import Group, Station
+from monitor.engine.station import Group, Station, name_hash
 from monitor.engine.training_gaps import gaps_of
 from monitor.engine.training_state import PlannedFit, TrainingState
 from monitor.model import method
@@ -37,9 +37,10 @@ class Schedule:
         self._recipes: dict[tuple[int, tuple[str, ...]], int] = {}
 
     def model_of(self, station: Station) -> Model | None:
-        own = station.training.model if station.settings.model.scope != "pooled" else None
-        pool = station.pool
-        return self.models.get(own or (pool.training.model if pool else None) or "")
+        key = station.training.model if station.is_fitted else None
+        if key is None and station.pool:
+            key = station.pool.training.model
+        return self.models.get(key or "")
 
     def training_of(self, station: Station) -> TrainingState:
         """Of the model that scores the station, or will be the first to."""
@@ -169,11 +170,13 @@ class Schedule:
             return training.urgent
         if isinstance(owner, Station):
             episodes = owner.alerts.state.episodes
-            last = next((e for e in reversed(episodes.past) if e.cause != "limit"), None)
-            if last and last.resolution == "relearned":
-                training.urgent = last.end >= training.planned_at + owner.step
-                if training.urgent:
-                    return True
+            for last in reversed(episodes.past):
+                if last.cause != "limit":
+                    relearned = last.resolution == "relearned"
+                    training.urgent = relearned and last.end >= training.planned_at + owner.step
+                    break
+            if training.urgent:
+                return True
             for episode in episodes.ongoing.values():  # one that lasts is set aside by a new model
                 lasting = episode.start + (method.METHOD.whole_gap + 1) * owner.step
                 if (
@@ -268,7 +271,7 @@ def _default(settings: Detection, key: str) -> object:
 
 
 def _sample(group: Group) -> list[Station]:
-    return nsmallest(_MAX_SAMPLE, group.members.values(), key=lambda s: (_hash(s.name), s.name))
+    return nsmallest(_MAX_SAMPLE, group.members.values(), key=lambda s: (name_hash(s.name), s.name))
 
 
 def _period(settings: Detection, rows: int, step: float) -> Span | None:
@@ -286,15 +289,11 @@ def _next_round(station: Station, group: Group, period: float) -> float:
     return ((station.training.planned_at / period - phase) // 1 + 1 + phase) * period
 
 
-def _hash(name: str) -> int:
-    return zlib.crc32(name.encode())
-
-
 def _stagger(name: str) -> float:
-    return _hash(name) % 1000 / 1000
+    return name_hash(name) % 1000 / 1000
 
 
 def _owners(station: Station) -> tuple[Owner, ...]:
     if (pool := station.pool) is None:
         return (station,)
-    return (pool,) if station.settings.model.scope == "pooled" else (station, pool)
+    return (station, pool) if station.is_fitted else (pool,)

@@ -1,32 +1,30 @@
 """Has steps assessed in batches, and shows each assessed step to the rules."""
 
 from collections import Counter
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
 
 from monitor.alerts.owner import Alerts
 from monitor.alerts.rule import AssessedStep
 from monitor.alerts.rules import RULES, with_hook
 from monitor.engine.schedule import Schedule
-from monitor.engine.station import LastScore, Station
+from monitor.engine.station import NO_RULES, LastScore, Station
 from monitor.model.assess import Query, assess, look_back
 from monitor.model.assessment import Assessment
 from monitor.model.model import Model
-from monitor.records import Score
-from monitor.series import Series, concatenate
+from monitor.records import Score, Value
+from monitor.series import START, Series, concatenate
 from monitor.steps.builder import Step
 
 _AHEAD = 256  # steps assessed at once; those beyond a change of model are assessed again
 
 
-class Assessed(NamedTuple):
-    """The station's rows in [first, end) are those of `assessment` from `row` on."""
+class Assessed(Value, frozen=True):
+    """The station's next steps, up to its row `end`."""
 
     model: Model
-    first: int
     end: int
     assessment: Assessment
-    row: int
+    offset: int  # from the station's row to the assessment's
 
 
 class Scoring:
@@ -47,37 +45,38 @@ class Scoring:
 
     def prepare(self, stations: Iterable[Station]) -> None:
         """Assesses the next steps of all these stations in one call."""
-        asked = [(s, self._query(s, m)) for s in stations if (m := self._schedule.model_of(s))]
-        results = assess([query for _, query in asked])
-        for (station, query), (assessment, row) in zip(asked, results, strict=True):
+        asked, queries = [], []
+        for station in stations:
+            model = self._schedule.model_of(station)
+            if model and not (station in self._assessed and self._current(station, model)):
+                rows = station.stream.rows
+                count = rows.end - rows.judged if rows.end - rows.judged < _AHEAD else _AHEAD
+                values = rows.flat(rows.judged + 1 - model.reach, rows.judged + count)
+                asked.append(station)
+                queries.append(Query(model, station.settings, rows.channels, values, count))
+        for station, query, (assessment, row) in zip(asked, queries, assess(queries), strict=True):
             first = station.stream.rows.judged
             self._assessed[station] = Assessed(
-                query.model, first, first + query.count, assessment, row
+                query.model, first + query.count, assessment, row - first
             )
 
     def release(self) -> None:
-        self._assessed.clear()
+        """Forgets what has been used up. The rest is for steps that wait for a peer's model."""
+        self._assessed = {s: a for s, a in self._assessed.items() if s.stream.rows.judged < a.end}
 
     def judge(self, station: Station, model: Model, step: Step) -> None:
         """Runs the rules on the station's next step, and records its score."""
-        assessed = self._assessed.get(station)
-        if assessed is None or assessed.model is not model or step.row >= assessed.end:
+        if (assessed := self._current(station, model)) is None:
             self.prepare([station])
             assessed = self._assessed[station]
-        rows, alerts, row = (
-            station.stream.rows,
-            station.alerts,
-            assessed.row + step.row - assessed.first,
-        )
-        score, threshold, expected = assessed.assessment.results[row]
-        judged = AssessedStep(
-            station.name, station.settings, station.step, step.start, step.newest, step.elapsed,
-            rows.row(step.row), assessed.assessment, row, score, threshold,
-            station.group_rules if station.peers else {},
-        )  # fmt: skip
+        rows, rules, alerts = station.stream.rows, station.rules, station.alerts
+        assessment, row = assessed.assessment, step.row + assessed.offset
+        judged = _assessed_step(station, step, rows.row(step.row), assessment, row)
+        if station.peers:
+            judged.peers = station.group_rules
         for name in self._rules:
-            station.rules[name].on_assessment(judged, alerts)
-        rows.record(step.row, judged.score, judged.threshold, expected)
+            rules[name].on_assessment(judged, alerts)
+        rows.record(step.row, judged.score, judged.threshold, assessment.results[row][2])
         station.last_score = LastScore(judged.score, judged.threshold, alerts.log.now)
         self._report(judged, alerts)
 
@@ -89,36 +88,45 @@ class Scoring:
         held = station.stream.rows.series(0, station.stream.rows.end)
         before = held[held.start < late.start[0]][-self.look_back(station) :]
         steps = concatenate([before, late])
-        assessment, row = assess([Query(model, station.name, station.settings, steps, len(late))])[
-            0
-        ]
+        ((assessment, first),) = assess([Query.of(model, station.settings, steps, len(late))])
         rules = [rule() for rule in RULES.values() if rule.judges_backlog]
         alerts, size = station.alerts.of_the_past(), station.step
         places = [steps.channels.index(name) for name in late.channels]
         for n, values in enumerate(steps.table[len(before) :].tolist()):
-            score, threshold, expected = assessment.results[row + n]
-            judged = AssessedStep(
-                station.name, station.settings, size, values[0], values[0], size,
-                values, assessment, row + n, score, threshold, {},
-            )  # fmt: skip
+            step = Step(values[START], n, values[START], size, 0)
+            judged = _assessed_step(station, step, values, assessment, first + n)
             for rule in rules:
                 rule.on_assessment(judged, alerts)
             late.score[n], late.threshold[n] = judged.score, judged.threshold
-            late.expected[n] = [expected[place] for place in places]
+            late.expected[n] = [assessment.results[first + n][2][place] for place in places]
             self._report(judged, alerts)
         alerts.close_all(float(late.start[-1]) + size, "past")
         for episode in alerts.state.episodes.past:
             station.alerts.state.episodes.add(episode)
 
-    def _query(self, station: Station, model: Model) -> Query:
-        rows = station.stream.rows
-        end = min(rows.end, rows.judged + _AHEAD)
-        steps = rows.series(rows.judged - self.look_back(station), end)
-        return Query(model, station.name, station.settings, steps, end - rows.judged)
+    def _current(self, station: Station, model: Model) -> Assessed | None:
+        """The assessment of the station's next step, if that has been made."""
+        assessed, rows = self._assessed.get(station), station.stream.rows
+        if assessed is None or assessed.model is not model or rows.judged >= assessed.end:
+            return None
+        return assessed if assessed.assessment.channels == rows.channels else None
 
     def _report(self, step: AssessedStep, alerts: Alerts) -> None:
         self._counts["scored"] += 1
         if self.scores is not None:
-            firing = any(a.kind in ("anomaly", "stuck") for a in alerts.state.firing.values())
+            raised = alerts.state.firing.values()
+            firing = bool(raised) and any(a.kind in ("anomaly", "stuck") for a in raised)
             facts = step.time, step.station, step.score, step.threshold, firing
             self.scores.append(Score(alerts.log.sequence, *facts))
+
+
+def _assessed_step(
+    station: Station, step: Step, values: Sequence[float], assessment: Assessment, row: int
+) -> AssessedStep:
+    """As a station with no peers would see it."""
+    score, threshold, _ = assessment.results[row]
+    return AssessedStep(
+        station.name, station.settings, station.step, step.start, step.newest, step.elapsed,
+        values, assessment, row, score, threshold, assessment.running[row], NO_RULES,
+        station.stream.channels.sent_on_change,
+    )  # fmt: skip

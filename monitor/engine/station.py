@@ -1,9 +1,9 @@
 """A station and a group as the engine holds them: each is made of parts that own their state."""
 
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import inf
-from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from monitor.alerts.owner import Alerts
@@ -11,12 +11,13 @@ from monitor.alerts.rule import GroupRule, Rule
 from monitor.config.detection import Detection
 from monitor.config.groups import Group as GroupSettings
 from monitor.engine.training_state import TrainingState
+from monitor.records import Value
 from monitor.steps.stream import Stream
 
-_NO_RULES: dict[str, GroupRule] = {}
+NO_RULES: dict[str, GroupRule] = {}
 
 
-class LastScore(NamedTuple):
+class LastScore(Value, frozen=True):
     score: float
     threshold: float
     closed: float  # when its step closed, on our clock
@@ -60,6 +61,16 @@ class Station:
     training: TrainingState
     last_score: LastScore | None = None
     due: float = inf  # when, on the listening clock, to look whether it has gone quiet
+    group_rules: Mapping[str, GroupRule] = field(init=False)
+    peers: Group | None = field(init=False)
+    pool: Group | None = field(init=False)  # the group whose shared model may score it
+    is_fitted: bool = field(init=False)  # whether it gets a model of its own
+
+    def __post_init__(self) -> None:
+        group, scope = self.group, self.settings.model.scope
+        self.group_rules = group.rules if group else NO_RULES
+        self.peers = group if group and group.settings.peers else None
+        self.pool, self.is_fitted = group if scope != "station" else None, scope != "pooled"
 
     @property
     def step(self) -> float:
@@ -69,19 +80,6 @@ class Station:
     def newest(self) -> float:
         """The time of its newest reading."""
         return self.stream.state.steps.newest
-
-    @property
-    def group_rules(self) -> Mapping[str, GroupRule]:
-        return self.group.rules if self.group else _NO_RULES
-
-    @property
-    def peers(self) -> Group | None:
-        return self.group if self.group and self.group.settings.peers else None
-
-    @property
-    def pool(self) -> Group | None:
-        """The group whose shared model may score it."""
-        return self.group if self.settings.model.scope != "station" else None
 
     def review(self) -> None:
         for rule in self.rules.values():
@@ -95,3 +93,8 @@ class Station:
             rule.forget(self.name)
         for channel in self.stream.channels.values():
             channel.unheard = 0.0
+
+
+def name_hash(name: str) -> int:
+    """The same in every run, which Python's own hash of text is not."""
+    return zlib.crc32(name.encode())

@@ -3,9 +3,10 @@
 Queries of one shape are stacked along a leading station axis, so each numpy call serves them all.
 """
 
+from array import array
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -23,23 +24,28 @@ from monitor.model.expectation import (
     residuals_of,
 )
 from monitor.model.features import KINDS, MAX_WINDOW, Inputs, feature, reach, swings, whole_window
-from monitor.model.model import Model, Parameters
+from monitor.model.model import Model
+from monitor.model.parameters import Packed, Parameters
 from monitor.model.relevance import relevant, without_harmless
+from monitor.records import Value
 from monitor.series import FIXED, MEAN, PER_CHANNEL, SPREAD, START, Array, Series, blank
 
-_STATIONS_AT_ONCE = 512  # so that the arrays stay in the processor's cache
 _HUGE = 1e30
-_Part = TypeVar("_Part")
 
 
-class Query(NamedTuple):
+class Query(Value, frozen=True):
     """Asks for the last `count` of a station's steps. The others are there to look back on."""
 
     model: Model
-    station: str
     settings: Detection
-    steps: Series
-    count: int  # type: ignore[assignment]
+    channels: tuple[str, ...]
+    rows: "array[float]"  # of a series' table, one after another; at most as many as are read
+    count: int
+
+    @staticmethod
+    def of(model: Model, settings: Detection, steps: Series, count: int) -> "Query":
+        rows = array("d", steps.table[1 - count - model.reach :].tobytes())
+        return Query(model, settings, steps.channels, rows, count)
 
 
 def look_back(settings: Detection, step: float) -> int:
@@ -50,13 +56,12 @@ def look_back(settings: Detection, step: float) -> int:
 def assess(queries: Sequence[Query]) -> list[tuple[Assessment, int]]:
     """For each query, an assessment and the row in it at which the query's steps begin."""
     shapes: defaultdict[Hashable, list[int]] = defaultdict(list)
-    for place, (model, _, settings, steps, count) in enumerate(queries):
-        shapes[model.layout, settings.wishes, steps.channels, count].append(place)
+    for place, query in enumerate(queries):
+        shapes[query.model.layout, query.settings.wishes, query.channels, query.count].append(place)
     results: dict[int, tuple[Assessment, int]] = {}
     for places in shapes.values():
-        for first in range(0, len(places), _STATIONS_AT_ONCE):
-            part = places[first : first + _STATIONS_AT_ONCE]
-            results.update(zip(part, _assess([queries[place] for place in part]), strict=True))
+        alike = [queries[place] for place in places]
+        results.update(zip(places, _assess(alike), strict=True))
     return [results[place] for place in range(len(queries))]
 
 
@@ -84,7 +89,11 @@ def features_of(layout: Layout, inputs: Inputs, count: int) -> Array:
         widths, blanks = ((0, 0), (short, 0), (0, 0)), (np.nan, 0, 0, 0, 0, 0)
         padded = zip(inputs, blanks, strict=True)
         inputs = Inputs._make(np.pad(part, widths, constant_values=v) for part, v in padded)
-    return np.stack([feature(name, inputs, layout.window, count) for name in layout.features], 2)
+    shape = len(inputs.level), count, len(layout.features), len(layout.signals)
+    features = np.empty(shape, order="F")
+    for place, name in enumerate(layout.features):
+        features[:, :, place] = feature(name, inputs, layout.window, count)
+    return features
 
 
 def columns_of(scaled: Array, layout: Layout) -> Array:
@@ -102,15 +111,16 @@ def columns_of(scaled: Array, layout: Layout) -> Array:
 
 
 def _assess(queries: Sequence[Query]) -> list[tuple[Assessment, int]]:
-    models, (model, _, settings, steps, count) = [query.model for query in queries], queries[0]
-    layout, parameters = model.layout, _joined([each.parameters for each in models])
-    table = _table(queries, layout, count + model.reach - 1)
+    models, first = [query.model for query in queries], queries[0]
+    layout, settings, channels = first.model.layout, first.settings, first.channels
+    parameters, count = Packed.stack([model.packed for model in models]), first.count
+    table = _table(queries, layout, count + first.model.reach - 1)
     given = FIXED + PER_CHANNEL * len(layout.context)
     now, residuals = _residuals(
         models, parameters, table[..., START], table[..., FIXED + MEAN :: PER_CHANNEL]
     )
     if (rows := without_harmless(layout, settings, now, residuals)) is not None:
-        now = fill(now._replace(rows=rows), [(each.mixture, each.predictors) for each in models])
+        now = _filled(now._replace(rows=rows), models)
         residuals = residuals_of(layout, parameters.expectation, now)
     inputs = inputs_of(
         now, residuals, parameters.expectation.baseline, table[..., given + SPREAD :: PER_CHANNEL]
@@ -132,21 +142,24 @@ def _assess(queries: Sequence[Query]) -> list[tuple[Assessment, int]]:
     before = residuals.level[:, -count - 1 : -1]
     swing = _by_step(swings(residuals.level[:, -count - 3 :]))
     recent = baseline + _by_step(np.where(np.isnan(before), level, (level + before) / 2))
+    moved = np.fmax(np.abs(recent - baseline) / scatter, 0)
     running, off = last.running.ravel(), last.off.ravel()
     states = np.where(np.isnan(running), residuals.modes[:, -count:].ravel(), off)
-    usual = np.full((len(baseline), len(steps.channels)), np.nan)
+    usual = np.full((len(baseline), len(channels)), np.nan)
     for place, name in enumerate(layout.signals):
-        if name in steps.channels:
-            usual[:, steps.channels.index(name)] = baseline[:, place]
+        if name in channels:
+            usual[:, channels.index(name)] = baseline[:, place]
     shared = (
-        steps.channels,
+        channels,
         layout.signals,
         list(zip(_settled(scores), threshold.tolist(), _settled(usual), strict=True)),
         _settled(rows.max(axis=1)),
-        running.tolist(),
+        np.where(np.isnan(running), None, running > 0).tolist(),  # type: ignore[call-overload]
         states.tolist(),
         _by_step(level + parameters.level[:, None]).tolist(),
-        Detail(layout.features, observed, expected, scaled, recent, baseline, scatter, swing),
+        Detail(
+            layout.features, observed, expected, scaled, recent, baseline, scatter, swing, moved
+        ),
     )
     return [
         (Assessment(*shared, each.habits, each.held, each.warning is not None), n * count)
@@ -156,16 +169,16 @@ def _assess(queries: Sequence[Query]) -> list[tuple[Assessment, int]]:
 
 def _table(queries: Sequence[Query], layout: Layout, length: int) -> Array:
     """The last steps of each query, with the layout's channels. Blank ones pad a short history."""
-    tables, channels = [], queries[0].steps.channels
-    for query in queries:
-        table = query.steps.table[-length:]
-        if len(table) < length:
-            padding = blank(channels, length - len(table))
-            padding.start[:] = table[0, START]
-            table = np.concatenate([padding.table, table])
-        tables.append(table)
-    steps = Series(channels, np.concatenate(tables)).with_channels(layout.channels)
-    return steps.table.reshape(len(queries), length, -1)
+    channels, parts = queries[0].channels, [query.rows for query in queries]
+    width = FIXED + PER_CHANNEL * len(channels)
+    for place, rows in enumerate(parts):
+        if len(rows) < length * width:
+            padding = blank(channels, length - len(rows) // width)
+            padding.start[:] = rows[START]
+            parts[place] = array("d", padding.table.tobytes()) + rows
+    steps = Series(channels, np.frombuffer(b"".join(parts)).reshape(-1, width))
+    table = steps.with_channels(layout.channels).table
+    return table.reshape(len(queries), length, -1)
 
 
 def _residuals(
@@ -174,8 +187,12 @@ def _residuals(
     layout, expectation = models[0].layout, parameters.expectation
     frame = expectation.centre, expectation.scale, expectation.spacing, expectation.cuts
     now = conditions_of(layout, *frame, times, values)
-    now = fill(now, [(model.mixture, model.predictors) for model in models])
+    now = _filled(now, models)
     return now, residuals_of(layout, expectation, now)
+
+
+def _filled(now: Conditions, models: Sequence[Model]) -> Conditions:
+    return fill(now, lambda station: (models[station].mixture, models[station].predictors))
 
 
 def _in_units(
@@ -184,7 +201,7 @@ def _in_units(
     """What each feature observed, and what was expected, in the channel's unit."""
     last = slice(-features.shape[1], None)
     readings, doubt = now.readings[:, last], now.doubt[:, last, None]
-    observed, expected = features.copy(), centre.copy()
+    observed, expected = features.copy("F"), centre.copy("F")
     for place, name in enumerate(layout.features):
         value = features[:, :, place]
         if name in ("jump", "change"):
@@ -201,16 +218,6 @@ def _scores(models: Sequence[Model], rows: Array) -> Array:
         return score_many([model.scorer for model in models], rows)
     parts = zip(models, np.split(rows, len(models)), strict=True)
     return np.concatenate([model.scorer.score(part) for model, part in parts])
-
-
-def _joined(parts: Sequence[_Part]) -> _Part:
-    """Tuples of arrays by station, as one such tuple."""
-    first: Any = parts[0]
-    if len(parts) == 1:
-        return parts[0]
-    if isinstance(first, np.ndarray):
-        return np.concatenate(parts)  # type: ignore[return-value, arg-type]
-    return first._make(map(_joined, zip(*parts, strict=True)))  # type: ignore[no-any-return]
 
 
 def _by_step(values: Array) -> Array:

@@ -1,19 +1,18 @@
 """What comes out of `assess`. Nothing after it needs the model."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from monitor.model.features import KINDS
 from monitor.model.habits import Habits
-from monitor.records import Deviation
+from monitor.records import Deviation, Value
 from monitor.series import Array, Mask
 
 _SWING = 2.0  # standard deviations
 
 
-class Detail(NamedTuple):
+class Detail(Value, frozen=True):
     """By step, feature and signal. NaN where there is no reading."""
 
     features: tuple[str, ...]
@@ -25,20 +24,21 @@ class Detail(NamedTuple):
     baseline: Array
     scatter: Array
     swing: Array  # how far the last four steps went to both sides of the baseline
+    movement: Array  # how many standard deviations the level is from the baseline; 0 if unknown
 
     def hunting(self, row: int) -> Mask:
         """By signal, whether it swings about its baseline, so that its level says nothing."""
         return np.asarray(self.swing[row] > _SWING * self.scatter[row])
 
 
-class Assessment(NamedTuple):
+class Assessment(Value, frozen=True):
     """A row for each step. Stations that were assessed together share these rows."""
 
     channels: tuple[str, ...]  # those of the steps
     signals: tuple[str, ...]  # those that are judged
     results: Sequence[tuple[float, float, list[float]]]  # score, threshold, expected by channel
     size: Sequence[float]  # of the largest residual
-    running: Sequence[float]  # 1, 0, or NaN where the model knows no off state
+    running: Sequence[bool | None]  # None where the model knows no off state
     state: Sequence[int]  # the operating state, as the model numbers them
     # By signal: the reading less the effects of time and context, which refits leave as it is.
     # NaN for a channel that cannot wear.

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from monitor.model.stacked import pick
 from monitor.series import Array, Indices, Mask
 
 _NEAR = 0.3  # standard deviations of context
@@ -25,21 +26,23 @@ class Baseline(NamedTuple):
 
     def at(self, off: Mask, position: Array, context: Array) -> Array:
         """By station, step and signal. `position` is in the period, from 0 to 1."""
-        stations, state = np.arange(len(off))[:, None], off.astype(np.intp)
         if self.profile.shape[2] == 1:
-            usual: Array = self.profile[stations, state, 0]
+            usual = pick(self.profile[:, :, 0], off)
         else:
             first, second, share = _slots(position, self.profile.shape[2])
-            usual = self.profile[stations, state, first]
-            usual += share[..., None] * (self.profile[stations, state, second] - usual)
-        context = np.clip(context, self.bounds[:, :1], self.bounds[:, 1:])
+            usual = pick(self.profile, off, first)
+            usual += share[..., None] * (pick(self.profile, off, second) - usual)
+        context = self._within_bounds(context)
         for column in range(context.shape[2]):
-            usual += context[:, :, column, None] * self.slopes[stations, state, column]
+            usual += context[:, :, column, None] * pick(self.slopes[:, :, column], off)
         return usual
+
+    def _within_bounds(self, context: Array) -> Array:
+        return np.minimum(np.maximum(context, self.bounds[:, :1]), self.bounds[:, 1:])
 
     def is_beyond(self, context: Array) -> Mask:
         """By station and step, whether the context is beyond all that it has seen."""
-        outside = np.abs(context - np.clip(context, self.bounds[:, :1], self.bounds[:, 1:]))
+        outside = np.abs(context - self._within_bounds(context))
         return np.asarray((outside > _NEAR).any(axis=2))
 
 
@@ -84,4 +87,5 @@ def _offset(zone: str, hour: float) -> float:
 def _slots(position: Array, count: int) -> tuple[Indices, Indices, Array]:
     """The two slots that each position lies between, and how near it is to the second."""
     first = (position * count).astype(np.intp)
-    return first % count, (first + 1) % count, position * count - first
+    following = np.arange(count + 2) % count  # a look-up is quicker than a remainder
+    return following[first], following[first + 1], position * count - first

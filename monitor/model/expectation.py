@@ -1,15 +1,16 @@
 """What a model expects of readings, and how far they are from that."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from monitor.model import method, state
 from monitor.model.baseline import Baseline, local_seconds
 from monitor.model.features import Inputs
 from monitor.model.relations import Mixture, Relations
+from monitor.model.stacked import pick
 from monitor.series import Array, Indices, Mask
 
 _WILD = 6.0  # standard deviations, from which a context sensor is taken to be wrong
@@ -17,8 +18,7 @@ _GAP = 4.0  # times the usual spacing; anything longer is a gap
 _HUGE = 1e30
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(Struct, frozen=True, cache_hash=True):
     """What a model reads and computes. Models of one layout can be assessed together."""
 
     context: tuple[str, ...]
@@ -31,7 +31,7 @@ class Layout:
     modes: int  # 0 for no relations
     columns: int  # of the detector's rows
 
-    @cached_property
+    @property
     def channels(self) -> tuple[str, ...]:
         return self.context + self.signals
 
@@ -84,7 +84,8 @@ def conditions_of(
     values: Array,
 ) -> Conditions:
     given, constants = len(layout.context), method.METHOD
-    values = np.clip(values, -_HUGE, _HUGE)
+    times, values = np.asfortranarray(times), np.array(values, order="F")
+    values.clip(-_HUGE, _HUGE, out=values)
     rows = (values - centre[:, None]) / scale[:, None]
     context = rows[..., :given]
     rarity = np.fmax.reduce(np.abs(context), axis=2, initial=0)
@@ -93,32 +94,32 @@ def conditions_of(
     local = local_seconds(times, layout.zone) if layout.slots > 1 else times
     readings = values[..., given:]
     running = state.running(readings, cuts[:, None])
-    gaps = np.abs(np.diff(times, axis=1, prepend=times[:, :1])) > _GAP * spacing[:, None]
+    gaps = np.zeros_like(times, dtype=bool)
+    gaps[:, 1:] = np.abs(times[:, 1:] - times[:, :-1]) > _GAP * spacing[:, None]
     unbroken = (state.steps_since(gaps) + 1).astype(float)
-    position = local % layout.period / layout.period
+    position = (local - np.floor(local / layout.period) * layout.period) / layout.period
     return Conditions(readings, running, running == 0, position, context, rows, doubt, unbroken)
 
 
-def fill(now: Conditions, mixtures: list[tuple[Mixture, Mask]]) -> Conditions:
+def fill(now: Conditions, mixture_of: Callable[[int], tuple[Mixture, Mask]]) -> Conditions:
     """Gives each missing value in the relations' rows the value that is expected of it."""
-    rows = now.rows.copy()
+    rows = now.rows.copy("F")
     for station in np.flatnonzero(np.isnan(rows.sum(axis=(1, 2)))).tolist():
-        mixture, predictors = mixtures[station]
+        mixture, predictors = mixture_of(station)
         rows[station] = mixture.filled(rows[station], predictors)
     return now._replace(rows=rows)
 
 
 def residuals_of(layout: Layout, expectation: Expectation, now: Conditions) -> Residuals:
     """`now` has been filled. A residual is NaN where its reading or its context is."""
-    stations = np.arange(len(now.off))[:, None]
     level = now.readings - expectation.baseline.at(now.off, now.position, now.context)
-    level_unit = expectation.scatter[stations, now.off.astype(np.intp)]
+    level_unit = pick(expectation.scatter, now.off)
     if not layout.modes:
         return Residuals(level, level_unit, level, level_unit, np.zeros(now.off.shape, np.intp))
     relation, modes = expectation.relations.residuals(now.rows)
     scale = expectation.scale[:, None, len(layout.context) :]
     relation = np.where(np.isnan(now.readings), np.nan, relation * scale)
-    unit = expectation.relations.scatter[stations, modes] * scale
+    unit = pick(expectation.relations.scatter, modes) * scale
     return Residuals(level, level_unit, relation, unit, modes)
 
 

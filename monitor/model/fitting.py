@@ -15,7 +15,9 @@ from monitor.model.features import KINDS, Inputs, reach, whole_window
 from monitor.model.habits import learn_habits
 from monitor.model.learning import Lesson, learn, wander
 from monitor.model.method import DAY, WEEK
-from monitor.model.model import Model, Parameters
+from monitor.model.model import Model
+from monitor.model.parameters import Packed, Parameters
+from monitor.model.stacked import select
 from monitor.model.tails import Tails, learn_tails
 from monitor.model.training import Source, Training, Unfit, prepare
 from monitor.series import Array, Mask, Series, blank
@@ -76,13 +78,15 @@ def fit(request: FitRequest, histories: Sequence[Series]) -> Model:
     if not np.isfinite(threshold) or threshold <= 0:
         raise Unfit("its threshold is not a positive number")
     level = np.where((rises & falls)[given:], _level(previous, layout, training, lesson), np.nan)
+    bars = np.array([[threshold, limit]])
     ends = np.cumsum([len(history) for history in training.histories])
     return Model(
         layout,
-        Parameters(lesson.expectation, tails, np.array([[threshold, limit]]), level[None]),
+        Packed.of(Parameters(lesson.expectation, tails, bars, level[None])),
         lesson.mixture,
         predictors,
         scorer,
+        threshold,
         typical,
         learn_habits(training.histories, settings, np.split(now.running[0], ends[:-1])),
         training.held,
@@ -121,8 +125,8 @@ def _floors(layout: Layout, training: Training, lesson: Lesson, inputs: Inputs) 
     given, least = len(layout.context), method.METHOD.least_level
     step, scale = training.resolution[given:], lesson.expectation.scale[0, given:]
     scatter = lesson.expectation.scatter[0, [0, 1, 0, 1]]
-    related = lesson.residuals.relation_unit[0, lesson.rows].min(axis=0)
-    level, relation = (wander(part[0, lesson.rows], training.span) for part in inputs[2:4])
+    related = select(lesson.residuals.relation_unit[0], lesson.rows).min(axis=0)
+    level, relation = (wander(select(part[0], lesson.rows), training.span) for part in inputs[2:4])
     floors = {
         "change": np.maximum(step, _LEAST_MOVE * scale),
         "level": np.maximum(np.maximum(step / scatter, least), level),
@@ -205,7 +209,7 @@ def _keep_old_normal(
 def _level(previous: Model | None, layout: Layout, training: Training, lesson: Lesson) -> Array:
     """Moves by as much as this model expects more than the one before, in the same conditions."""
     rows = lesson.rows[~lesson.conditions.off[0, lesson.rows]]
-    level: Array = training.filled[rows, len(layout.context) :].mean(axis=0)
+    level: Array = select(training.filled[:, len(layout.context) :], rows).mean(axis=0)
     if previous and layout.context and previous.layout.channels == layout.channels:
         steps = blank(layout.channels, len(rows))
         steps.start[:], steps.mean[:] = training.times[rows], training.filled[rows]

@@ -28,15 +28,16 @@ def learn_habits(
     channels = histories[0].channels
     readings, on = np.vstack([history.mean for history in histories]), np.concatenate(running)
     contacts, loads = {}, {}
-    for name, column in zip(channels, readings.T, strict=True):
+    for name, column in zip(channels, readings.T.copy(), strict=True):
         if settings.role_of(name) != "signal":
             continue
-        values = np.unique(column[~np.isnan(column)]).tolist()
-        if values in ([0], [1]):
-            contacts[name] = values[0]
+        if (least := float(np.fmin.reduce(column))) in (0, 1) and np.fmax.reduce(column) == least:
+            contacts[name] = least
         known = ~np.isnan(column + on)
-        if known.any() and np.ptp(column[known]) and np.ptp(on[known]):
-            loads[name] = np.corrcoef(column[known], on[known])[0, 1]
+        values, states = column[known], on[known]
+        if len(values) and np.ptp(values) and np.ptp(states):
+            values, states = values - values.mean(), states - states.mean()
+            loads[name] = values @ states / np.sqrt((values @ values) * (states @ states))
     # Stations that share a model do not share a timetable.
     spells = _spells(histories[0].start, on) if loads and len(histories) == 1 else ()
     load = max(loads, key=loads.__getitem__, default=None)

@@ -16,6 +16,7 @@ from monitor.model.expectation import (
     residuals_of,
 )
 from monitor.model.relations import Mixture
+from monitor.model.stacked import percentile, pick, select
 from monitor.model.training import Training, evenly
 from monitor.series import Array, Indices, Mask
 
@@ -36,7 +37,7 @@ def learn(training: Training, layout: Layout, predictors: Mask) -> Lesson:
     """`predictors` are the channels that others may be expected from."""
     given, signals = len(layout.context), len(layout.signals)
     rows = _ordinary(training.filled, training.resolution)
-    sample = training.filled[rows]
+    sample = select(training.filled, rows)
     # A young history has not shown how far a channel that is on the move will go.
     factor = _wander_factor(training.span)
     unseen = _slow_move(sample) * max(factor - method.METHOD.least_wander, 0)
@@ -46,15 +47,16 @@ def learn(training: Training, layout: Layout, predictors: Mask) -> Lesson:
     whole = conditions_of(layout, *frame, training.times[None], training.filled[None])
     ridge = slack / scale**2
 
-    table, modes = np.nan_to_num(whole.rows[0, rows]), max(layout.modes, 1)
+    table, modes = _known(select(whole.rows[0], rows)), max(layout.modes, 1)
     shares = relations.shares_of(table, signals, ridge, modes)
-    folds = np.array_split(np.arange(len(rows)), method.METHOD.folds)
+    parts = np.array_split(np.arange(len(rows)), method.METHOD.folds)
+    folds = [slice(part[0], part[-1] + 1) for part in parts]
     off, position, context = whole.off[0, rows], whole.position[0, rows], whole.context[0, rows]
-    readings, context, slots = sample[:, given:], np.nan_to_num(context), layout.slots
+    readings, context, slots = sample[:, given:], _known(context), layout.slots
     level_sums = np.array(
         [baseline.sums(readings[f], off[f], position[f], context[f], slots) for f in folds]
     )
-    bounds = np.percentile(context, [1, 99], axis=0).reshape(2, given)
+    bounds = np.array([percentile(context, 1), percentile(context, 99)])
     mode_sums = np.array([relations.sums(table[f], shares[:, f]) for f in folds])
 
     def without(fold: int) -> tuple[Expectation, Mixture]:
@@ -65,8 +67,10 @@ def learn(training: Training, layout: Layout, predictors: Mask) -> Lesson:
         return Expectation(*frame, usual, np.ones((1, 2, signals)), related), mixture
 
     expectation, mixture = without(-1)
-    now = fill(whole, [(mixture, predictors)])._replace(readings=training.values[None, :, given:])
-    edges = [0, *(int(rows[fold[0]]) for fold in folds[1:]), len(training.times)]
+    now = fill(whole, lambda _: (mixture, predictors))._replace(
+        readings=training.values[None, :, given:]
+    )
+    edges = [0, *(int(rows[fold.start]) for fold in folds[1:]), len(training.times)]
     held_out = [
         residuals_of(layout, without(n)[0], now.between(first, end))
         for n, (first, end) in enumerate(pairwise(edges))
@@ -75,13 +79,12 @@ def learn(training: Training, layout: Layout, predictors: Mask) -> Lesson:
     relation = np.concatenate([part.relation for part in held_out], axis=1)
 
     least = np.hypot(training.resolution / 12**0.5, _LEAST_SCATTER * sample.std(axis=0))[given:]
-    expectation.scatter[0] = _scatter_by_state(level[0, rows], now.off[0, rows], least)
+    expectation.scatter[0] = _scatter_by_state(select(level[0], rows), now.off[0, rows], least)
     modes_of_steps = expectation.relations.residuals(now.rows)[1]
-    _widen(
-        expectation.relations.scatter[0], relation[0, rows] / scale[given:], modes_of_steps[0, rows]
-    )
-    unit = expectation.scatter[0, now.off.astype(np.intp)]
-    related = expectation.relations.scatter[0, modes_of_steps] * scale[given:]
+    sizes = np.abs(_known(select(relation[0], rows))) / scale[given:]
+    _widen(expectation.relations.scatter[0], sizes, modes_of_steps[0, rows])
+    unit = pick(expectation.scatter, now.off)
+    related = pick(expectation.relations.scatter, modes_of_steps) * scale[given:]
     residuals = Residuals(level, unit, relation, related if layout.modes else unit, modes_of_steps)
     return Lesson(expectation, mixture, now, residuals, rows)
 
@@ -110,22 +113,28 @@ def _ordinary(values: Array, resolution: Array) -> Indices:
     """An even sample of the complete steps. One 65535 must not widen what counts as normal."""
     complete = np.flatnonzero(~np.isnan(values).any(axis=1))
     rows = complete[evenly(len(complete), method.METHOD.fit_rows)]
-    low, high = np.percentile(values[rows], [1, 99], axis=0, method="nearest")
+    sample = select(values, rows)
+    low, high = np.sort(sample, axis=0)[[round(share * (len(rows) - 1)) for share in (0.01, 0.99)]]
     margin = 5 * (high - low) + resolution
-    plausible = ((values[rows] >= low - margin) & (values[rows] <= high + margin)).all(axis=1)
+    plausible = ((sample >= low - margin) & (sample <= high + margin)).all(axis=1)
     return rows[plausible] if plausible.mean() > 0.5 else rows
 
 
 def _scatter_by_state(residuals: Array, off: Mask, least: Array) -> Array:
-    parts = (residuals[steps] if steps.any() else residuals for steps in (~off, off))
+    parts = (select(residuals, steps) if steps.any() else residuals for steps in (~off, off))
     variances = [
         np.nansum(part**2, axis=0) / np.maximum((~np.isnan(part)).sum(axis=0), 1) for part in parts
     ]
     return np.asarray(np.hypot(np.sqrt(variances), least))
 
 
-def _widen(scatter: Array, residuals: Array, modes: Indices) -> None:
+def _widen(scatter: Array, sizes: Array, modes: Indices) -> None:
     """Widens the erratic modes, such as cooling down, so that they do not set the scale for all."""
     for mode in np.flatnonzero(np.bincount(modes) >= _FEWEST_ROWS):
-        sizes = np.abs(np.nan_to_num(residuals[modes == mode]))
-        scatter[mode] = np.maximum(scatter[mode], np.percentile(sizes, 90, axis=0) / 1.645)
+        usual = percentile(select(sizes, modes == mode), 90) / 1.645
+        scatter[mode] = np.maximum(scatter[mode], usual)
+
+
+def _known(values: Array) -> Array:
+    """With 0 for what is missing."""
+    return np.where(np.isnan(values), 0, values)

@@ -1,42 +1,31 @@
 """A fitted model, and its stored form."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 import numpy as np
 
-from monitor.model.baseline import Baseline
 from monitor.model.detectors.choose import load_scorer
 from monitor.model.detectors.scorer import Scorer
-from monitor.model.expectation import Expectation, Layout
+from monitor.model.expectation import Layout
 from monitor.model.features import reach
 from monitor.model.habits import Habits
-from monitor.model.relations import Mixture, Relations
-from monitor.model.tails import Tails
+from monitor.model.parameters import Packed, Parameters, shared
+from monitor.model.relations import Mixture
 from monitor.series import Array, Mask
 
-VERSION = 4  # of a model's fields and meaning. A stored model of another version is fitted again.
-
-
-class Parameters(NamedTuple):
-    """The arrays that assessing needs, by station, so that those of many models can be joined."""
-
-    expectation: Expectation
-    tails: Tails
-    bars: Array  # the threshold, and the residual in tails that about reaches it
-    # By signal: the level that the baseline stands for, which follows all that refits have learnt.
-    # NaN for a channel that cannot wear.
-    level: Array
+VERSION = 5  # of a model's fields and meaning. A stored model of another version is fitted again.
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
     layout: Layout
-    parameters: Parameters
+    packed: Packed
     mixture: Mixture
     predictors: Mask
     scorer: Scorer
+    threshold: float
     typical: float  # the median healthy score
     habits: Habits
     held: frozenset[str]  # channels at fault, whose old normal it keeps and which predict nothing
@@ -44,15 +33,15 @@ class Model:
     first: float  # the span of the steps that it learnt from
     last: float
     warning: str | None  # for users: why its history was unfit to learn from, if it was
+    reach: int = field(init=False)  # how many steps an assessment of one step reads
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "layout", shared(self.layout))
+        object.__setattr__(self, "reach", reach(self.layout.window))
 
     @property
-    def threshold(self) -> float:
-        return float(self.parameters.bars[0, 0])
-
-    @property
-    def reach(self) -> int:
-        """How many steps an assessment of one step reads."""
-        return reach(self.layout.window)
+    def parameters(self) -> Parameters:
+        return Packed.stack([self.packed])
 
     @property
     def description(self) -> str:
@@ -66,6 +55,7 @@ class Model:
 
     def pack(self) -> bytes:
         body = vars(self) | {"scorer": None}
+        del body["reach"]
         scorer = self.scorer.meta(), self.scorer.arrays()
         return msgspec.msgpack.encode((VERSION, body, scorer), enc_hook=_encode)
 
@@ -76,13 +66,10 @@ class Model:
             version, body, (meta, arrays) = msgspec.msgpack.decode(packed, ext_hook=_decode)
             if version != VERSION:
                 raise ValueError(f"the model has version {version}, not {VERSION}")
-            (*frame, usual, scatter, related), tails, bars, level = body["parameters"]
-            expectation = Expectation._make(
-                [*frame, Baseline(*usual), scatter, Relations(*related)]
-            )
+            shapes, vector = body["packed"]
             parts = {
                 "layout": msgspec.convert(body["layout"], Layout),
-                "parameters": Parameters(expectation, Tails(*tails), bars, level),
+                "packed": Packed(shared(tuple(map(tuple, shapes))), vector),
                 "mixture": Mixture(*body["mixture"]),
                 "scorer": load_scorer(meta, arrays),
                 "habits": msgspec.convert(body["habits"], Habits),

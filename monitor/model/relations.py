@@ -27,13 +27,16 @@ class Relations(NamedTuple):
 
     def residuals(self, rows: Array) -> tuple[Array, Indices]:
         """By station, step and signal, and each step's mode. No value may be missing."""
-        width = rows.shape[2]
-        mapped = rows[:, None] @ self.maps[:, :, :width] + self.maps[:, :, width:]
-        offsets = mapped[..., :width]
-        cost = np.einsum("smtd,smtd->smt", offsets, offsets) + self.costs[:, :, None]
-        modes = cost.argmin(axis=1)
-        stations, steps = np.ogrid[: len(rows), : rows.shape[1]]
-        return mapped[stations, modes, steps, width:], modes
+        (stations, steps, width), modes = rows.shape, self.costs.shape[1]
+        padded = np.ones((stations, width + 1, steps))
+        padded[:, :width] = rows.swapaxes(1, 2)
+        maps = np.ascontiguousarray(self.maps.swapaxes(2, 3)).reshape(stations, -1, width + 1)
+        mapped = (maps @ padded).reshape(stations, modes, -1, steps)
+        offsets = mapped[:, :, :width]
+        cost = np.einsum("smdt,smdt->smt", offsets, offsets) + self.costs[:, :, None]
+        chosen, size = cost.argmin(axis=1).T, mapped.shape[2]
+        firsts = (np.arange(stations) * modes + chosen) * (size * steps) + np.arange(steps)[:, None]
+        return mapped.take(firsts + steps * np.arange(width, size)[:, None, None]).T, chosen.T
 
 
 class Mixture(NamedTuple):
@@ -72,7 +75,7 @@ class Mixture(NamedTuple):
             known = ~missing[part[0]] & predictors
             cross = self.covariances[:, known]
             offsets = rows[part][:, known] - self.means[:, None, known]
-            modes = _costs(offsets, cross[:, :, known], self.sizes).argmin(axis=0)
+            modes = _costs(offsets.swapaxes(1, 2), cross[:, :, known], self.sizes).argmin(axis=0)
             guesses = self.means[:, None] + offsets @ np.linalg.solve(cross[:, :, known], cross)
             rows[part] = np.where(missing[part], guesses[modes, np.arange(len(part))], rows[part])
         return rows
@@ -84,7 +87,7 @@ def shares_of(rows: Array, signals: int, ridge: Array, modes: int) -> Array:
     shares = _first_guess(rows[:, -signals:], count)
     for _ in range(_ROUNDS if count > 1 else 0):
         means, covariances, sizes = solve(sums(rows, shares), ridge)
-        cost = _costs(rows - means[:, None], covariances, sizes)
+        cost = _costs(rows.T - means[:, :, None], covariances, sizes)
         likelihood = np.exp((cost.min(axis=0) - cost) / 2)
         shares = likelihood / likelihood.sum(axis=0)
     return shares
@@ -92,8 +95,10 @@ def shares_of(rows: Array, signals: int, ridge: Array, modes: int) -> Array:
 
 def sums(rows: Array, shares: Array) -> Array:
     """Per mode: the count, sums and sums of products in one matrix, so that stretches add up."""
-    padded = np.column_stack([np.ones(len(rows)), rows])
-    return np.asarray((padded.T * shares[:, None, :]) @ padded)
+    padded = np.ones((1 + rows.shape[1], len(rows)))
+    padded[1:] = rows.T
+    weighted = (padded * shares[:, None, :]).reshape(-1, len(rows))
+    return np.asarray(weighted @ padded.T).reshape(len(shares), len(padded), -1)
 
 
 def solve(sums: Array, ridge: Array) -> Mixture:
@@ -117,14 +122,16 @@ def _gates(covariances: Array, sizes: Array) -> tuple[Array, Array]:
 
 
 def _costs(offsets: Array, covariances: Array, sizes: Array) -> Array:
+    """By mode and row. `offsets` are by mode, column and row."""
     whitening, costs = _gates(covariances, sizes)
-    whitened = offsets @ whitening
-    return np.asarray(np.einsum("mnd,mnd->mn", whitened, whitened) + costs[:, None])
+    whitened = whitening.swapaxes(1, 2) @ offsets
+    return np.asarray(np.einsum("mdn,mdn->mn", whitened, whitened) + costs[:, None])
 
 
 def _first_guess(rows: Array, count: int) -> Array:
     """Equal slices along the direction in which the rows differ most, which needs no seed."""
     direction = np.linalg.eigh(rows.T @ rows)[1][:, -1]
     position = rows @ (direction * np.sign(direction.sum() or 1))
-    edges = np.quantile(position, np.arange(1, count) / count)
+    places = np.arange(1, count) / count * (len(rows) - 1)
+    edges = np.interp(places, np.arange(len(rows)), np.sort(position))
     return np.asarray(np.searchsorted(edges, position) == np.arange(count)[:, None], dtype=float)

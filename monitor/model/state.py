@@ -19,8 +19,9 @@ def learn_cuts(readings: Array) -> Array:
     if not len(telling) or not method.METHOD.states:
         return np.full(len(cuts), np.nan)
     on = readings[:, telling] > cuts[telling]
-    means = np.nansum(readings, axis=0) / np.maximum((~np.isnan(readings)).sum(axis=0), 1)
-    scaled = np.nan_to_num(readings - means)
+    known = ~np.isnan(readings)
+    means = np.where(known, readings, 0).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
+    scaled = np.where(known, readings - means, 0)
     scaled /= np.maximum(scaled.std(axis=0), 1e-100)
     explained = ((((on - on.mean(axis=0)) / on.std(axis=0)).T @ scaled / len(on)) ** 2).mean(axis=1)
     best = int(explained.argmax())
@@ -57,7 +58,8 @@ def _cut(column: Array) -> float:
     values, share = np.sort(column[~np.isnan(column)]), method.METHOD.off_level
     if len(values) < 2 * _FEWEST_STEPS or (top := values[-_FEWEST_STEPS - len(values) // 100]) <= 0:
         return np.nan
-    cut = share * float(np.median(values[values > share * top]))
+    upper = values[values.searchsorted(share * top, "right") :]
+    cut = share * float(upper[len(upper) // 2] + upper[(len(upper) - 1) // 2]) / 2
     low, off, high = np.searchsorted(values, [cut / 2, cut, 1.5 * cut])
     rarer = min(off, len(values) - off)
     apart = rarer >= _FEWEST_STEPS and high - low <= rarer / 4

@@ -10,6 +10,7 @@ import numpy as np
 
 from monitor.config.detection import Detection
 from monitor.model import method, state
+from monitor.model.stacked import percentile, pick, select
 from monitor.series import Array, Indices, Mask
 
 _FEWEST_BLOCKS = 8
@@ -27,11 +28,10 @@ class Tails(NamedTuple):
 
     def scaled(self, features: Array, phases: Indices) -> tuple[Array, Array]:
         """Each feature in tails, 0 where it is missing, and its centre."""
-        at = np.arange(len(phases))[:, None], phases
-        centre = self.centre[at]
+        centre = pick(self.centre, phases)
         offsets = features - centre
-        scaled = np.fmax(offsets, 0) / self.above[at]
-        scaled += np.fmin(offsets, 0) / self.below[at]
+        scaled = np.fmax(offsets, 0) / pick(self.above, phases)
+        scaled += np.fmin(offsets, 0) / pick(self.below, phases)
         return scaled, centre
 
 
@@ -43,12 +43,11 @@ def learn_tails(
     The tails of `signed` features always reach zero.
     """
     sizes = np.bincount(phases, minlength=len(state.PHASES))
-    overall = _tails(features, settings)
+    enough = (sizes >= _FEWEST_STEPS) & (sizes < len(phases))
+    overall = None if enough.all() else _tails(features, settings)
     parts = [
-        _tails(features[phases == phase], settings)
-        if _FEWEST_STEPS <= size < len(phases)
-        else overall
-        for phase, size in enumerate(sizes)
+        _tails(select(features, phases == phase), settings) if enough[phase] else overall
+        for phase in state.PHASES
     ]
     centre, above, below = np.array(parts).swapaxes(0, 1)
     # Held-out steps may all be off to one side, as of a state that only their block had.
@@ -73,7 +72,7 @@ def in_blocks(values: Array) -> Array:
 
 
 def _tails(features: Array, settings: Detection) -> tuple[Array, Array, Array]:
-    centre = _percentile(features[:: max(1, len(features) // _CENTRE_STEPS) | 1], 50)
+    centre = percentile(features[:: max(1, len(features) // _CENTRE_STEPS) | 1], 50)
     if settings.model.scaler == "zscore":
         present = np.maximum((~np.isnan(features)).sum(axis=0), 1)
         above = below = _GAUSSIAN_TAIL * np.sqrt(np.nansum((features - centre) ** 2, 0) / present)
@@ -82,18 +81,8 @@ def _tails(features: Array, settings: Detection) -> tuple[Array, Array, Array]:
             in_blocks(features),
             100 if settings.model.scaler == "range" else tail_rank(settings),
         )
-        above = _percentile(np.fmax.reduce(blocks, axis=1), rank) - centre
-        below = _percentile(-np.fmin.reduce(blocks, axis=1), rank) + centre
+        above = percentile(np.fmax.reduce(blocks, axis=1), rank) - centre
+        below = percentile(-np.fmin.reduce(blocks, axis=1), rank) + centre
     unseen = np.isnan(centre + above)
     above, below = (np.where(unseen, np.inf, np.maximum(side, 0)) for side in (above, below))
     return np.nan_to_num(centre), above, below
-
-
-def _percentile(values: Array, rank: float) -> Array:
-    """Along the first axis, of the values that are there. `nanpercentile` loops in Python."""
-    ordered = np.sort(values, axis=0)
-    place = np.maximum((~np.isnan(values)).sum(axis=0, keepdims=True) - 1, 0) * rank / 100
-    low, high = (
-        np.take_along_axis(ordered, f(place).astype(np.intp), 0) for f in (np.floor, np.ceil)
-    )
-    return np.asarray((low + (high - low) * (place % 1))[0])

@@ -10,6 +10,7 @@ import numpy as np
 from monitor.config.detection import Detection
 from monitor.model import method, state
 from monitor.model.method import DAY
+from monitor.model.stacked import select
 from monitor.series import Array, Indices, Mask, Series, concatenate, regrouped
 
 MAX_STEPS = 50_000  # of history that one fit reads
@@ -92,13 +93,14 @@ def prepare(
         raise Unfit("no channel has both the role `signal` and enough history")
     histories = [history.with_channels(context + signals) for history in histories]
     steps, filled = concatenate(histories), concatenate(stand_ins).with_channels(context + signals)
-    if (~np.isnan(filled.mean).any(axis=1)).sum() < FEWEST_ROWS:
+    values, known = steps.mean.copy("F"), filled.mean.copy("F")
+    if (~np.isnan(known).any(axis=1)).sum() < FEWEST_ROWS:
         raise Unfit("too few steps have a value for every channel")
-    resolution = np.array([_resolution(column) for column in steps.mean.T])
-    sample = filled.mean[evenly(len(filled), method.METHOD.fit_rows), len(context) :]
+    resolution = np.array([_resolution(column) for column in values.T])
+    sample = select(known[:, len(context) :], evenly(len(known), method.METHOD.fit_rows))
     cuts = state.learn_cuts(sample)
     return Training(
-        context, signals, steps.start, steps.mean.copy(), steps.spread, filled.mean.copy(),
+        context, signals, steps.start, values, steps.spread.copy("F"), known,
         resolution, cuts, spacing, len(longest) * spacing, histories, frozenset(held),
     )  # fmt: skip
 
@@ -129,10 +131,10 @@ def _believed(series: Series, source: Source) -> tuple[Gap, ...]:
 
 def _first_run(series: Series) -> list[tuple[float, float]]:
     """The time in which a station first ran, if it began with a stop far longer than any since."""
-    cuts = state.learn_cuts(series.mean[evenly(len(series), method.METHOD.fit_rows)])
+    cuts = state.learn_cuts(select(series.mean, evenly(len(series), method.METHOD.fit_rows)))
     if 2 * (~np.isnan(cuts)).sum() < max(len(cuts), 4):
         return []
-    runs = np.flatnonzero(state.running(series.mean, cuts) == 1)
+    runs = np.flatnonzero(state.running(series.mean.copy("F"), cuts) == 1)
     if runs[0] < 3 * np.diff(runs).max() or runs[0] < method.METHOD.first_run:
         return []
     return [(series.start[runs[0] // 2], series.start[runs[: method.METHOD.first_run][-1]])]
@@ -164,7 +166,7 @@ def _usable(histories: Sequence[Series], settings: Detection, warmup: int) -> tu
     names = tuple(sorted(name for name in known if settings.role_of(name) != "ignore"))
     present = [~np.isnan(history.with_channels(names).mean) for history in histories]
     alive = np.concatenate([part[-max(len(part) // 10, 1) :] for part in present]).sum(axis=0)
-    table = np.concatenate(present)
+    table = np.asfortranarray(np.concatenate(present))
     needed = min(len(table) / 2, 0.9 * warmup * len(histories))
     chosen = [i for i in np.argsort(-table.sum(axis=0), kind="stable").tolist() if alive[i]]
     while chosen and table[:, chosen].all(axis=1).sum() < needed:

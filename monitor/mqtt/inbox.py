@@ -16,7 +16,6 @@ MAX_BYTES = 64 * 2**20
 
 Packet = tuple[bytes, bytes, int, int]  # topic, payload, packet id (0 at QoS 0), header flags
 _RETAIN, _DUP = 1, 8
-_new = tuple.__new__  # makes a named tuple in half the time
 
 
 class Inbox:
@@ -75,7 +74,7 @@ class Inbox:
                 elif self.full:
                     self.dropped += 1
                 elif (receipt or not packet_id) and (chosen := select(topic) if select else topic):
-                    message = _new(Message, (chosen, payload, now, flags & _RETAIN == 1))
+                    message = Message(chosen, payload, now, flags & _RETAIN == 1)
                     self._bytes += len(chosen) + len(payload)
             if message or packet_id:
                 self._messages.append(message)

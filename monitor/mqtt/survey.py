@@ -88,7 +88,8 @@ def _listen(broker: Broker, filters: Sequence[str], seconds: float) -> dict[str,
             if problem := connection.ended or connection.complaint:
                 raise ConnectionError(problem)
             connection.wait_and_pump()
-            for topic, payload, *_ in inbox.take(len(inbox)):
+            for message in inbox.take(len(inbox)):
+                topic, payload = message.topic, message.payload
                 size += len(topic) + len(payload)
                 examples = payloads.setdefault((select and select(topic)) or topic, [])
                 examples += [payload] * (len(examples) < _EXAMPLES)

@@ -61,7 +61,7 @@ class Player:
         self.view = self.archive.view
         self.sink: Sink = lambda scores, alerts: None
         self._now: float | None = None
-        self._unwritten = self._put_off = 0
+        self._unwritten = 0
         self._engine.scoring.scores = []
 
     @property
@@ -89,8 +89,7 @@ class Player:
         """Stops at every moment when something falls due, as a daemon's clock would."""
         engine, now = self._engine, until if self._now is None else self._now
         while (wait := max(engine.next_due, 1e-3)) < until - now:
-            if engine.counts["put_off"] != self._put_off:  # a daemon has judged those steps by now
-                self._put_off = engine.counts["put_off"]
+            if engine.awaits_steps:  # a daemon has judged them by now
                 self.settle()
             now += wait
             engine.tick(now, wait)

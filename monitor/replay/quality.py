@@ -34,7 +34,7 @@ class Labels:
             labelled |= not all(kept)
             if len(seen) < 50:
                 seen.update(sample.channels)
-            sample = sample._replace(
+            sample = sample.replace(
                 channels=(*compress(sample.channels, kept),),
                 values=(*compress(sample.values, kept),),
                 units=(*compress(sample.units, kept),),

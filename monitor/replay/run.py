@@ -61,9 +61,9 @@ def replay(
                 labels.add(scores, alerts)
             if report:
                 report.add(alerts)
-            for _, time, station, score, threshold, firing in scores if writer else ():
+            for s in scores if writer else ():
                 assert writer
-                writer.write([format_time(time), station, score, threshold, int(firing)])
+                writer.write([format_time(s.time), s.station, s.score, s.threshold, int(s.firing)])
             for alert in alerts if worklist_file else ():
                 alert_records.record(db, alert)
             for alert in alerts if alert_file else ():

@@ -47,7 +47,7 @@ def station_record(station: Station) -> bytes:
         rows.end,
         rows.channels,
         rows.series(rows.judged, rows.end).table.tobytes() if rows.judged < rows.end else b"",
-        station.last_score,
+        structs.astuple(station.last_score) if station.last_score else None,
     )
     return _ENCODER.encode(record)
 

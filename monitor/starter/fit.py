@@ -83,7 +83,8 @@ def _guess_inputs(paths: list[Path]) -> tuple[list[str], Config]:
         require_file(path)
         with open_bytes(path) as file:
             messages = read_capture(file, path.name, Config(), lambda *_: None)
-            for topic, payload, *_ in messages if is_capture(path) else ():
+            for message in messages if is_capture(path) else ():
+                topic, payload = message.topic, message.payload
                 if size < MAX_PAYLOAD_BYTES and (topic in payloads or len(payloads) < MAX_TOPICS):
                     examples = payloads.setdefault(topic, [])
                     if len(examples) < PAYLOADS_PER_TOPIC:

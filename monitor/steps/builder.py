@@ -9,12 +9,11 @@ reading for a step that is so far behind is late, and goes to the backlog.
 
 from collections.abc import Mapping
 from math import inf, isnan, nan
-from typing import NamedTuple
 
 from msgspec import field
 
 from monitor.config.detection import Detection
-from monitor.records import Sample, State
+from monitor.records import Sample, State, Value
 from monitor.series import Series
 from monitor.steps import backlog, step_size
 from monitor.steps.backlog import Backlog
@@ -22,7 +21,7 @@ from monitor.steps.channels import Channels, ChannelState
 from monitor.steps.context import SharedContext
 from monitor.steps.derived import Divisor, derive
 from monitor.steps.interval import PATIENCE, SHORTEST_SILENCE, ReportingInterval
-from monitor.steps.open_step import MISSING, NEWEST, Cell, OpenStep, as_series, step_start
+from monitor.steps.open_step import NEWEST, Cell, OpenStep, as_series, step_start
 from monitor.steps.rows import RecentRows
 
 _MAX_HELD_STEPS = 1000  # made up at once for a station that reports only on change
@@ -30,7 +29,7 @@ _HOLD = 2.5  # a value is held for so many of its channel's usual gaps
 _FEWEST_GAPS = 5  # that a channel must have shown before it can be overdue
 
 
-class Step(NamedTuple):
+class Step(Value, frozen=True):
     """A step that has closed. Its readings are in the station's row `row`."""
 
     start: float
@@ -42,13 +41,13 @@ class Step(NamedTuple):
     retired: tuple[str, ...] = ()  # channels that have been away for good
 
 
-class Opened(NamedTuple):
+class Opened(Value, frozen=True):
     """A message has opened the step at `start`."""
 
     start: float
 
 
-class LateSteps(NamedTuple):
+class LateSteps(Value, frozen=True):
     """Steps from a backlog that fill a gap. Scores written into `series` are stored with it."""
 
     series: Series
@@ -72,7 +71,9 @@ class BuilderState(State):
 class StepBuilder:
     """What it has to tell collects in `events`, for its owner to take."""
 
-    __slots__ = ("_channels", "_context", "_info", "_rows", "_settings", "events", "state")
+    __slots__ = (
+        "_channels", "_context", "_info", "_lateness", "_rows", "_settings", "events", "state",
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -85,6 +86,7 @@ class StepBuilder:
     ) -> None:
         self.state, self._settings, self._info = state, settings, info
         self._channels, self._rows, self._context = channels, rows, context
+        self._lateness = settings.lateness
         self.events: list[Event] = []
 
     def add(self, sample: Sample, listened: float) -> None:
@@ -97,7 +99,7 @@ class StepBuilder:
                 self.settle()
             return
         steps, start = state.open, step_start(time, state.size)
-        due = state.newest + 1e-6 - state.size - self._settings.lateness
+        due = state.newest + 1e-6 - state.size - self._lateness
         if start <= state.closed or (start <= due and time < state.newest):
             self.add_late(sample, listened)
             return
@@ -150,7 +152,7 @@ class StepBuilder:
         """Goes on from `time`, although there are steps after it. Those stay in the history."""
         state = self.state
         self.close_all()
-        state.early = [sample._replace(time=min(sample.time, time)) for sample in state.early]
+        state.early = [sample.replace(time=min(sample.time, time)) for sample in state.early]
         state.newest = min(state.newest, time)
         state.closed = min(state.closed, step_start(time, state.size or 1) - (state.size or 1))
         stretches = state.backlog.covered
@@ -182,7 +184,7 @@ class StepBuilder:
                 return step
         if not steps and self._channels.on_change:
             self.hold_until(start)
-        steps.append(step := OpenStep(start, borrowed=self._borrowed(start)))
+        steps.append(step := OpenStep(start, -inf, 0, {}, self._borrowed(start)))
         if len(steps) > 1:
             steps.sort(key=lambda step: step.start)
         self.events.append(Opened(start))
@@ -192,8 +194,8 @@ class StepBuilder:
         state, settings, rows = self.state, self._settings, self._rows
         elapsed = size = state.size or 1
         if rows.end:
-            gap = step.start - state.closed
-            elapsed = min(gap, max(size, 2 * state.spacing.longest))
+            if (gap := step.start - state.closed) != size:
+                elapsed = min(gap, max(size, 2 * state.spacing.longest))
             state.spacing.observe(gap)
         state.closed = step.start
         state.backlog.cover(step.start, size)
@@ -205,20 +207,17 @@ class StepBuilder:
                 _hold(channel, newest, step.start)
             elif name not in settings.derived:
                 absent.append(name)
-        missing = self._fill(absent, cells, step.start, elapsed) if absent else ((), ())
+        overdue, retired = self._fill(absent, cells, step.start, elapsed) if absent else ((), ())
         if settings.derived:
             self._derive(cells, step.newest)
 
-        if tuple(cells) != rows.channels and not cells.keys() <= set(rows.channels):
+        self.events.append(
+            Step(step.start, rows.end, step.newest, elapsed, step.instants, overdue, retired)
+        )
+        if not rows.append(step.start, cells):
             kept = (n for n in rows.channels if n in self._channels or n in settings.borrowed)
             rows.use_channels(tuple(sorted({*kept, *cells})))
-        row = [step.start, nan, nan]
-        for name in rows.channels:
-            row += cells.get(name, MISSING)
-        self.events.append(
-            Step(step.start, rows.end, step.newest, elapsed, step.instants, *missing)
-        )
-        rows.append(row)
+            rows.append(step.start, cells)
 
     def _fill(
         self, absent: list[str], cells: dict[str, Cell], start: float, elapsed: float
@@ -254,6 +253,6 @@ class StepBuilder:
 
 def _hold(channel: ChannelState, value: float, start: float) -> None:
     """Makes this the value that stands in for the channel in steps without a reading."""
-    if channel.held_since > -inf:
-        channel.interval.observe(max(start - channel.held_since, 0))
+    if (gap := start - channel.held_since) < inf:
+        channel.interval.observe(gap if gap > 0 else 0.0)
     channel.held, channel.held_since, channel.unheard = value, start, 0.0

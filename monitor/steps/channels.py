@@ -4,12 +4,11 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from math import hypot, inf, nan
-from typing import NamedTuple
 
 from msgspec import field
 
 from monitor.config.detection import Detection
-from monitor.records import Sample, State, format_duration
+from monitor.records import Sample, State, Value, format_duration
 from monitor.steps.counter import Meter
 from monitor.steps.interval import ReportingInterval
 
@@ -38,7 +37,7 @@ class ChannelState(State):
         return nan if stale and not self.on_change else self.value
 
 
-class Layout(NamedTuple):
+class Layout(Value, frozen=True):
     """What a message with these channels means for this station, worked out once."""
 
     seed: int  # for the hash that tells a repeat
@@ -58,6 +57,7 @@ class Channels(Mapping[str, ChannelState]):
         "_station",
         "limited",
         "on_change",
+        "sent_on_change",
         "states",
     )
 
@@ -125,6 +125,7 @@ class Channels(Mapping[str, ChannelState]):
         named = ((name, settings.channel(name)) for name in sorted({*self, *settings.derived}))
         self.limited = {name: c for name, c in named if c.limited and c.role != "ignore"}
         measured = [state for name, state in self.states.items() if name not in settings.derived]
+        self.sent_on_change = tuple(name for name, state in self.states.items() if state.on_change)
         self.on_change = bool(measured) and all(state.on_change for state in measured)
 
     def _note_statements(self, sample: Sample) -> None:
@@ -148,7 +149,7 @@ class Channels(Mapping[str, ChannelState]):
                 self._rejections["too_many_channels"] += not self._is_computed(name)
             elif value is not None:
                 kept[name] = value
-        return sample._replace(channels=tuple(kept), values=tuple(kept.values()), units=())
+        return sample.replace(channels=tuple(kept), values=tuple(kept.values()), units=())
 
     def _rate(
         self, state: ChannelState, time: float, total: float, shortest: float

@@ -46,8 +46,8 @@ class DeviceClock(State):
 
         `newest` is the time of the station's newest reading. No backlog goes back beyond `oldest`.
         """
-        interval = arrivals.interval
-        time, gap = stamp + self.offset, min(interval.usual, interval.longest)
+        time, interval = stamp + self.offset, arrivals.interval
+        gap = interval.usual if interval.usual < interval.longest else interval.longest
         if stamp == self.frozen or not oldest <= time <= now + TOLERANCE:
             return self._correct(stamp, now)
         if (
@@ -107,5 +107,5 @@ class Burst(State):
             end = samples[-1].time
             spacing = min((end - newest) / len(samples), usual * (_LIVE_PACE if over else 1))
             end = end if over else newest + spacing * len(samples)
-            placed += [s._replace(time=end - n * spacing) for n, s in enumerate(reversed(samples))]
+            placed += [s.replace(time=end - n * spacing) for n, s in enumerate(reversed(samples))]
         return sorted(placed, key=lambda sample: sample.time)

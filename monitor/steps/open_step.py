@@ -1,5 +1,6 @@
 """The running sums of a step that is still taking readings."""
 
+import struct
 from math import floor, inf, nan, sqrt
 
 import numpy as np
@@ -10,6 +11,7 @@ from monitor.series import Series
 Cell = tuple[float, float, float, float]  # a channel's columns in a row
 MISSING: Cell = (nan, 0.0, 0.0, nan)
 NEWEST = 4
+_FLOAT32 = struct.Struct("f")
 
 
 class OpenStep(State):
@@ -38,11 +40,15 @@ class OpenStep(State):
 
     def cells(self) -> dict[str, Cell]:
         """The mean, spread and count of each channel that was read or borrowed."""
-        cells = {name: (value, 0.0, 0.0, nan) for name, value in self.borrowed.items()}
+        cells = {}
+        for name, value in self.borrowed.items():
+            cells[name] = value, 0.0, 0.0, nan
         for name, (count, first, total, squares, _) in self.sums.items():
             shift, spread = total / count, 0.0
             if squares:  # in float32, as on disk, so that a restart changes no feature
-                spread = float(np.float32(min(sqrt(max(squares / count - shift**2, 0)), 1e38)))
+                variance = squares / count - shift * shift
+                spread = 0.0 if variance <= 0 else sqrt(variance) if variance < 1e76 else 1e38
+                (spread,) = _FLOAT32.unpack(_FLOAT32.pack(spread))
             cells[name] = first + shift, spread, count, nan
         return cells
 

@@ -1,11 +1,13 @@
 """A station's newest steps in memory: those to look back on, and those not yet stored."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from math import nan
 
 import numpy as np
 
-from monitor.series import EXPECTED, FIXED, PER_CHANNEL, SCORE, THRESHOLD, Series
+from monitor.series import EXPECTED, FIXED, MEAN, PER_CHANNEL, SCORE, THRESHOLD, Series
+from monitor.steps.open_step import MISSING, Cell
 
 
 class RecentRows:
@@ -27,19 +29,38 @@ class RecentRows:
     def use_channels(self, channels: tuple[str, ...]) -> None:
         self._load(self.series(0, self.end).with_channels(channels))
 
-    def append(self, row: list[float]) -> None:
+    def append(self, start: float, cells: Mapping[str, Cell]) -> bool:
+        """Adds a step. False, with nothing added, if it has a channel that has no column yet."""
+        row, placed = [start, nan, nan], 0
+        for name in self.channels:
+            cell = cells.get(name, MISSING)
+            row += cell
+            placed += cell is not MISSING
+        if placed < len(cells):
+            return False
         self._values.fromlist(row)
         self.end += 1
+        return True
 
     def row(self, number: int) -> Sequence[float]:
         first = (number - self._first) * self._width
         return self._values[first : first + self._width]
 
+    def mean(self, number: int, channel: str) -> float:
+        """A channel's mean in one row, or NaN."""
+        if channel not in self.channels:
+            return nan
+        column = FIXED + PER_CHANNEL * self.channels.index(channel) + MEAN
+        return float(self._values[(number - self._first) * self._width + column])
+
+    def flat(self, first: int, end: int) -> "array[float]":
+        """A copy of the rows in [first, end), as far back as they are held, one after another."""
+        held, width = self._first, self._width
+        return self._values[(first - held if first > held else 0) * width : (end - held) * width]
+
     def series(self, first: int, end: int) -> Series:
-        """A copy of the rows in [first, end), as far back as they are held."""
-        width = self._width
-        part = self._values[max(first - self._first, 0) * width : (end - self._first) * width]
-        return Series(self.channels, np.frombuffer(part).reshape(-1, width))
+        """The same rows, as a table."""
+        return Series(self.channels, np.frombuffer(self.flat(first, end)).reshape(-1, self._width))
 
     def record(
         self, number: int, score: float, threshold: float, expected: Sequence[float]
@@ -47,7 +68,10 @@ class RecentRows:
         """Adds a score to a row. `expected` has a value for each channel."""
         first, values = (number - self._first) * self._width, self._values
         values[first + SCORE], values[first + THRESHOLD] = score, threshold
-        values[first + FIXED + EXPECTED : first + self._width : PER_CHANNEL] = array("d", expected)
+        place = first + FIXED + EXPECTED
+        for value in expected:
+            values[place] = value
+            place += PER_CHANNEL
 
     def mark_stored(self, end: int, late: int, look_back: int) -> None:
         """Notes that rows before `end` and the first `late` parts are on disk, and frees memory."""

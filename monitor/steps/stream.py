@@ -8,7 +8,6 @@ from math import inf, nan
 from msgspec import field
 
 from monitor.config.detection import Detection
-from monitor.config.root import Config
 from monitor.records import Sample, State
 from monitor.steps.arrivals import Arrivals
 from monitor.steps.builder import BuilderState, StepBuilder
@@ -41,11 +40,12 @@ class StreamState(State):
             self.burst.heard += seconds
 
 
-@dataclass
+@dataclass(slots=True)
 class Shared:
     """What the streams of one fleet have in common."""
 
-    config: Config
+    retention: float
+    most_channels: int  # of one station
     context: SharedContext
     recent: RecentHashes
     rejections: Counter[str]  # of readings, by reason
@@ -64,7 +64,7 @@ class Stream:
         shared: Shared,
     ) -> None:
         self.state, self.rows, self._settings, self._shared = state, rows, settings, shared
-        most = shared.config.bounds.channels
+        most = shared.most_channels
         self.channels = Channels(station, state.channels, settings, most, shared.rejections)
         self.steps = StepBuilder(state.steps, settings, info, self.channels, rows, shared.context)
         if settings.step and state.steps.size != settings.step:
@@ -82,7 +82,7 @@ class Stream:
         state, steps = self.state, self.state.steps
         arrivals, clock = state.arrivals, state.clock
         if sample.stamp is not None:
-            sample = sample._replace(time=sample.stamp, own_time=True, stamp=None)
+            sample = sample.replace(time=sample.stamp, own_time=True, stamp=None)
         familiar = not sample.channels or sample.channels[0] in state.channels
         if sample.own_time and sample.time != clock.frozen and self.repeats(sample):
             if sample.time + clock.offset > steps.newest:  # else it may be a retained copy
@@ -96,10 +96,10 @@ class Stream:
             self.steps.rewind(now - 1e-3)
         time, newest = sample.time, steps.newest
         if sample.own_time:
-            oldest = newest - self._shared.config.retention if newest > _YEAR_2000 else _YEAR_2000
+            oldest = newest - self._shared.retention if newest > _YEAR_2000 else _YEAR_2000
             time = clock.place(time, now, listened, newest, oldest, arrivals)
             if time != sample.time:
-                sample = sample._replace(time=time, own_time=clock.frozen is None)
+                sample = sample.replace(time=time, own_time=clock.frozen is None)
         if not sample.own_time and (
             state.burst or Burst.may_begin(sample, newest, arrivals.interval)
         ):

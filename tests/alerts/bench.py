@@ -1,6 +1,6 @@
 """Runs one rule on hand-made assessments, with no model and no engine."""
 
-from math import nan
+from math import isnan, nan
 
 import numpy as np
 
@@ -32,11 +32,17 @@ class Bench:
             signals=tuple(channels),
             results=[(score, 1.0, expected[0].tolist())],
             size=[float(np.abs(residual).max())],
-            running=[running],
+            running=[runs := None if isnan(running) else bool(running)],
             state=[int(running == 0)],
             adjusted=observed.tolist(),
             detail=Detail(
-                ("value",), *by_feature, observed, expected, np.ones_like(observed), 0 * observed
+                ("value",),
+                *by_feature,
+                observed,
+                expected,
+                np.ones_like(observed),
+                0 * observed,
+                np.nan_to_num(np.abs(observed - expected)),
             ),
             habits=habits or Habits(stillness or {}),
             held=frozenset(held),
@@ -44,7 +50,7 @@ class Bench:
         for _ in range(times):
             self.alerts.log.now = time = START + self.size * self.steps
             values = [time, nan, nan, *(x for value in observed[0] for x in (value, 0, 1, nan))]
-            facts = self.size, time, time, self.size, values, assessment, 0, score, 1.0, {}
+            facts = self.size, time, time, self.size, values, assessment, 0, score, 1.0, runs, {}
             self.rule.on_assessment(AssessedStep("s", self.settings, *facts), self.alerts)
             self.steps += 1
         return self.alerts.log.take()

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
+from msgspec.structs import astuple
 from pydantic import ValidationError
 
 from monitor.config.inputs import Input
@@ -148,7 +149,7 @@ def test_a_batch_gives_a_sample_per_station_and_instant_oldest_first():
         {"ts": T0, "a": 4, "station": 7},
     ]
     samples = send(make_decoder(), "plant/s", json.dumps(batch))
-    assert [sample[:4] for sample in samples] == [
+    assert [astuple(sample)[:4] for sample in samples] == [
         ("s", T0, ("a", "b"), (2, 3)),
         ("7", T0, ("a",), (4,)),
         ("s", T0 + 1, ("a",), (1,)),
@@ -205,7 +206,7 @@ def test_senml_bases_persist_until_replaced():
         {"bt": T0 + 1, "n": "c", "s": 5},
         {"n": "note", "vs": "text"},
     ]
-    assert [sample[1:5] for sample in send(decoder, "s", json.dumps(pack))] == [
+    assert [astuple(sample)[1:5] for sample in send(decoder, "s", json.dumps(pack))] == [
         (T0, ("p.a", "p.b"), (11, 0), False),
         (T0 + 1, ("p.c",), (105,), True),
     ]

@@ -44,7 +44,7 @@ def samples(first, end):
         if day(first) <= sample.time < day(end):
             if sample.station == "S03":
                 yield Sample("airport", sample.time, sample.channels[:1], sample.values[:1])
-            yield sample._replace(channels=sample.channels[1:], values=sample.values[1:])
+            yield sample.replace(channels=sample.channels[1:], values=sample.values[1:])
 
 
 def inputs(*districts):

@@ -113,7 +113,7 @@ def frozen(samples, *channels):
     held = {}
     for each in samples:
         pairs = zip(each.channels, each.values, strict=True)
-        yield each._replace(
+        yield each.replace(
             values=tuple(held.setdefault(c, v) if c in channels else v for c, v in pairs)
         )
 
@@ -182,7 +182,7 @@ def test_a_station_that_stays_away_ages_out():
 
 
 def test_a_jump_of_the_readings_clock_raises_nothing():
-    ahead = [each._replace(time=each.time + HOUR) for each in pump(400, 500)]
+    ahead = [each.replace(time=each.time + HOUR) for each in pump(400, 500)]
     plant = Plant(**QUICK).feed(pump(0, 400))
     plant.player.play((each.time - HOUR, each) for each in ahead)
     assert len(plant.scores) == 199 and not plant.alerts

@@ -71,7 +71,7 @@ def test_a_backfill_after_the_daemon_keeps_a_counter_and_counts_once(tmp_path, m
     monkeypatch.setattr("monitor.steps.duplicates.REMEMBERED", 10)  # as with a much longer file
 
     def past(first, end):
-        return [each._replace(time=each.time - 400 * DAY) for each in totals(first, end)]
+        return [each.replace(time=each.time - 400 * DAY) for each in totals(first, end)]
 
     config = recording.configured(tmp_path, channels=METER, model={"warmup": "5000 steps"})
     with recording.recording(config) as recorder:

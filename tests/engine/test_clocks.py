@@ -11,11 +11,11 @@ YEAR = 365 * DAY
 
 def stamped(samples, error):
     """Arrivals and samples, from a device whose clock is so many seconds ahead."""
-    return [(s.time - START, s._replace(time=s.time + error)) for s in samples]
+    return [(s.time - START, s.replace(time=s.time + error)) for s in samples]
 
 
 def frozen(samples, stamp):
-    return [(s.time - START, s._replace(time=START + stamp)) for s in samples]
+    return [(s.time - START, s.replace(time=START + stamp)) for s in samples]
 
 
 def test_one_stamp_from_the_future_does_not_hide_the_readings_after_it():
@@ -69,7 +69,7 @@ def test_stamps_that_are_coarser_than_the_messages_are_no_frozen_clock():
 
 def test_a_clock_that_was_never_set_is_reported_and_keeps_its_spacing():
     def unset(each):  # as the decoder passes it on
-        return each._replace(own_time=False, stamp=each.time - START)
+        return each.replace(own_time=False, stamp=each.time - START)
 
     plant = Plant(**QUICK).feed(map(unset, pump(0, 10))).finish()
     assert list(plant.history("p", "temp")) == [m * MINUTE for m in range(10)]

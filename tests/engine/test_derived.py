@@ -24,5 +24,5 @@ def test_a_ratio_whose_divisor_is_near_zero_is_missing():
 )
 def test_a_value_is_shown_with_its_unit(channel, stated, shown):
     plant = Plant(channels={"x": channel | {"max": 0.001}})
-    plant.feed(sample("m", n * HOUR, x=100 + n)._replace(units=(stated,)) for n in range(2))
+    plant.feed(sample("m", n * HOUR, x=100 + n).replace(units=(stated,)) for n in range(2))
     assert plant.fired()[0].summary.endswith(f"above its maximum of 0.001 {shown}")

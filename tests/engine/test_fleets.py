@@ -69,7 +69,7 @@ def test_hourly_readings_with_an_hour_of_zeros():
     fault = Fault("S02", "pump_failure", quiet.start + 26 * DAY)
     zeros = [quiet.start + day * DAY for day in (5, 20)]
     samples = (
-        each._replace(values=(0.0,) * 8) if each.time // HOUR * HOUR in zeros else each
+        each.replace(values=(0.0,) * 8) if each.time // HOUR * HOUR in zeros else each
         for each in simulate(replace(quiet, faults=(fault,)))
     )
     [alert] = Plant(heating()).feed(samples).fired()
@@ -116,7 +116,7 @@ def with_weather(samples, until):
         if each.station == "S01" and each.time < until:
             yield Sample("weather", each.time, ("outdoor_temp",), each.values[:1])
         sunny = each.station == "S02" and each.time > until - 2 * DAY
-        yield each._replace(values=(33.6, *each.values[1:])) if sunny else each
+        yield each.replace(values=(33.6, *each.values[1:])) if sunny else each
 
 
 def test_a_mixed_fleet_with_one_weather_station_that_goes_stale():

@@ -3,6 +3,7 @@ import random
 
 import numpy as np
 import pytest
+from msgspec.structs import astuple
 
 from monitor.model import fitting
 from monitor.model.assess import Query, assess
@@ -44,7 +45,7 @@ def test_every_method_finds_a_plain_fault_and_survives_being_stored(model):
     assert alert.causes[0].channel == "temp" and alert.time > START + 400 * MINUTE
     station, steps = plant.view.station("p"), plant.player.archive.between("p")
     models = station.model, Model.unpack(station.model.pack())
-    results = assess([Query(each, "p", station.settings, steps, 100) for each in models])
+    results = assess([Query.of(each, station.settings, steps, 100) for each in models])
     fitted, stored = ([v[:2] for v in each.results[row : row + 100]] for each, row in results)
     assert fitted == stored
 
@@ -65,7 +66,7 @@ def test_scores_and_alerts_do_not_depend_on_batching_or_on_idle_ticks(monkeypatc
 
     def outcome(plant):
         alerts = [alert for alert in plant.alerts if alert.kind != "silent"]
-        return sorted(score[1:] for score in plant.scores), alerts
+        return sorted(astuple(score)[1:] for score in plant.scores), alerts
 
     assert whole.fired("anomaly", "d")
     assert (whole.scores, whole.alerts) == (single.scores, single.alerts)
@@ -96,7 +97,7 @@ def test_the_old_model_stays_in_use_when_a_refit_fails(monkeypatch):
 
 def test_a_slow_drift_is_caught_although_each_refit_sees_little_of_it():
     drifting = (next(pump(m, m + 1, temp=(m - 1000) / 800)) for m in range(1000, 6000))
-    slowed = (s._replace(time=10 * s.time - 9 * START) for s in (*pump(0, 1000), *drifting))
+    slowed = (s.replace(time=10 * s.time - 9 * START) for s in (*pump(0, 1000), *drifting))
     plant = Plant(
         **with_model(history="600 steps", refit="60 steps") | {"step": "10m"},
         channels={"temp": {"direction": "up"}},
@@ -195,12 +196,10 @@ def test_noise_stays_within_the_budget(step):
 def test_stations_assessed_together_score_as_each_does_alone():
     plant = Plant(**QUICK).feed(together(*(pump(0, 340, name) for name in "abc")))
     stations = [plant.view.station(name) for name in "abc"]
-    queries = [
-        Query(s.model, s.name, s.settings, plant.player.archive.between(s.name), 1)
-        for s in stations
-    ]
-    queries[1].steps.mean[-3:, 0] = np.nan
-    queries[2].steps.mean[-3:, 1] += 5
+    steps = {s.name: plant.player.archive.between(s.name) for s in stations}
+    steps["b"].mean[-3:, 0] = np.nan
+    steps["c"].mean[-3:, 1] += 5
+    queries = [Query.of(s.model, s.settings, steps[s.name], 1) for s in stations]
     alone = [assess([query])[0][0].results[0] for query in queries]
     assert [assessment.results[row] for assessment, row in assess(queries)] == alone
     assert len({score for score, *_ in alone}) > 1

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 import openpyxl
 import pytest
+from msgspec.structs import astuple
 
 from monitor.config.root import Config
 from monitor.files.options import TableOptions
@@ -59,7 +60,7 @@ SAME = {
     "epoch ms": table(
         "t,station,flow,supply",
         "{0:.0f},{1},{2},{3}",
-        [(s[1] * 1e3, s[0], *s[3]) for s in EXPECTED],
+        [(s.time * 1e3, s.station, *s.values) for s in EXPECTED],
     ),
     **{
         spelling: dated(spelling)
@@ -90,7 +91,7 @@ def read(tmp_path):
 
 @pytest.mark.parametrize("name", SAME)
 def test_same_as_the_clean_file(name, read):
-    assert [sample._replace(units=()) for sample in read(SAME[name])] == EXPECTED
+    assert [sample.replace(units=()) for sample in read(SAME[name])] == EXPECTED
 
 
 @pytest.mark.parametrize(
@@ -176,7 +177,7 @@ def test_bad_quality_is_missing(read):
 
 def test_times_are_kept_and_repeats_keep_their_order(read):
     samples = read("timestamp,value\n2026-01-01,3\n1970-01-02,2\n1970-01-02,1\n")
-    assert [sample[:4] for sample in samples] == [
+    assert [astuple(sample)[:4] for sample in samples] == [
         ("pump", 86_400, ("value",), (2,)),
         ("pump", 86_400, ("value",), (1,)),
         ("pump", T0, ("value",), (3,)),

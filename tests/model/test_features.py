@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from monitor.model import state
+from monitor.model import stacked, state
 from monitor.model.features import KINDS, Inputs, feature, span, whole_window
 
 
@@ -75,3 +75,13 @@ def test_the_state_comes_from_the_channels_that_fall_to_zero():
     assert state.running(np.array([dry, off, unknown]), cuts) == pytest.approx(
         [1, 0, np.nan], nan_ok=True
     )
+
+
+def test_picking_and_percentiles_agree_with_numpy():
+    chance = np.random.default_rng(1)
+    table, off = chance.normal(size=(3, 2, 5, 4)), chance.random((3, 7)) < 0.5
+    slots, stations = chance.integers(5, size=(3, 7)), np.arange(3)[:, None]
+    assert (stacked.pick(table, off, slots) == table[stations, off.astype(int), slots]).all()
+    values = np.where(chance.random((40, 2, 3)) < 0.2, np.nan, chance.normal(size=(40, 2, 3)))
+    for rank in (0, 50, 96, 100):
+        assert np.allclose(stacked.percentile(values, rank), np.nanpercentile(values, rank, axis=0))

@@ -14,7 +14,7 @@ def worn(channel, change, days):
         readings = dict(zip(each.channels, each.values, strict=True))
         if readings["current"]:
             readings[channel] *= 1 + change * max(each.time - START - ONSET, 0) / WEEKS
-        yield each._replace(values=tuple(readings.values()))
+        yield each.replace(values=tuple(readings.values()))
 
 
 @pytest.mark.parametrize(("channel", "change"), [("vibration", 1), ("flow", -0.15)])

@@ -31,7 +31,7 @@ def test_a_contact_that_was_constant_alerts_when_it_changes(contact, healthy, ot
 
 def test_a_contact_that_is_sent_only_on_change_alerts_when_it_changes():
     contact = [sample("p", 0, water_leak=0), sample("p", ONSET + 1, water_leak=1)]
-    held = (each._replace(on_change=True) for each in contact)
+    held = (each.replace(on_change=True) for each in contact)
     plant = Plant().feed(together(recorded(room, STEP, 0, ONSET + HOUR * 2), held))
     assert named(plant.fired()) == ["water_leak"], summaries(plant.fired())
     assert plant.fired()[0].time - START < ONSET + 3 * STEP
@@ -64,7 +64,7 @@ def test_a_sensor_that_reports_on_change_is_watched_within_a_month():
         for each in samples:
             if abs(each.values[0] - last) >= 0.5:
                 last = each.values[0]
-                yield each._replace(on_change=True)
+                yield each.replace(on_change=True)
 
     plant = Plant().feed(past_the_deadband(recorded(read, 5 * MINUTE, 0, 31 * DAY)))
     plant.wait_until(31 * DAY)

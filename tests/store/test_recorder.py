@@ -89,7 +89,7 @@ def test_actions_and_a_rename_outlive_a_crash(tmp_path):
         recorder.undo(silence.id, "bob", silence.time)
         commit(recorder)
     with recording(configured(tmp_path)) as recorder:
-        news = feed(recorder, [s._replace(station="pump") for s in samples(1, 76, 105)])
+        news = feed(recorder, [s.replace(station="pump") for s in samples(1, 76, 105)])
         assert [(change.id, change.status) for change in news] == [(alert.id, "resolved")]
         steps = recorder.archive.between("pump")
         assert len(steps) == 104 and (steps.count == 3).all()
@@ -126,8 +126,8 @@ def break_for_p1(monkeypatch, owner, name):
     real = getattr(owner, name)
 
     def broken(*arguments):
-        first = arguments[0] if isinstance(arguments[0], list) else arguments
-        if any(getattr(each, "station", None) == "p1" for each in first):
+        subjects = arguments[-1] if isinstance(arguments[-1], list) else arguments
+        if any(getattr(s, "station", getattr(s, "name", None)) == "p1" for s in subjects):
             raise ZeroDivisionError
         return real(*arguments)
 
@@ -136,7 +136,7 @@ def break_for_p1(monkeypatch, owner, name):
 
 @pytest.mark.parametrize(
     ("owner", "name"),
-    [(LimitRule, "on_readings"), (scoring, "assess"), (StuckRule, "on_assessment")],
+    [(LimitRule, "on_readings"), (scoring.Scoring, "prepare"), (StuckRule, "on_assessment")],
 )
 def test_a_bug_costs_one_station_one_step_and_stops_no_restart(tmp_path, monkeypatch, owner, name):
     def unscored(recorder):

@@ -76,7 +76,7 @@ def shaking(samples, since):
     for each in samples:
         current, flow, vibration, motor = each.values
         vibration += 1.5 * (each.time >= START + since)
-        yield each._replace(values=(current, flow, vibration, motor))
+        yield each.replace(values=(current, flow, vibration, motor))
 
 
 def lift_pump(days, *faults, step=5 * MINUTE):
@@ -90,7 +90,7 @@ def substations(days, *faults, events=(), without=()):
     kept = [n for n, name in enumerate(plain.channels) if name not in without]
     channels = tuple(plain.channels[n] for n in kept)
     for each in simulate(replace(plain, faults=faults, events=events)):
-        yield each._replace(channels=channels, values=tuple(each.values[n] for n in kept))
+        yield each.replace(channels=channels, values=tuple(each.values[n] for n in kept))
 
 
 def named(alerts):

@@ -19,11 +19,6 @@ def _when(context: Context, moment: datetime | float, seconds: bool = False) -> 
     return text.when(moment, context["zone"], seconds)
 
 
-@pass_context
-def _taken(context: Context, moment: datetime) -> str:
-    return text.taken(moment, context["zone"])
-
-
 def _inline(name: str) -> Markup:
     return Markup((STATIC / name).read_text(encoding="utf-8"))
 
@@ -36,13 +31,9 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.filters.update(
-    when=_when,
-    taken=_taken,
-    ago=text.ago,
-    number=text.number,
-    quantity=text.quantity,
-    duration=format_duration,
+    when=_when, ago=text.ago, number=text.number, quantity=text.quantity, duration=format_duration
 )
+_templates.tests["old"] = text.is_old
 _templates.globals.update(
     channel_chart=station_charts.channel_chart,
     score_chart=station_charts.score_chart,

@@ -27,9 +27,9 @@ def ago(moment: datetime) -> str:
     return f"{format_duration(round(abs(seconds)))} {'ago' if seconds > 0 else 'ahead'}"
 
 
-def taken(moment: datetime, zone: ZoneInfo) -> str:
-    """Of a reading. An old one gets its date, by which it is found on the charts and alerts."""
-    return ago(moment) if time.time() - moment.timestamp() < _DAY else when(moment, zone)
+def is_old(moment: datetime) -> bool:
+    """Such a reading is better told by its date, which the charts and alerts go by."""
+    return time.time() - moment.timestamp() > _DAY
 
 
 def in_zone(sentence: str, zone: ZoneInfo) -> str:

@@ -191,6 +191,12 @@ def test_a_new_limit_alert_draws_its_reading_beyond_the_limit(plant, tab):
     assert reading["y"] + 20 < limit["y"] and "max 10\xa0m" in tab.inner_text("figcaption")
 
 
+def test_old_readings_are_dated_once(plant, tab):
+    tab.goto(f"{plant.url}/station?name=fine")
+    assert "Of 15 Nov 2023, 03:49 UTC" in tab.inner_text("#facts")
+    assert "ago" not in tab.inner_text(".readings")
+
+
 def test_an_outdated_page_does_not_override_a_colleague(plant, tab):
     alert = plant.alert_of(HOSTILE[1])["id"]
     tab.goto(f"{plant.url}/alerts/{alert}")

@@ -26,7 +26,7 @@ from tests.support.daemon import Daemon
 from tests.support.programs import wait_until
 from tests.support.receivers import WebhookServer
 
-_SETTINGS: dict[str, Any] = {
+SETTINGS: dict[str, Any] = {
     "step": f"{STEP}s",
     "channels": {name: {"role": "record", "max": 9} for name in LIMITED}
     | {"serial": {"role": "record"}},
@@ -40,7 +40,7 @@ def mixed(folder: Path, kills: int = 300, stations: int = 8, seed: int = 1) -> s
     with (
         Mosquitto(folder / "broker") as broker,
         WebhookServer() as hook,
-        Daemon(folder, broker.url, hook.url, **_SETTINGS) as daemon,
+        Daemon(folder, broker.url, hook.url, **SETTINGS) as daemon,
         ThreadPoolExecutor(1) as pool,
     ):
         gateways, done = Gateways(broker, stations, seed), threading.Event()

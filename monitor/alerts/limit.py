@@ -137,7 +137,7 @@ def _fire(finding: Finding, time: float, station: Watched) -> None:
     late = time < station.stream.state.channels[name].time
     describe = partial(_describe, channel, late)
     station.alerts.fire(
-        "limit", finding, time, name, describe, channel=name, severity=channel.severity
+        "limit", finding, time, name, describe, late, channel=name, severity=channel.severity
     )
 
 

@@ -74,10 +74,12 @@ class Alerts:
         time: float,
         key: str | None = None,
         describe: Describe = wording.deviations,
+        late: bool = False,
         **details: Any,
     ) -> None:
         """Reports that a condition holds. `key` tells apart several alerts of one kind.
 
+        `late` says that the reading behind it is not the station's newest.
         `details` are further fields of the `Alert`: `channel`, `severity`, `members` or `info`.
         """
         state, slot = self.state, slot_of(kind, key)
@@ -93,7 +95,7 @@ class Alerts:
             text += f", in the past: the readings of {format_time(round(time))} came late"
         severity: Severity = details.pop("severity", None) or self.settings.alerts.severity_of(kind)
         alert = state.firing[slot] = Alert(
-            alert_id(owner, kind, key, time),
+            self._new_id(kind, key, time, finding if late else None),
             "firing",
             kind,
             severity,
@@ -182,6 +184,16 @@ class Alerts:
         past = Alerts(self.log, state, self.settings, *names)
         past._past = True
         return past
+
+    def _new_id(self, kind: Kind, key: str | None, time: float, late: Finding | None) -> str:
+        """Under a wrong clock two events can have one time, and each must still page."""
+        identity = self.station or self.group, kind, key, time
+        if late:  # by its value, so that a backlog which is sent twice pages once
+            return alert_id(*identity, *(cause.observed for cause in late.causes))
+        id, used = alert_id(*identity), {episode.alert for episode in self.state.episodes.past}
+        while id in used:
+            id = alert_id(*identity, id)
+        return id
 
     def _begin_episode(self, kind: Kind, slot: str, finding: Finding) -> None:
         if kind in TROUBLE and slot not in self.state.episodes.ongoing:

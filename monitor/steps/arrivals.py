@@ -16,6 +16,7 @@ class Arrivals(State):
     seen: float = 0.0  # when the newest message arrived, on the wall clock
     heard: float = 0.0  # the same, on the listening clock
     interval: ReportingInterval = field(default_factory=ReportingInterval)
+    hurried: float = 0.0  # for how long its gaps have all been far shorter than usual
     live: bool = False  # has sent anything, as against having been backfilled
     dead: bool = False  # its connection is known to be gone
     returned: bool = False  # it once had to make room for another, and has reported again
@@ -26,6 +27,8 @@ class Arrivals(State):
         gap = advance if advance > gap else gap
         if self.live and gap > 0:
             long_enough = 4 * gap >= interval.usual or 4 * gap >= interval.longest
+            self.hurried = 0.0 if long_enough else self.hurried + gap
+            long_enough = long_enough or self.hurried > interval.usual  # no burst, but a new pace
             interval.observe(gap, familiar and gap >= _BURST and long_enough)
         self.seen, self.heard, self.live, self.dead = now, listened, True, False
 

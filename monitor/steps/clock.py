@@ -10,23 +10,35 @@ prove nothing, since gateways store and forward. The pace tells the two apart:
 
 from math import inf
 
-from monitor.records import Sample, State
+from monitor.records import Sample, State, Value
 from monitor.steps.arrivals import Arrivals
 from monitor.steps.interval import ReportingInterval
 
 TOLERANCE = 60.0  # seconds by which a clock may be off, and not be called wrong
-_LIVE_PACE = 1.5  # stamps that move less than this many times as fast as our clock are no backlog
+_LIVE_PACE = 1.5  # stamps that keep within this factor of our clock's pace are no backlog
 _LONGEST_BURST = 5.0  # seconds for which messages without a time are held back
 _MAX_BURST = 5000
+
+
+class Stamped(Value, frozen=True):
+    stamp: float
+    arrival: float
+
+
+class Doubt(State):
+    """A run of stamps that do not advance beyond the station's newest reading."""
+
+    latest: Stamped
+    repeated_since: float  # when that stamp first came, on the listening clock
+    anchor: Stamped | None = None  # from which the pace is measured
 
 
 class DeviceClock(State):
     offset: float = 0.0  # what is added to the device's stamps
     resolution: float = inf  # about the least by which its stamps advance
     frozen: float | None = None  # the stamp at which it stopped
-    # The first of a run of stamps that did not advance, and when it came on the listening clock.
-    doubted: tuple[float, float] | None = None
-    rushed: bool = False  # it came sooner than a live reading would, as a backlog does
+    doubt: Doubt | None = None
+    rushed: bool = False  # the doubted stamp came sooner than a live one would, as a backlog does
 
     @property
     def error(self) -> float:
@@ -47,32 +59,50 @@ class DeviceClock(State):
         `newest` is the time of the station's newest reading. No backlog goes back beyond `oldest`.
         """
         time, interval = stamp + self.offset, arrivals.interval
-        gap = interval.usual if interval.usual < interval.longest else interval.longest
         if stamp == self.frozen or not oldest <= time <= now + TOLERANCE:
             return self._correct(stamp, now)
-        if (
-            self.offset
-            and abs(stamp - now) <= TOLERANCE < abs(time - now)
-            and time - newest < 2 * gap
+        if self.offset and (
+            time > now  # the offset was learnt from a reading that had waited somewhere
+            or (  # one of the two clocks has been put right
+                abs(stamp - now) <= TOLERANCE < now - time and time - newest < 2 * interval.pace
+            )
         ):
-            return self._correct(stamp, now)  # one of the two clocks has been put right
+            return self._correct(stamp, now)
         if time > newest:
-            self.doubted = self.frozen = None
+            self.doubt = self.frozen = None
             advance = time - newest
             self.resolution = advance if advance < 2 * self.resolution else 2 * self.resolution
             return time
-        first, since = self.doubted or (inf, listened)
-        lasted = listened - since
-        if abs(stamp - first) > _LIVE_PACE * lasted:
-            self.doubted, self.rushed = (stamp, listened), listened - arrivals.heard <= gap / 2
-        elif lasted >= _LIVE_PACE * max(gap, min(self.resolution, interval.longest), 1):
-            self.frozen = stamp if stamp == first else None
-            return self._correct(stamp, now)
-        return time
+        self.rushed = listened - arrivals.heard <= interval.pace / 2
+        return self._weigh(Stamped(stamp, now), listened, interval)
+
+    def tick(self, interval: ReportingInterval) -> float:
+        """The seconds in which a sound clock's stamp is sure to advance."""
+        return max(interval.pace, min(self.resolution, max(interval.longest, TOLERANCE)))
+
+    def _weigh(self, reading: Stamped, listened: float, interval: ReportingInterval) -> float:
+        """Places a stamp that does not advance, and corrects the clock once the run shows why."""
+        doubt = self.doubt = self.doubt or Doubt(reading, listened)
+        before, doubt.latest, tick = doubt.latest, reading, max(self.tick(interval), 1)
+        if reading.stamp != before.stamp:
+            doubt.repeated_since = listened
+        elif listened - doubt.repeated_since >= _LIVE_PACE * tick:
+            self.frozen = reading.stamp
+            return self._correct(reading.stamp, reading.arrival)
+        # Only the last message of a rush was fresh when it came, so only those show the pace.
+        if reading.arrival - before.arrival > interval.pace / 2:
+            anchor = doubt.anchor = doubt.anchor or before
+            if (lasted := before.arrival - anchor.arrival) >= tick / _LIVE_PACE:
+                doubt.anchor = before
+                if lasted / _LIVE_PACE <= before.stamp - anchor.stamp <= lasted * _LIVE_PACE:
+                    self._correct(before.stamp, before.arrival)
+                    return min(reading.stamp + self.offset, reading.arrival)
+        return reading.stamp + self.offset
 
     def _correct(self, stamp: float, now: float) -> float:
-        right = stamp != self.frozen and 0 <= stamp - now + 1 <= TOLERANCE
-        self.offset, self.doubted = 0.0 if right else now - stamp, None
+        self.frozen = stamp if stamp == self.frozen else None
+        right = self.frozen is None and 0 <= stamp - now + 1 <= TOLERANCE
+        self.offset, self.doubt = 0.0 if right else now - stamp, None
         return stamp if right else now
 
 

@@ -6,6 +6,7 @@ PATIENCE = 6  # times the longest usual gap, after which something has stopped r
 SHORTEST_SILENCE = 60.0
 _FADING = 0.02
 _AVERAGED_GAPS = 16
+_OUTAGE = 4.0  # times the usual gap; a lone gap counts for no more than this
 
 
 class ReportingInterval(State):
@@ -27,10 +28,17 @@ class ReportingInterval(State):
         else:  # one long gap is an outage, and two in a row are a new pace
             self.longest = max(min(gap, 2 * self.longest), min(gap, self.last))
         if regular:
-            self.last = gap
+            before, self.last = self.last, gap
             if gap <= 1.1 * self.longest:
                 count = self.gaps if self.gaps < _AVERAGED_GAPS else _AVERAGED_GAPS
+                if gap > _OUTAGE * self.usual and count > 3:
+                    gap = min(gap, max(_OUTAGE * self.usual, before))
                 self.usual += (gap - self.usual) / count
+
+    @property
+    def pace(self) -> float:
+        """The usual gap, which can lag behind the longest when reports come sooner."""
+        return min(self.usual, self.longest)
 
     @property
     def steady(self) -> bool:

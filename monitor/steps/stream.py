@@ -35,7 +35,7 @@ class StreamState(State):
     def shift_listening_clock(self, seconds: float) -> None:
         self.arrivals.heard += seconds
         self.steps.backlog.heard += seconds
-        self.clock.doubted = None
+        self.clock.doubt = None
         if self.burst:
             self.burst.heard += seconds
 
@@ -99,7 +99,7 @@ class Stream:
             oldest = newest - self._shared.retention if newest > _YEAR_2000 else _YEAR_2000
             time = clock.place(time, now, listened, newest, oldest, arrivals)
             if time != sample.time:
-                sample = sample.replace(time=time, own_time=clock.frozen is None)
+                sample = sample.replace(time=time, own_time=time != now)
         if not sample.own_time and (
             state.burst or Burst.may_begin(sample, newest, arrivals.interval)
         ):
@@ -173,6 +173,14 @@ class Stream:
                 steps.hold_until(state.newest + quiet - idle)
                 waits.append(HELD_AT_ONCE * state.size)
         return min((wait for wait in (*waits, idle - quiet) if wait > 0), default=inf)
+
+    def is_stalled(self, unclosed: float) -> bool:
+        """Whether, with no step closed for so many seconds, only old readings are coming in."""
+        state = self.state
+        if state.clock.doubt is None and state.steps.backlog.heard < state.arrivals.heard:
+            return False
+        tick = state.clock.tick(state.arrivals.interval)
+        return unclosed > 2 * ((state.steps.size or 0) + tick) + self._settings.lateness
 
     def finish(self, before: float = inf) -> None:
         """Closes the open steps if they end by `before`, as at the end of a recording."""

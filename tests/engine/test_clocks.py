@@ -128,3 +128,46 @@ def test_a_value_that_the_device_calls_invalid_is_not_held_and_raises_silent():
     assert [alert.summary for alert in plant.fired()] == ["s: valve has no valid value"]
     assert plant.view.station("s").channels()["valve"].value is None
     assert plant.feed([valve(9, 1.0)]).resolutions() == ["recovered"]
+
+
+def test_a_clock_that_is_put_back_behind_a_gateway_that_sends_in_rushes_is_learnt_exactly():
+    plant = Plant(**QUICK).feed(pump(0, 400))
+    readings = stamped(pump(400, 460), -2 * HOUR)
+    plant.deliver([(time // 600 * 600 + 540, each) for time, each in readings])
+    assert plant.view.station("p").clock_error == -2 * HOUR
+    assert plant.scores[-1].time == START + 458 * MINUTE
+
+
+def test_a_backlog_that_pauses_is_no_wrong_clock():
+    plant = Plant(**QUICK).feed(pump(0, 400))
+    plant.deliver([(600 * MINUTE, each) for each in (*pump(600, 601), *pump(400, 500))])
+    plant.deliver([(603 * MINUTE, each) for each in pump(500, 600)]).finish()
+    assert not plant.view.station("p").clock_error
+    assert list(plant.history("p", "temp")) == [minute * MINUTE for minute in range(601)]
+
+
+def test_an_offset_that_was_learnt_from_a_delayed_reading_puts_none_in_the_future():
+    (arrival, first), *rest = stamped(pump(0, 10), HOUR)
+    plant = Plant(**QUICK).deliver([(arrival + 40, first), *rest])
+    assert plant.view.station("p").newest == START + 9 * MINUTE
+
+
+def test_a_station_that_sends_only_old_readings_is_not_healthy():
+    plant = Plant(**QUICK).feed(pump(0, 400))
+    old = list(pump(-1000, -500))
+    plant.deliver((400 * MINUTE + n * 0.8, each) for n, each in enumerate(old))
+    assert plant.condition() == "unwatched"
+
+
+def test_two_breaches_with_one_stamp_are_two_alerts():
+    values = (99, 60, 61, 62, 98, 63, 64, 65)
+    plant = Plant(**LIMITED).feed([sample("p", 0, temp=value) for value in values])
+    assert len({alert.id for alert in plant.fired("limit")}) == 2
+
+
+def test_a_pace_is_learnt_again_after_a_run_of_outages():
+    plant = Plant(**QUICK).feed(pump(0, 20))
+    for first in (200, 400, 600):
+        plant.feed(pump(first, first + 1))
+    plant.feed(pump(601, 700)).deliver(stamped(pump(700, 703), -2 * HOUR))
+    assert plant.view.station("p").clock_error == -2 * HOUR

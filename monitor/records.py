@@ -1,10 +1,11 @@
 """Value types that every layer shares. Times are epoch seconds."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import lru_cache
 from math import inf
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 from msgspec import Struct, structs
 
@@ -14,6 +15,7 @@ ActionType = Literal[
     "acknowledge", "confirm", "false_alarm", "accept", "silence",
     "pause", "resume", "reset", "rename", "retire", "take", "put_off", "close",
 ]  # fmt: skip
+_Shared = TypeVar("_Shared", bound=Hashable)
 
 
 class UserError(Exception):
@@ -33,6 +35,12 @@ class Value(Struct, frozen=True, array_like=True, gc=False):
 
     def replace(self, **changes: Any) -> Self:
         return structs.replace(self, **changes)
+
+
+@lru_cache(maxsize=4096)
+def shared(value: _Shared) -> _Shared:
+    """The first equal value that was seen, so that a fleet holds one copy of it."""
+    return value
 
 
 class Message(Value, frozen=True):

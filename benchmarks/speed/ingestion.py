@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -19,25 +20,26 @@ from tests.support.daemon import Daemon
 from tests.support.programs import free_port, wait_until
 
 _STATIONS, _ROUNDS = 1000, 300
+_TURNS = 3  # of each consumer, of which the middle one counts
 _MESSAGES = _STATIONS * _ROUNDS
 
 _Consumer = tuple[int, Callable[[], bool]]  # its process, and whether it has had everything
 
 
 def measure(originals: Path, folder: Path) -> dict[str, dict[str, str]]:
-    plant.build_city(originals, folder / "state", _STATIONS)
-    messages, figures = list(plant.rounds(_STATIONS, 0, _ROUNDS)), {}
-    for name, start in {
-        "Stationwatch": _stationwatch,
-        "bare paho": lambda *where: _rival("bare", *where),
-        "mqtt-exporter (QoS 0)": _exporter,
-        "paho with scikit-learn": lambda *where: _rival("sklearn", *where),
-    }.items():
-        with (
-            Mosquitto(folder / f"broker{len(figures)}") as broker,
-            start(folder, broker) as running,
-        ):
-            figures[name] = _drain(broker, messages, *running)
+    messages = list(plant.rounds(_STATIONS, 0, _ROUNDS))
+    consumers = {
+        "Stationwatch": partial(_stationwatch, originals),
+        "bare paho": partial(_rival, "bare"),
+        "mqtt-exporter (QoS 0)": partial(_exporter, _install_exporter(folder / "exporter")),
+        "paho with scikit-learn": partial(_rival, "sklearn"),
+    }
+    runs: dict[str, list[tuple[float, float, float]]] = {name: [] for name in consumers}
+    for number, name in enumerate([*consumers] * _TURNS):
+        (own := folder / str(number)).mkdir()
+        with Mosquitto(own / "broker") as broker, consumers[name](own, broker) as running:
+            runs[name].append(_drain(broker, messages, *running))
+    figures = {name: sorted(turns)[_TURNS // 2] for name, turns in runs.items()}
     return {
         name: {
             "messages/s": f"{_MESSAGES / wall:,.0f}",
@@ -56,19 +58,20 @@ def cpu_seconds(process: psutil.Process) -> float:
 def _drain(
     broker: Mosquitto, messages: list[tuple[str, bytes]], pid: int, done: Callable[[], bool]
 ) -> tuple[float, float, float]:
-    """Asking a consumer would slow it, so the end is when it was last seen busy."""
+    """Asking a consumer would slow it, so the end is when its main thread was last seen busy."""
     process = psutil.Process(pid)
     process.suspend()
     with closing(Publisher(broker.port)) as publisher:
         publisher.send(messages)
-    first = own = sum(process.cpu_times()[:2])
+    first, main = sum(process.cpu_times()[:2]), sum(process.threads()[0][1:])
     before, began = cpu_seconds(process), time.monotonic()
     process.resume()
     busy, used = began, 0.0
     while (now := time.monotonic()) < began + 600:
         time.sleep(0.1)
-        last, own = own, sum(process.cpu_times()[:2])
-        if own - last > 0.015:
+        own = sum(process.cpu_times()[:2])
+        last, main = main, sum(process.threads()[0][1:])
+        if main - last > 0.015:
             busy, used = time.monotonic(), own - first
         elif now - busy > 0.7:
             measured = busy - began, used, max(cpu_seconds(process) - before - (own - first), 0)
@@ -78,7 +81,8 @@ def _drain(
 
 
 @contextmanager
-def _stationwatch(folder: Path, broker: Mosquitto) -> Iterator[_Consumer]:
+def _stationwatch(originals: Path, folder: Path, broker: Mosquitto) -> Iterator[_Consumer]:
+    plant.build_city(originals, folder / "state", _STATIONS)
     with Daemon(folder, broker.url, **plant.settings(_STATIONS)) as daemon:
         yield daemon.process.pid, lambda: daemon.metric("messages_total") == _MESSAGES
         daemon.wait_for_messages(_MESSAGES)
@@ -93,13 +97,17 @@ def _rival(kind: str, folder: Path, broker: Mosquitto) -> Iterator[_Consumer]:
         yield pid, lambda: "done" in log.read_text()
 
 
-@contextmanager
-def _exporter(folder: Path, broker: Mosquitto) -> Iterator[_Consumer]:
+def _install_exporter(home: Path) -> Path:
     """In an environment of its own, as it pins other versions of paho and prometheus-client."""
-    home, port = folder / "exporter", free_port()
     subprocess.run([sys.executable, "-m", "venv", home], check=True)
     install = ["install", "--quiet", "--disable-pip-version-check", "mqtt-exporter==1.12.1"]
     subprocess.run([home / "bin/pip", *install], check=True)
+    return home / "bin/mqtt-exporter"
+
+
+@contextmanager
+def _exporter(program: Path, folder: Path, broker: Mosquitto) -> Iterator[_Consumer]:
+    port = free_port()
     settings = {"MQTT_PORT": broker.port, "MQTT_TOPIC": "plant/+", "PROMETHEUS_PORT": port}
     settings |= {"MQTT_ADDRESS": "127.0.0.1", "PROMETHEUS_ADDRESS": "127.0.0.1"}
 
@@ -107,7 +115,7 @@ def _exporter(folder: Path, broker: Mosquitto) -> Iterator[_Consumer]:
         text = httpx.get(f"http://127.0.0.1:{port}/metrics", trust_env=False).text
         return sum(map(float, re.findall(r"^mqtt_message_total\S* (.*)", text, re.M))) == _MESSAGES
 
-    with _running([home / "bin/mqtt-exporter"], log := folder / "exporter.log", settings) as pid:
+    with _running([program], log := folder / "exporter.log", settings) as pid:
         wait_until(lambda: "subscribing" in log.read_text(), 60, log.read_text)
         time.sleep(0.5)  # it does not say when the broker has agreed
         yield pid, done

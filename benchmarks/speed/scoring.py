@@ -1,7 +1,7 @@
 """One step of each of many stations, from its readings to the rules' verdict.
 
 The baseline computes the same features, and calls scikit-learn's LOF, for one station at a time.
-It is given its steps ready made, and runs no rule. Each figure is a median over several steps.
+It is given its steps ready made, and runs no rule. They take turns, and each figure is a median.
 """
 
 import time
@@ -21,7 +21,7 @@ from monitor.records import Sample
 from monitor.runtime.restore import restore
 from monitor.store.database import open_for_reading
 
-_STATIONS, _STEPS = 1000, 30
+_STATIONS, _STEPS = 1000, 15
 _FITTED_ROWS = 250
 
 
@@ -29,9 +29,6 @@ def measure(originals: Path, folder: Path) -> dict[str, dict[str, str]]:
     plant.build_city(originals, folder, _STATIONS)
     with open_for_reading(folder) as db:
         archive = restore(db, Config.model_validate(plant.settings(_STATIONS)))
-        steps = (_samples(float(NOW + n * STEP)) for n in range(_STEPS))
-        ours = median(_cpu(partial(_step, archive.engine, samples)) for samples in steps)
-        assert archive.view.counts["scored"] == _STATIONS * _STEPS
         stations = []
         for station in archive.view.stations():
             model, history = station.model, archive.between(station.name)
@@ -39,16 +36,18 @@ def measure(originals: Path, folder: Path) -> dict[str, dict[str, str]]:
             rows = detector_rows(model, history)[-_FITTED_ROWS:]
             lof = LocalOutlierFactor(station.settings.model.neighbours, novelty=True).fit(rows)
             stations.append((model, history[-model.reach :], lof, rows[-1:]))
-    seconds = {
-        "Stationwatch": ours,
-        "features and scikit-learn": median(
-            _cpu(lambda: [lof.score_samples(detector_rows(m, s)[-1:]) for m, s, lof, _ in stations])
-            for _ in range(3)
-        ),
-        "scikit-learn alone": median(
-            _cpu(lambda: [lof.score_samples(row) for *_, lof, row in stations]) for _ in range(3)
-        ),
-    }
+        turns = []
+        for number in range(_STEPS):
+            jobs = (
+                partial(_step, archive.engine, _samples(float(NOW + number * STEP))),
+                lambda: [lof.score_samples(detector_rows(m, s)[-1:]) for m, s, lof, _ in stations],
+                lambda: [lof.score_samples(row) for *_, lof, row in stations],
+            )
+            turns.append([_cpu(job) for job in jobs])
+        assert archive.view.counts["scored"] == _STATIONS * _STEPS
+    names = "Stationwatch", "features and scikit-learn", "scikit-learn alone"
+    seconds = dict(zip(names, map(median, zip(*turns, strict=True)), strict=True))
+    ours = seconds["Stationwatch"]
     return {
         name: {
             "CPU µs per step": f"{took / _STATIONS * 1e6:.0f}",

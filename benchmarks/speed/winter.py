@@ -7,13 +7,14 @@ import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
+from statistics import median
 
 from benchmarks.detection import heating
 from benchmarks.detection.data import read_rows
 
 _ROOT = Path(__file__).parents[2]
 _RELEASED = "39aecfb"
-_RUNS = 2
+_TURNS = 5
 # What a daemon would store, scores included: the engine and its database, with no broker.
 _STORE = """
 import sys
@@ -42,12 +43,15 @@ def measure(source: Path, folder: Path) -> dict[str, dict[str, str]]:
     subprocess.run(["tar", "-x", "-C", released], input=tree.stdout, check=True)
     rows = read_rows(table)
     readings = len(rows) * (len(rows[0]) - 2)
-    figures = {}
-    for name, checkout in (("this version", _ROOT), ("0.1.0", released)):
-        replay = ["-m", "monitor", "replay", table, "--config", "configs/heating.yaml"]
-        seconds = min(_cpu_seconds(checkout, replay) for _ in range(_RUNS))
-        _cpu_seconds(checkout, ["-c", _STORE, table, state := folder / name])
-        figures[name] = seconds, _history_bytes(state / "stationwatch.db") / readings
+    checkouts, compiled = {"this version": _ROOT, "0.1.0": released}, folder / "bytecode"
+    replay = ["-m", "monitor", "replay", table, "--config", "configs/heating.yaml"]
+    sizes, runs = {}, {name: [] for name in checkouts}
+    for name, checkout in checkouts.items():
+        _cpu_seconds(checkout, compiled, ["-c", _STORE, table, state := folder / name])
+        sizes[name] = _history_bytes(state / "stationwatch.db") / readings
+    for name in [*checkouts] * _TURNS:
+        runs[name].append(_cpu_seconds(checkouts[name], compiled, replay))
+    figures = {name: (median(runs[name]), sizes[name]) for name in checkouts}
     old_seconds, old_size = figures["0.1.0"]
     return {
         name: {
@@ -60,9 +64,11 @@ def measure(source: Path, folder: Path) -> dict[str, dict[str, str]]:
     }
 
 
-def _cpu_seconds(checkout: Path, arguments: list[object]) -> float:
+def _cpu_seconds(checkout: Path, compiled: Path, arguments: list[object]) -> float:
+    """Both versions keep their bytecode, as installed ones do."""
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    command, environment = [sys.executable, *map(str, arguments)], {"PYTHONPATH": str(checkout)}
+    command = [sys.executable, "-X", f"pycache_prefix={compiled}", *map(str, arguments)]
+    environment = {"PYTHONPATH": str(checkout), "PYTHONDONTWRITEBYTECODE": ""}
     subprocess.run(
         command, cwd=checkout, env=os.environ | environment, check=True, stdout=subprocess.DEVNULL
     )

@@ -21,6 +21,7 @@ _KEYS = (None, *map(str, range(2, 9)))  # of a station's alerts; at the bound, t
 _SETTLING = 4  # windows, in which the longest feature comes to show a fault in full
 _RENEWED = 16  # steps between updates of a finding that has lasted
 _CALM = 0.5  # the size below which nothing has begun
+_UNCOVERED = -1.0, -1.0  # a size and a deviation that all are beyond
 
 
 class Involved(State):
@@ -155,17 +156,15 @@ class AnomalyRule(Rule):
         if not alerts.state.present:
             return sizes
         covers, blamed = self._covers(alerts)
-        sizes, detail, row = sizes.copy(), step.assessment.detail, step.row
-        changes = of_kinds(detail.features, "change")
+        detail, signals = step.assessment.detail, step.assessment.signals
+        size, deviation = np.array([covers.get(name, _UNCOVERED) for name in signals]).T
+        off = np.abs(detail.observed[step.row] - detail.expected[step.row])
+        changes = of_kinds(detail.features, "change")[:, None]
+        explained = (sizes <= size) | (off <= deviation) | (changes & (size >= 0))
         if blamed:  # a fault breaks relations: all, while the model still expects from its channels
-            unmoved = (movement(step) < MOVED) | (not blamed <= step.assessment.held)
-            sizes[np.outer(of_kinds(detail.features, "relation"), unmoved)] = 0
-        for place, name in enumerate(step.assessment.signals):
-            if name in covers:
-                size, deviation = covers[name]
-                off = np.abs(detail.observed[row, :, place] - detail.expected[row, :, place])
-                sizes[changes | (sizes[:, place] <= size) | (off <= deviation), place] = 0
-        return sizes
+            unmoved = movement(step) < MOVED if blamed <= step.assessment.held else True
+            explained |= of_kinds(detail.features, "relation")[:, None] & unmoved
+        return np.where(explained, 0.0, sizes)
 
     def _covers(self, alerts: Alerts) -> tuple[dict[str, tuple[float, float]], set[str]]:
         """Per channel, the size and the deviation up to which it is no news; and those at fault."""

@@ -32,6 +32,12 @@ class LimitRule(Rule):
             state = station.stream.state.channels.get(name)
             if state is None:
                 continue
+            if (
+                not self.breaches
+                and state.time == sample.time
+                and _broken(channel, state.value) is None
+            ):
+                continue
             if name in sample.channels and sample.time < state.time:
                 self._check_late(name, channel, sample, station)
             # A value that is sent on change still stands, so every message is news of its limit.

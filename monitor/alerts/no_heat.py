@@ -47,7 +47,8 @@ class HeatingPeers(GroupRule):
             self.published[station] = self.latest[station]
         if start not in self.heating and self.published:
             reports = [heats for until, heats in self.published.values() if start <= until]
-            self.heating = dict([*self.heating.items()][1 - _KEPT_STEPS :])
+            if len(self.heating) >= _KEPT_STEPS:
+                del self.heating[next(iter(self.heating))]
             self.heating[start] = sum(reports) > len(reports) / 2
 
     def forget(self, station: str) -> None:

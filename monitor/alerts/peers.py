@@ -106,7 +106,9 @@ class PeersRule(GroupRule):
             for name, peer in self.peers.items()
             if (report := peer.published) and 0 < start - report.start <= 5 * report.elapsed
         }
-        self.medians = dict([*self.medians.items()][1 - _KEPT_MEDIANS :]) | {start: (0.0, 0.0)}
+        if len(self.medians) >= _KEPT_MEDIANS:
+            del self.medians[next(iter(self.medians))]
+        self.medians[start] = 0.0, 0.0
         if len(reports) >= FEWEST:
             middle = (len(reports) - 2) // 2
             lower, upper = sorted(report.ratio for report in reports.values())[middle : middle + 2]
@@ -120,8 +122,10 @@ class PeersRule(GroupRule):
         settings = alerts.settings.alerts
         elapsed, self.time = min(time - self.time, 2 * size), time
         bar = 1.0 if self.change.firing else method.METHOD.fleet_change
-        changed = sorted(name for name, report in reports.items() if report.ratio > bar)
+        changed = sorted([name for name, report in reports.items() if report.ratio > bar])
         bad = len(changed) >= FEWEST and 2 * len(changed) > len(reports)
+        if not (bad or self.change.firing or self.change.since is not None):
+            return
         # Stations with different steps make the group's time uneven, so it counts seconds.
         hold, clear = (span.in_seconds(size) for span in (settings.hold, settings.clear))
         if "hold" not in settings.model_fields_set:

@@ -14,7 +14,7 @@ _RETRY = 30.0  # seconds until an alert that was held back is tried again
 
 
 class SilenceRule(Rule):
-    away: list[str | None] = []  # the channels that are silent; None is the whole station
+    away: tuple[str | None, ...] = ()  # the channels that are silent; None is the whole station
 
     def on_readings(self, sample: Sample, station: Watched) -> float:
         if not (self.away or sample.invalid):
@@ -53,8 +53,8 @@ class SilenceRule(Rule):
                 self._fire(name, step.newest - seconds, step.newest, text, station)
 
     def review(self, station: Watched) -> None:
-        self.away = station.alerts.open_keys("silent")
-        for name in filter(None, list(self.away)):
+        self.away = tuple(station.alerts.open_keys("silent"))
+        for name in filter(None, self.away):
             if station.settings.channel(name).role == "ignore":
                 self._end(name, station.alerts.log.now, "reconfigured", station)
 
@@ -62,13 +62,13 @@ class SilenceRule(Rule):
         self, name: str | None, onset: float, time: float, text: str, station: Watched
     ) -> None:
         if name not in self.away:
-            self.away.append(name)
+            self.away += (name,)
         finding = Finding("silence", onset, (Cause(name, None, None),) if name else ())
         describe = partial(_describe, text, station.stream.context.borrowers(station.name, name))
         station.alerts.fire("silent", finding, time, name, describe, channel=name)
 
     def _end(self, name: str | None, time: float, resolution: str, station: Watched) -> None:
-        self.away = [other for other in self.away if other != name]
+        self.away = tuple(other for other in self.away if other != name)
         station.alerts.resolve("silent", time, name, resolution)
 
 

@@ -24,9 +24,10 @@ log = logging.getLogger(__name__)
 
 _BATCH = 100  # stations
 _SHARE = 0.03  # of a core
-_FIRST_SHARE = 0.15  # while some stations have never been looked at, and no message waits
+_FIRST_SHARE = 0.15  # while some stations have never been looked at
 _SHORTEST_REST = 2.0  # seconds
 _REST_AFTER_ERROR = 60.0
+_LONGEST_PAUSE = 30.0  # while the engine drains a backlog, and no reader asks
 _WAIT = 0.6  # seconds for which a reader waits for the newest changes
 
 
@@ -80,8 +81,7 @@ class WorkList:
             began, rest = time.thread_time(), _SHORTEST_REST
             try:
                 behind = self._turn()
-                share = _FIRST_SHARE if behind and not self.engine_is_behind else _SHARE
-                rest = (time.thread_time() - began) * (1 / share - 1)
+                rest = (time.thread_time() - began) * (1 / (_FIRST_SHARE if behind else _SHARE) - 1)
                 if not behind:
                     asked.set()
                     rest = rest if self._round else max(rest, _SHORTEST_REST)
@@ -91,6 +91,9 @@ class WorkList:
                 log.exception("the work list could not be brought up to date")
                 rest = _REST_AFTER_ERROR
             self._wake.wait(rest)
+            resume = time.monotonic() + _LONGEST_PAUSE
+            while self.engine_is_behind and time.monotonic() < resume and not self._wake.wait(0.5):
+                pass
 
     def _turn(self) -> bool:
         """Surveys one batch. Returns whether more stations wait to be looked at out of turn."""

@@ -9,10 +9,12 @@ from typing import Any
 from monitor.config.root import Config
 from monitor.config.values import normal_name
 from monitor.decode.filter import ReadingFilter, combine, to_readings
+from monitor.decode.flat_object import FlatObject
 from monitor.decode.influx import InfluxFormat
 from monitor.decode.json_format import JsonFormat
 from monitor.decode.senml import SenmlFormat
 from monitor.decode.sparkplug import SparkplugFormat
+from monitor.decode.times import is_plausible
 from monitor.decode.values import REASONS, Found, Reject, Rejected, Route, excerpt
 from monitor.records import Message, Sample
 
@@ -21,9 +23,7 @@ __all__ = ["REASONS", "Decoder"]
 MAX_CACHED_TOPICS = 100_000
 MAX_CACHED_TOPIC_LENGTH = 256
 RECENT_REJECTIONS = 5  # kept for each reason
-
-_YEAR_2000 = 946_684_800.0
-_AHEAD_SECONDS = 3600.0
+_MAX_FLAT_BYTES = 1024  # of a topic's first message, for its keys to be kept
 
 
 class Decoder:
@@ -38,6 +38,8 @@ class Decoder:
         self._inputs = config.inputs
         self._payload_bytes = config.bounds.payload_bytes
         self._routes: dict[str, Route] = {}
+        self._flat: dict[str, FlatObject] = {}  # for some of the same topics
+        self._zone = config.timezone
         self._rejected = False  # whether the current message has been counted
         self._sparkplug = SparkplugFormat(config, self.reject, (state or {}).get("sparkplug", {}))
         self._senml = SenmlFormat(config, (state or {}).get("senml", {}))
@@ -49,11 +51,17 @@ class Decoder:
         }
 
     def decode(self, message: Message) -> list[Sample]:
+        flat = self._flat.get(message.topic)
+        if flat and len(message.payload) <= self._payload_bytes and (sample := flat.read(message)):
+            return [sample]
+        return self._decode(message)
+
+    def _decode(self, message: Message) -> list[Sample]:
         topic, payload = message.topic, message.payload
         arrival, retain = message.arrival, message.retain
         self._rejected = False
         try:
-            route = self._routes.get(topic) or self._route(topic)
+            route = self._routes.get(topic) or self._route(topic, payload)
             if len(payload) > self._payload_bytes:
                 raise Rejected("too_large", f"{len(payload)} bytes is over bounds.payload_bytes")
             found = self._parsers[route.input.format](topic, payload, route, arrival)
@@ -65,7 +73,7 @@ class Decoder:
             if readings is not None and not readings:
                 continue
             stamp = None
-            if not _YEAR_2000 <= time <= arrival + _AHEAD_SECONDS:
+            if not is_plausible(time, arrival):
                 self.wrong_clocks += own
                 stamp, time, own = time if own else None, arrival, False
             if retain and not own:
@@ -128,7 +136,7 @@ class Decoder:
         if not self._rejected:
             self.reject(reason, topic, detail)
 
-    def _route(self, topic: str) -> Route:
+    def _route(self, topic: str, payload: bytes) -> Route:
         for source in self._inputs:
             if names := source.match(topic):
                 by_default = source.format == "sparkplug"
@@ -136,8 +144,12 @@ class Decoder:
                 route = Route(source, *names, on_change)
                 if len(self._routes) >= MAX_CACHED_TOPICS:
                     self._routes.clear()
+                    self._flat.clear()
                 if len(topic) <= MAX_CACHED_TOPIC_LENGTH:
                     self._routes[topic] = route
+                    short = payload if len(payload) <= _MAX_FLAT_BYTES else b""
+                    if flat := FlatObject.like(short, route, self.filter, self._zone):
+                        self._flat[topic] = flat
                 return route
         patterns = ", ".join(source.topic for source in self._inputs[:5])
         raise Rejected("unmatched_topic", f"matches none of the inputs ({patterns})")

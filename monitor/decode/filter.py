@@ -1,5 +1,6 @@
 """The rules that readings pass wherever they come from: names, `missing` and `role: ignore`."""
 
+import sys
 from array import array
 from collections import Counter
 from collections.abc import Iterable
@@ -10,6 +11,7 @@ from monitor.config.root import Config
 from monitor.config.values import normal_name
 from monitor.decode.units import Quantity
 from monitor.decode.values import UNSAFE, Reject, excerpt
+from monitor.records import shared
 
 MAX_CACHED_NAMES = 500_000
 
@@ -35,7 +37,7 @@ class ReadingFilter:
     def apply(self, station: str, readings: Readings, source: str) -> tuple[str, Readings]:
         """The station and the readings that pass, with names in their normal form.
 
-        Equal channel tuples of a station come back as one object.
+        Equal channel tuples come back as one object.
         """
         channels, values, units = readings
         plan = self._plans.get((station, channels)) or self._plan(station, channels)
@@ -49,6 +51,13 @@ class ReadingFilter:
                 units = tuple(compress(units, keep))
         return station, (channels, values, units)
 
+    def unfiltered(
+        self, station: str, channels: tuple[str, ...]
+    ) -> tuple[str, tuple[str, ...]] | None:
+        """The names in their normal form, if every value of these channels passes."""
+        plan = self._plan(station, channels)
+        return None if plan.rules else (plan.station, plan.channels)
+
     def fault(self, kind: str, name: str) -> str:
         """Why a name cannot be used; empty if it can."""
         limit = self._config.bounds.name_length
@@ -60,7 +69,10 @@ class ReadingFilter:
 
     def _plan(self, station: str, channels: tuple[str, ...]) -> _Plan:
         key = station, channels
-        station, channels = normal_name(station), tuple(map(normal_name, channels))
+        station, channels = (
+            sys.intern(normal_name(station)),
+            shared(tuple(map(normal_name, channels))),
+        )
         if fault := self.fault("station", station):
             return _Plan(station, channels, (None,) * len(channels), fault)
         settings = self._config.settings_for(station)

@@ -26,7 +26,8 @@ from monitor.decode.values import (
     with_unit,
 )
 
-_TIME_KEYS = frozenset(("time", "ts", "timestamp"))
+TIME_KEYS = frozenset(("time", "ts", "timestamp"))
+STRUCTURE_KEYS = frozenset(("station", "value", "values"))  # which are no channels
 _NAME_KEYS = ("name", "tag", "sensor", "metric", "variable", "type", "id", "unit")
 _PUNCTUATION = re.compile(r"[\W_]")
 # Firmware prints a failed reading as nan or inf. Strings are matched only to step over them.
@@ -125,7 +126,7 @@ class JsonFormat:
         readings: dict[str, float] = {}
         wrapped = "value" in source or type(source.get("values")) is dict
         for key, value in source.items():
-            if key.lower() in _TIME_KEYS:
+            if key.lower() in TIME_KEYS:
                 # A time that cannot be read becomes 1970, and so counts as a wrong clock.
                 if value is not None and not time:
                     time = message_time(value, self._zone, arrival) or 0.0

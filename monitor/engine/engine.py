@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 MAX_WAITING_STEPS = 50_000  # or three for each station, where that is more
 MAX_LATENESS = 7 * 86400.0  # steps that come later than this are stored and learnt, but not scored
-_AT_ONCE = 512  # entries of the queues; more would not stay in the processor's cache
+_AT_ONCE = 500  # entries of the queues; more would not stay in the processor's cache
 _LONGEST_WAIT = 3600.0  # between two looks at a station
 
 
@@ -91,9 +91,10 @@ class Engine:
                 self._take(station, ())
                 self.look_at(station, SHORTEST_IDLE)
             else:
-                idle = not stream.state.steps.open
+                steps = stream.state.steps
+                idle, newest = not steps.open, steps.newest
                 self._take(station, stream.place(sample, now, state.listened))
-                if idle or stream.state.burst or stream.state.steps.backlog.steps:
+                if idle or stream.state.burst or (steps.newest <= newest and steps.backlog.steps):
                     self.look_at(station, 0.5 if stream.state.burst else SHORTEST_IDLE)
         except Exception:
             self.note_error()

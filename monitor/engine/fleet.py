@@ -1,5 +1,6 @@
 """The stations and groups that are being watched: their coming, going and changing."""
 
+import sys
 from collections import Counter, OrderedDict
 from collections.abc import Callable
 from typing import NamedTuple
@@ -101,7 +102,7 @@ class Fleet:
         )
 
     def add(self, parts: StationParts) -> Station:
-        name, config = parts.name, self.config
+        name, config = sys.intern(parts.name), self.config
         group = self.groups.get(config.group_of(name) or "")
         settings, info = group.settings if group else config, config.info_for(name)
         stream = Stream(name, parts.stream, parts.rows, settings, info, self._shared)

@@ -61,7 +61,7 @@ class Scoring:
             )
 
     def release(self) -> None:
-        """Forgets what has been used up. The rest is for steps that wait for a peer's model."""
+        """Forgets what no step will use. The rest is for steps that wait for a peer's model."""
         self._assessed = {s: a for s, a in self._assessed.items() if s.stream.rows.judged < a.end}
 
     def judge(self, station: Station, model: Model, step: Step) -> None:
@@ -79,6 +79,8 @@ class Scoring:
         rows.record(step.row, judged.score, judged.threshold, assessment.results[row][2])
         station.last_score = LastScore(judged.score, judged.threshold, alerts.log.now)
         self._report(judged, alerts)
+        if step.row + 1 == assessed.end:
+            del self._assessed[station]
 
     def judge_late(self, station: Station, late: Series) -> None:
         """Scores a backlog's steps with fresh rules. What they find fires and resolves, as past."""

@@ -11,8 +11,9 @@ from monitor.model.detectors.scorer import Scorer
 from monitor.model.expectation import Layout
 from monitor.model.features import reach
 from monitor.model.habits import Habits
-from monitor.model.parameters import Packed, Parameters, shared
+from monitor.model.parameters import Packed, Parameters
 from monitor.model.relations import Mixture
+from monitor.records import shared
 from monitor.series import Array, Mask
 
 VERSION = 5  # of a model's fields and meaning. A stored model of another version is fitted again.

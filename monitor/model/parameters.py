@@ -3,10 +3,9 @@
 A model keeps them in one vector, so that a fleet's are stacked at once.
 """
 
-from collections.abc import Hashable, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
 from math import prod
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,10 +13,8 @@ from monitor.model.baseline import Baseline
 from monitor.model.expectation import Expectation
 from monitor.model.relations import Relations
 from monitor.model.tails import Tails
-from monitor.records import Value
+from monitor.records import Value, shared
 from monitor.series import Array
-
-T = TypeVar("T", bound=Hashable)
 
 
 class Parameters(NamedTuple):
@@ -56,9 +53,3 @@ class Packed(Value, frozen=True):
         baseline, scatter, relations = Baseline(*arrays[4:7]), arrays[7], Relations(*arrays[8:11])
         expectation = Expectation(centre, scale, spacing, cuts, baseline, scatter, relations)
         return Parameters(expectation, Tails(*arrays[11:14]), *arrays[14:])
-
-
-@lru_cache(maxsize=4096)
-def shared(value: T) -> T:
-    """The first equal value that was seen, so that a fleet holds one copy."""
-    return value

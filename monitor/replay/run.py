@@ -15,7 +15,6 @@ from monitor.files.recordings import Recordings
 from monitor.records import Alert, Sample, Score, UserError, format_time
 from monitor.replay.player import Player, play
 from monitor.replay.quality import Labels
-from monitor.replay.report import Report, Source
 from monitor.replay.summary import Summary
 from monitor.runtime.surveyor import work_list
 from monitor.store import alerts as alert_records
@@ -50,8 +49,11 @@ def replay(
         score_file, alert_file, report_file, worklist_file = (
             stack.enter_context(_replacing(path)) if path else None for path in astuple(outputs)
         )
-        source = Source(files, config_path, fit_first)
-        report = Report(player.archive, source, labels) if report_file else None
+        report = None
+        if report_file:
+            from monitor.replay.report import Report, Source  # slow to import, with its templates
+
+            report = Report(player.archive, Source(files, config_path, fit_first), labels)
         columns = ["time", "station", "score", "threshold", "firing"]
         writer = CsvWriter(score_file, columns) if score_file else None
 

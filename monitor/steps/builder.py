@@ -21,7 +21,7 @@ from monitor.steps.channels import Channels, ChannelState
 from monitor.steps.context import SharedContext
 from monitor.steps.derived import Divisor, derive
 from monitor.steps.interval import PATIENCE, SHORTEST_SILENCE, ReportingInterval
-from monitor.steps.open_step import NEWEST, Cell, OpenStep, as_series, step_start
+from monitor.steps.open_step import NEWEST, Cell, OpenStep, as_series, cells_of, step_start
 from monitor.steps.rows import RecentRows
 
 _MAX_HELD_STEPS = 1000  # made up at once for a station that reports only on change
@@ -200,9 +200,10 @@ class StepBuilder:
         state.closed = step.start
         state.backlog.cover(step.start, size)
 
-        cells, absent = step.cells(), []
+        totals = step.totals()
+        cells, absent = cells_of(totals, step.borrowed), []
         for name, channel in self._channels.states.items():
-            if sums := step.sums.get(name):
+            if sums := totals.get(name):
                 newest = channel.value if channel.time <= step.newest else sums[NEWEST]
                 _hold(channel, newest, step.start)
             elif name not in settings.derived:

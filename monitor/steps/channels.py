@@ -7,8 +7,9 @@ from math import hypot, inf, nan
 
 from msgspec import field
 
+from monitor.config.channels import Channel
 from monitor.config.detection import Detection
-from monitor.records import Sample, State, Value, format_duration
+from monitor.records import Sample, State, Value, format_duration, shared
 from monitor.steps.counter import Meter
 from monitor.steps.interval import ReportingInterval
 
@@ -40,16 +41,22 @@ class ChannelState(State):
 class Layout(Value, frozen=True):
     """What a message with these channels means for this station, worked out once."""
 
+    names: tuple[str, ...]
     seed: int  # for the hash that tells a repeat
     states: tuple[ChannelState | None, ...]  # None for a channel that is not kept
     plain: tuple[ChannelState, ...] | None  # the same, where every value is kept as it comes
     counters: tuple[tuple[int, float], ...]  # a place, and the time that its rate is per
 
 
+_UNLIMITED: dict[str, Channel] = {}
+_NO_LAYOUT = Layout((), 0, (), None, ())
+
+
 class Channels(Mapping[str, ChannelState]):
     """One station's channels, by name."""
 
     __slots__ = (
+        "_latest",
         "_layouts",
         "_most",
         "_rejections",
@@ -72,6 +79,7 @@ class Channels(Mapping[str, ChannelState]):
         self._station, self.states, self._settings = station, states, settings
         self._most, self._rejections = most, rejections
         self._layouts: dict[tuple[str, ...], Layout] = {}
+        self._latest = _NO_LAYOUT
         self._survey()
 
     def __getitem__(self, name: str) -> ChannelState:
@@ -94,15 +102,21 @@ class Channels(Mapping[str, ChannelState]):
         return f"{stated}/{_PER.get(channel.per) or format_duration(channel.per)}"
 
     def layout(self, sample: Sample) -> Layout:
-        return self._layouts.get(sample.channels) or self._new_layout(sample)
+        if sample.channels is not self._latest.names:
+            self._latest = self._layouts.get(sample.channels) or self._new_layout(sample)
+        return self._latest
+
+    def knows(self, sample: Sample) -> bool:
+        """Whether its first channel has been read before."""
+        names = sample.channels
+        return names is self._latest.names or not names or names[0] in self.states
 
     def update(self, sample: Sample, shortest: float = 0.0) -> Sample:
         """Takes in the readings, and returns those that are kept, with counters as rates.
 
         Totals that are less than `shortest` seconds apart give no rate.
         """
-        layout = self._layouts.get(sample.channels) or self._new_layout(sample)
-        time, values = sample.time, sample.values
+        layout, time, values = self.layout(sample), sample.time, sample.values
         if sample.units or sample.invalid:
             self._note_statements(sample)
         states: Sequence[ChannelState] | None = layout.plain
@@ -116,6 +130,7 @@ class Channels(Mapping[str, ChannelState]):
 
     def remove(self, name: str) -> None:
         del self.states[name]
+        self._latest = _NO_LAYOUT
         self._layouts.clear()
         self._survey()
 
@@ -123,7 +138,7 @@ class Channels(Mapping[str, ChannelState]):
         """Notes which channels have a limit, and whether all are sent only when they change."""
         settings = self._settings
         named = ((name, settings.channel(name)) for name in sorted({*self, *settings.derived}))
-        self.limited = {name: c for name, c in named if c.limited and c.role != "ignore"}
+        self.limited = {n: c for n, c in named if c.limited and c.role != "ignore"} or _UNLIMITED
         measured = [state for name, state in self.states.items() if name not in settings.derived]
         self.sent_on_change = tuple(name for name, state in self.states.items() if state.on_change)
         self.on_change = bool(measured) and all(state.on_change for state in measured)
@@ -170,7 +185,7 @@ class Channels(Mapping[str, ChannelState]):
         return rate
 
     def _new_layout(self, sample: Sample) -> Layout:
-        names, known = sample.channels, self.states
+        names, known = shared(sample.channels), self.states
         states: list[ChannelState | None] = []
         counters = []
         for place, name in enumerate(names):
@@ -189,7 +204,7 @@ class Channels(Mapping[str, ChannelState]):
         plain = kept if kept and len(kept) == len(states) and not counters else None
         # Python's own hash of text differs from run to run.
         seed = hash((zlib.crc32(self._station.encode()), zlib.crc32("\0".join(names).encode())))
-        layout = self._layouts[names] = Layout(seed, tuple(states), plain, tuple(counters))
+        layout = self._layouts[names] = Layout(names, seed, tuple(states), plain, tuple(counters))
         return layout
 
     def _is_computed(self, name: str) -> bool:

@@ -13,11 +13,12 @@ class ReportingInterval(State):
     longest: float = 0.0  # among recent gaps
     usual: float = 0.0  # their mean, without outages
     last: float = 0.0
-    gaps: int = 0
+    gaps: int = 0  # regular ones, counted only as far as they are averaged
 
     def observe(self, gap: float, regular: bool = True) -> None:
         """Learns from a gap. One inside a burst, as between a station's topics, is not regular."""
-        self.gaps += regular
+        if self.gaps < _AVERAGED_GAPS:
+            self.gaps += regular
         if gap == self.longest == self.last == self.usual:  # the usual case, which teaches nothing
             return
         if gap <= self.longest:
@@ -30,7 +31,7 @@ class ReportingInterval(State):
         if regular:
             before, self.last = self.last, gap
             if gap <= 1.1 * self.longest:
-                count = self.gaps if self.gaps < _AVERAGED_GAPS else _AVERAGED_GAPS
+                count = min(self.gaps, _AVERAGED_GAPS)
                 if gap > _OUTAGE * self.usual and count > 3:
                     gap = min(gap, max(_OUTAGE * self.usual, before))
                 self.usual += (gap - self.usual) / count

@@ -6,6 +6,7 @@ from math import nan
 
 import numpy as np
 
+from monitor.records import shared
 from monitor.series import EXPECTED, FIXED, MEAN, PER_CHANNEL, SCORE, THRESHOLD, Series
 from monitor.steps.open_step import MISSING, Cell
 
@@ -23,7 +24,7 @@ class RecentRows:
         self._load(recent)
 
     def _load(self, series: Series) -> None:
-        self.channels, self._width = series.channels, series.table.shape[1]
+        self.channels, self._width = shared(series.channels), series.table.shape[1]
         self._values = array("d", series.table.tobytes())
 
     def use_channels(self, channels: tuple[str, ...]) -> None:

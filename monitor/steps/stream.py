@@ -83,7 +83,7 @@ class Stream:
         arrivals, clock = state.arrivals, state.clock
         if sample.stamp is not None:
             sample = sample.replace(time=sample.stamp, own_time=True, stamp=None)
-        familiar = not sample.channels or sample.channels[0] in state.channels
+        familiar = self.channels.knows(sample)
         if sample.own_time and sample.time != clock.frozen and self.repeats(sample):
             if sample.time + clock.offset > steps.newest:  # else it may be a retained copy
                 arrivals.record(now, listened, 0, familiar)

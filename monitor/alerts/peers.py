@@ -25,12 +25,12 @@ _DRIFT_SAMPLE = 31  # peers that stand for a larger group
 
 
 class Report(Value, frozen=True):
-    """How strange a station's step is, in times what it takes to alert, and why if it is."""
+    """How strange a station's step is, in times what it takes to alert."""
 
     start: float
     elapsed: float
     ratio: float
-    causes: tuple[Cause, ...]
+    causes: tuple[Cause, ...]  # of what is strange, unless an alert of its own tells of that
 
 
 class Peer(State):
@@ -54,7 +54,7 @@ class PeersRule(GroupRule):
         would be blamed for a change that they have only just begun to share.
         """
         causes: tuple[Cause, ...] = ()
-        if size > 1 and sizes is not None and sizes.any():
+        if size > 1 and sizes is not None and sizes.max() > 1:
             causes = (cause_of(step, sizes, leading(step, sizes)[0]),)
         peer = self._peer(step.station)
         stands_out = peer.before > peer.allowance
@@ -124,6 +124,8 @@ class PeersRule(GroupRule):
         bar = 1.0 if self.change.firing else method.METHOD.fleet_change
         changed = sorted([name for name, report in reports.items() if report.ratio > bar])
         bad = len(changed) >= FEWEST and 2 * len(changed) > len(reports)
+        # Where each has paged for itself, none was held back, and no cause is known to be shared.
+        bad = bad and (self.change.firing or any(reports[name].causes for name in changed))
         if not (bad or self.change.firing or self.change.since is not None):
             return
         # Stations with different steps make the group's time uneven, so it counts seconds.

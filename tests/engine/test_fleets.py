@@ -64,6 +64,16 @@ def test_a_change_shared_by_peers_is_one_alert_and_is_learnt_while_an_own_fault_
     assert not plant.view.firing()
 
 
+def test_peers_that_have_each_paged_for_a_fault_raise_no_fleet_alert():
+    def station(name, onset, **fault):
+        return [*pump(0, onset, name), *pump(onset, 470, name, **fault)]
+
+    plant = Plant(**QUICK, groups={"g": {"stations": "*", "peers": True}})
+    faulty = station("a", 400, temp=9), station("b", 410, flow=15), station("c", 420, pressure=9)
+    plant.feed(together(*faulty, pump(0, 470, "d"), pump(0, 470, "e")))
+    assert [alert.station for alert in plant.fired()] == [*"abc"]
+
+
 def test_hourly_readings_with_an_hour_of_zeros():
     quiet = Scenario(stations=4, days=30, interval=HOUR, seed=5)
     fault = Fault("S02", "pump_failure", quiet.start + 26 * DAY)

@@ -74,15 +74,12 @@ class Surveyor:
         )
 
     def _as_it_stands(self, alert: Alert, settings: Detection) -> Alert:
-        """With its present size and evidence. Its first fault stays first while that still fits."""
+        """With its present size, and the faults that its present evidence fits."""
         present, fired = self.view.present(alert), alert.finding
         if present is None or fired is None:
             return alert
         later = likely_faults(present._replace(size=fired.size), settings)
-        faults, runners_up = alert.faults, [fault.name for fault in later[1:]]
-        outranked = bool(faults) and faults[0].name in runners_up
-        if later and present.running == fired.running and not outranked:
-            faults = later
+        faults = later if later and present.running == fired.running else alert.faults
         return replace(alert, finding=fired._replace(size=present.size), faults=faults)
 
     @cached_property

@@ -40,11 +40,10 @@ groups:
         annotations: {summary: "Some alerts will never reach {{ $labels.receiver }}."}
 
       - alert: StationwatchModelsStale
-        # Set the 7 days to a few times `model.refit`. A firing station keeps its model on purpose.
         expr: >
           count without (station) (
             stationwatch_model_age_seconds > 7 * 86400
-            unless ignoring (kind) stationwatch_alert_firing{kind="anomaly"} == 1
+            and stationwatch_fit_failing == 1
           )
         for: 1h
         labels: {severity: warning}

@@ -197,7 +197,8 @@ class Recorder:
             self.with_commit(partial(history.rename, db, origin, *names))
             self.with_commit(partial(alerts.rename, db, *names))
             self.with_commit(partial(action_records.rename, db, *names))
-        log.info("%s by %s", done.type, done.by, extra={"station": done.station})
+        owner = {"station": done.station} if done.station else {"group": done.group}
+        log.info("%s by %s", done.type, done.by, extra=owner)
         return done
 
     def undo(self, id: int, by: str, now: float) -> None:

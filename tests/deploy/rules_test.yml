@@ -18,9 +18,8 @@ tests:
       - {series: 'stationwatch_notifications_dropped_total{receiver="full"}', values: 0x9 0+1x80}
       - {series: 'stationwatch_notifications_dropped_total{receiver="long ago"}', values: 5x90}
       - {series: 'stationwatch_model_age_seconds{instance="bad", station="a"}', values: 0x9 700000x80}
-      - {series: 'stationwatch_model_age_seconds{instance="faulty", station="b"}', values: 0x9 700000x80}
-      - {series: 'stationwatch_alert_firing{instance="bad", station="a", kind="anomaly"}', values: 0x90}
-      - {series: 'stationwatch_alert_firing{instance="faulty", station="b", kind="anomaly"}', values: 1x90}
+      - {series: 'stationwatch_model_age_seconds{instance="slow", station="b"}', values: 0x9 700000x80}
+      - {series: 'stationwatch_fit_failing{instance="bad", station="a"}', values: 1x90}
       - {series: 'stationwatch_broker_dropped_messages_total{instance="bad"}', values: 7x9 7+100x80}
       - {series: 'stationwatch_messages_dropped_total{instance="full"}', values: 0x9 0+100x80}
       - {series: 'stationwatch_internal_errors_total{instance="bad"}', values: 0x9 1x80}

@@ -44,7 +44,7 @@ class Packed(Value, frozen=True):
     @staticmethod
     def stack(parts: Sequence["Packed"]) -> Parameters:
         """A copy, by station."""
-        table, arrays, first = np.asfortranarray(np.array([part.vector for part in parts])), [], 0
+        table, arrays, first = np.array([part.vector for part in parts], order="F"), [], 0
         for shape in parts[0].shapes:
             columns = table[:, first : first + prod(shape)]
             arrays.append(columns.reshape(len(parts), *shape, order="F"))

@@ -8,7 +8,6 @@ A *table* has a column per row: its values, their sum of squares, then whatever 
 """
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from monitor.model.detectors.scorer import Array, Indices, Stored
 
 _KEYS = 131_072  # pairs ranked at once: these stay in the processor's cache
 _FOLDS = 8
+_FAR = 1e38  # a sum of squares that no row has, and that a matrix product keeps finite
 
 
 def make_table(rows: Array, k: int) -> Stored:
@@ -41,14 +41,12 @@ def nearest_others(table: Stored, width: int, k: int) -> tuple[Array, Indices]:
 def nearest_each(tables: Sequence[Stored], queries: Array, k: int) -> tuple[Array, Stored]:
     """Query i in table i: the distances, and the neighbours' added fields by query."""
     width = queries.shape[1]
-    longest = max(table.shape[1] for table in tables)
-    keys = np.full((len(tables), longest + -longest % _FOLDS), np.inf, dtype=np.float32)
-    for table, probe, key in zip(tables, _probes(queries), keys, strict=True):
-        probe.dot(table[: width + 1], key[: table.shape[1]])
+    size = max(table.shape[1] for table in tables)
+    size += -size % _FOLDS
+    stack = np.array([t if t.shape[1] == size else _padded(t, size, width) for t in tables])
+    keys = (_probes(queries)[:, None] @ stack[:, : width + 1])[:, 0]
     owner, column = _shortlist(keys, queries, k)
-    bounds = pairwise(owner.searchsorted(np.arange(len(tables) + 1)).tolist())
-    parts = [table.take(column[a:b], 1) for table, (a, b) in zip(tables, bounds, strict=True)]
-    found = np.concatenate(parts, axis=1)
+    found = stack.take(owner * stack[0].size + column + size * np.arange(stack.shape[1])[:, None])
     distances, picked = _decide(found[:width], queries, owner, k)
     return distances, found[width + 1 :].take(picked, 1)
 
@@ -63,6 +61,14 @@ def resolution(rows: Array) -> float:
 def _table(rows: Stored) -> Stored:
     squares = np.einsum("ij,ij->i", rows, rows, dtype=np.float64)
     return np.ascontiguousarray(np.vstack([rows.T, squares]), dtype=np.float32)
+
+
+def _padded(table: Stored, size: int, width: int) -> Stored:
+    """With further columns that are far from everything."""
+    padded = np.zeros((len(table), size), dtype=np.float32)
+    padded[width] = _FAR
+    padded[:, : table.shape[1]] = table
+    return padded
 
 
 def _probes(queries: Array) -> Stored:

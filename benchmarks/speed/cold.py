@@ -3,6 +3,7 @@
 import time
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -18,7 +19,7 @@ from tests.support.programs import wait_until
 
 _PEER_STEP = 900
 _OTHERS = 100  # stations of another group, which have models and go on reporting
-_POLL_SECONDS = 0.5
+_POLL_SECONDS = 1.0
 _SCORED = ("healthy", "pending", "firing")
 
 
@@ -30,12 +31,15 @@ def measure(originals: Path, folder: Path, peers: int) -> dict[str, float]:
         Copy(plant.name_of(n), originals, plant.name_of(n % 2), False) for n in range(_OTHERS)
     ]
     cold = [Copy(f"cold-{n}", folder / "warming", plant.name_of(n % 2), True) for n in range(peers)]
+    other, last = others[-1].name, cold[-1].name
     plant.build(folder / "state", [*others, *cold])
     with (
         Mosquitto(folder / "broker") as broker,
         Daemon(folder, broker.url, alerts={"silent_after": "1d"}, **settings) as daemon,
         closing(Publisher(broker.port)) as publisher,
     ):
+        publisher.send(plant.message(n, NOW + at) for at in (0, STEP) for n in range(_OTHERS))
+        wait_until(lambda: _station(daemon, other)["state"] in _SCORED)
         process = psutil.Process(daemon.process.pid)
         cpu, began = cpu_seconds(process), time.monotonic()
         publisher.send(
@@ -44,12 +48,13 @@ def measure(originals: Path, folder: Path, peers: int) -> dict[str, float]:
             for n in range(peers)
         )
         rounds, memory, missed = 0, 0, 0
-        while _state(daemon, f"cold-{peers - 1}") not in _SCORED:  # a scrape would slow the daemon
+        while _station(daemon, last)["state"] not in _SCORED:  # a scrape would slow the daemon
             assert time.monotonic() - began < 1800
-            publisher.send(plant.message(n, NOW + rounds * STEP) for n in range(_OTHERS))
+            now = NOW + (rounds + 2) * STEP
+            publisher.send(plant.message(n, now) for n in range(_OTHERS))
             rounds += 1
             time.sleep(_POLL_SECONDS)
-            missed += _state(daemon, plant.name_of(_OTHERS - 1)) not in _SCORED
+            missed += _scored_until(daemon, other) < now - STEP
             memory = max(memory, sum(p.memory_info().rss for p in (process, *process.children())))
         wall, workers = time.monotonic() - began, daemon.workers()
         cpu = cpu_seconds(process) - cpu
@@ -61,14 +66,20 @@ def measure(originals: Path, folder: Path, peers: int) -> dict[str, float]:
             "CPU ms per station": 1000 * cpu / peers,
             "share of that time in which the workers were busy": fitting / wall / len(workers),
             "looks at another group's station": rounds,
-            "at which it was not being scored": missed,
+            "at which its step of a second before was not scored": missed,
             "peak MB, with workers": memory / 1e6,
             "database GB": daemon.metric("storage_bytes") / 1e9,
         }
 
 
-def _state(daemon: Daemon, station: str) -> str:
-    return str(daemon.get("/api/v1/station", params={"name": station}).json()["state"])
+def _station(daemon: Daemon, name: str) -> Any:
+    return daemon.get("/api/v1/station", params={"name": name}).json()
+
+
+def _scored_until(daemon: Daemon, name: str) -> float:
+    history = daemon.get("/api/v1/history", params={"station": name, "span": "10m"}).json()
+    steps = zip(history["times"], history["score"], strict=True)
+    return max((start for start, score in steps if score is not None), default=0.0)
 
 
 def _almost_warm(folder: Path) -> int:

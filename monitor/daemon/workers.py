@@ -81,28 +81,29 @@ class Workers:
                 thread.join(0.05)
 
     def _feed(self) -> None:
-        worker, job, deaths = None, None, 0
+        worker, deaths = None, 0
+        jobs: list[_Job] = []  # a second is sent ahead, so that the worker never waits for us
         while not self._closing:
-            if job is None:
-                with suppress(queue.Empty):
-                    job, deaths = self._jobs.get(timeout=0.1), 0
+            with suppress(queue.Empty):
+                while not jobs or (len(jobs) < 2 and self._jobs.qsize() >= self.count):
+                    jobs.append(self._jobs.get(timeout=0.1))
             try:
                 if worker and not worker.process.is_alive():
                     raise EOFError
-                if job:
+                if jobs:
                     self._running.add(worker := worker or _Worker())
-                    self._results.put((job[0].key, worker.fit(job)))
-                    job = None
+                    result, deaths = worker.fit_first(jobs), 0
+                    self._results.put((jobs.pop(0)[0].key, result))
             except (EOFError, OSError):
                 if worker:
                     self._running.discard(worker)
                     worker.close()
                 if not self._closing:
                     log.error("a refit worker died or hung; starting a new one")
-                worker, deaths, self.restarts = None, deaths + 1, self.restarts + 1
-                if job and deaths >= _ATTEMPTS:
-                    self._results.put((job[0].key, f"its worker died or hung {deaths} times"))
-                    job = None
+                worker, deaths, self.restarts = None, deaths + bool(jobs), self.restarts + 1
+                if deaths >= _ATTEMPTS:
+                    failure, deaths = f"its worker died or hung {deaths} times", 0
+                    self._results.put((jobs.pop(0)[0].key, failure))
         if worker:
             worker.close()
 
@@ -111,6 +112,7 @@ class _Worker:
     def __init__(self) -> None:
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
+        self._sent = 0  # jobs whose result has not been asked for
         self.process = context.Process(target=_work, args=[theirs], daemon=True)
         # Terminals and service managers signal the whole group. The process inherits this thread's
         # mask, so it is deaf from its first instant. The tracker's start would clear the mask.
@@ -119,11 +121,14 @@ class _Worker:
         with theirs:
             self.process.start()
 
-    def fit(self, job: _Job) -> bytes | str:
+    def fit_first(self, jobs: list[_Job]) -> bytes | str:
+        """Sends those that it has not sent yet, and waits for the result of the first."""
         watchdog = threading.Timer(_HUNG_SECONDS, self.process.kill)
         watchdog.start()
         try:
-            self._pipe.send(job)
+            for job in jobs[self._sent :]:
+                self._pipe.send(job)
+            self._sent = len(jobs) - 1
             result: bytes | str = self._pipe.recv()
             return result
         finally:
@@ -141,16 +146,20 @@ def _cores() -> int:
 
 def _work(pipe: Connection) -> None:
     os.nice(5)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    with suppress(EOFError, OSError):  # the daemon is gone
+    jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
+    threading.Thread(target=_receive, args=[pipe, jobs], daemon=True).start()
+    with suppress(OSError):
         while True:
-            pipe.send(_fit(*pipe.recv()))
+            pipe.send(_fit(*jobs.get()))
 
 
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-    os._exit(0)
+def _receive(pipe: Connection, jobs: queue.SimpleQueue[_Job]) -> None:
+    """Ends the process, even in the middle of a fit, once the daemon is gone."""
+    try:
+        while True:
+            jobs.put(pipe.recv())
+    finally:
+        os._exit(0)
 
 
 def _fit(request: FitRequest, histories: list[Series], previous: bytes | None) -> bytes | str:

@@ -22,7 +22,7 @@ from monitor.model.detectors.neighbours import (
 )
 from monitor.model.detectors.scorer import TINY, Array, Scorer, Stored
 
-_MODELS_AT_ONCE = 64
+_MODELS_AT_ONCE = 128
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,7 +5,7 @@ Other threads may read it while the engine goes on, so a collection is copied be
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from math import inf, isfinite
+from math import isfinite
 from typing import Literal, NamedTuple
 
 from monitor.alerts.group_silence import patience_with
@@ -148,8 +148,9 @@ class StationView:
         if self.model is None:
             return "warming"
         last = station.last_score
-        unscored = now - last.closed if last and not arrivals.dead else inf
-        if unscored > _longest_between_scores(station) or station.stream.is_stalled(unscored):
+        if last is None or arrivals.dead or station.stream.is_stalled(last.closed):
+            return "unwatched"
+        if now - last.closed > _longest_between_scores(station):
             return "unwatched"
         held_back = station.alerts.state.present.keys() - station.alerts.state.dismissed.keys()
         pending = held_back or any(rule.pending_since for rule in station.rules.values())

@@ -174,13 +174,12 @@ class Stream:
                 waits.append(HELD_AT_ONCE * state.size)
         return min((wait for wait in (*waits, idle - quiet) if wait > 0), default=inf)
 
-    def is_stalled(self, unclosed: float) -> bool:
-        """Whether, with no step closed for so many seconds, only old readings are coming in."""
-        state = self.state
-        if state.clock.doubt is None and state.steps.backlog.heard < state.arrivals.heard:
-            return False
-        tick = state.clock.tick(state.arrivals.interval)
-        return unclosed > 2 * ((state.steps.size or 0) + tick) + self._settings.lateness
+    def is_stalled(self, closed: float) -> bool:
+        """Whether late readings still come, long after the last step closed on our clock."""
+        state, arrivals = self.state, self.state.arrivals
+        wait = 2 * ((state.steps.size or 0) + state.clock.tick(arrivals.interval))
+        is_late = state.steps.backlog.heard >= arrivals.heard
+        return is_late and arrivals.seen - closed > wait + self._settings.lateness
 
     def finish(self, before: float = inf) -> None:
         """Closes the open steps if they end by `before`, as at the end of a recording."""

@@ -171,3 +171,13 @@ def test_a_pace_is_learnt_again_after_a_run_of_outages():
         plant.feed(pump(first, first + 1))
     plant.feed(pump(601, 700)).deliver(stamped(pump(700, 703), -2 * HOUR))
     assert plant.view.station("p").clock_error == -2 * HOUR
+
+
+def test_a_quiet_station_that_reports_on_change_under_one_stamp_stays_healthy():
+    def by_topic(each):
+        pairs = zip(each.channels, each.values, strict=True)
+        return [each.replace(channels=(c,), values=(v,), on_change=True) for c, v in pairs]
+
+    plant = Plant(**QUICK).feed(*map(by_topic, pump(0, 400)))
+    conditions = {plant.wait_until(minute * MINUTE).condition() for minute in range(400, 412)}
+    assert conditions == {"healthy"}

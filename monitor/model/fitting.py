@@ -10,7 +10,7 @@ from monitor.config.detection import Detection
 from monitor.model import method, state
 from monitor.model.assess import columns_of, features_of, residuals_under
 from monitor.model.calibration import calibrate
-from monitor.model.expectation import Expectation, Layout, inputs_of
+from monitor.model.expectation import Expectation, Layout, conditions_of, inputs_of
 from monitor.model.features import KINDS, Inputs, reach, whole_window
 from monitor.model.habits import learn_habits
 from monitor.model.learning import Lesson, learn, wander
@@ -20,7 +20,7 @@ from monitor.model.parameters import Packed, Parameters
 from monitor.model.stacked import select
 from monitor.model.tails import Tails, learn_tails
 from monitor.model.training import Source, Training, Unfit, prepare
-from monitor.series import Array, Mask, Series, blank
+from monitor.series import Array, Mask, Series
 
 _LEAST_MOVE = 0.03  # of a channel's standard deviation
 _LEAST_RISE = 0.25  # of its usual fluctuation
@@ -211,9 +211,10 @@ def _level(previous: Model | None, layout: Layout, training: Training, lesson: L
     rows = lesson.rows[~lesson.conditions.off[0, lesson.rows]]
     level: Array = select(training.filled[:, len(layout.context) :], rows).mean(axis=0)
     if previous and layout.context and previous.layout.channels == layout.channels:
-        steps = blank(layout.channels, len(rows))
-        steps.start[:], steps.mean[:] = training.times[rows], training.filled[rows]
-        excess = residuals_under(previous, steps)[1].level[0]
+        old, values = previous.parameters.expectation, select(training.filled, rows)
+        frame = old.centre, old.scale, old.spacing, old.cuts
+        now = conditions_of(previous.layout, *frame, training.times[None, rows], values[None])
+        excess = (now.readings - old.baseline.at(now.off, now.position, now.context))[0]
         shift = np.nansum(excess, axis=0) / np.maximum((~np.isnan(excess)).sum(axis=0), 1)
         carried = previous.parameters.level[0] + shift
         level = np.where(np.isnan(carried), level, carried)

@@ -39,7 +39,8 @@ def learn_stillness(
 
 def _runs(history: Series, place: int) -> tuple[Array, Array]:
     """The value and length of each run of equal readings. Held values do not count."""
-    read = (history.count[:, place] > 0) & ~np.isnan(history.mean[:, place])
-    values, varied = history.mean[read, place], history.spread[read, place] > 0
+    means = history.mean[:, place].copy()
+    read = (history.count[:, place] > 0) & ~np.isnan(means)
+    values, varied = means[read], (history.spread[:, place] > 0)[read]
     firsts = np.flatnonzero((np.diff(values, prepend=np.nan) != 0) | varied)
     return values[firsts], np.diff(firsts, append=len(values)).astype(float)

@@ -23,7 +23,7 @@ __all__ = ["REASONS", "Decoder"]
 MAX_CACHED_TOPICS = 100_000
 MAX_CACHED_TOPIC_LENGTH = 256
 RECENT_REJECTIONS = 5  # kept for each reason
-_MAX_FLAT_BYTES = 1024  # of a topic's first message, for its keys to be kept
+MAX_FLAT_BYTES = 16 * 2**20  # in all, of the topics' first messages whose keys are kept
 
 
 class Decoder:
@@ -39,6 +39,7 @@ class Decoder:
         self._payload_bytes = config.bounds.payload_bytes
         self._routes: dict[str, Route] = {}
         self._flat: dict[str, FlatObject] = {}  # for some of the same topics
+        self._flat_bytes = 0
         self._zone = config.timezone
         self._rejected = False  # whether the current message has been counted
         self._sparkplug = SparkplugFormat(config, self.reject, (state or {}).get("sparkplug", {}))
@@ -136,6 +137,13 @@ class Decoder:
         if not self._rejected:
             self.reject(reason, topic, detail)
 
+    def _learn_keys(self, topic: str, payload: bytes, route: Route) -> None:
+        if len(payload) > min(self._payload_bytes, MAX_FLAT_BYTES - self._flat_bytes):
+            return
+        if flat := FlatObject.like(payload, route, self.filter, self._zone):
+            self._flat[topic] = flat
+            self._flat_bytes += len(payload)
+
     def _route(self, topic: str, payload: bytes) -> Route:
         for source in self._inputs:
             if names := source.match(topic):
@@ -144,12 +152,10 @@ class Decoder:
                 route = Route(source, *names, on_change)
                 if len(self._routes) >= MAX_CACHED_TOPICS:
                     self._routes.clear()
-                    self._flat.clear()
+                    self._flat, self._flat_bytes = {}, 0
                 if len(topic) <= MAX_CACHED_TOPIC_LENGTH:
                     self._routes[topic] = route
-                    short = payload if len(payload) <= _MAX_FLAT_BYTES else b""
-                    if flat := FlatObject.like(short, route, self.filter, self._zone):
-                        self._flat[topic] = flat
+                    self._learn_keys(topic, payload, route)
                 return route
         patterns = ", ".join(source.topic for source in self._inputs[:5])
         raise Rejected("unmatched_topic", f"matches none of the inputs ({patterns})")

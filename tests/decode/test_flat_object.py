@@ -34,3 +34,11 @@ def test_the_usual_message_takes_the_short_way(monkeypatch):
     samples = decoder.decode(message)
     monkeypatch.delattr(JsonFormat, "_read_object")
     assert decoder.decode(message) == samples != []
+
+
+def test_the_keys_that_are_kept_are_bounded_and_other_topics_are_still_read(monkeypatch):
+    monkeypatch.setattr("monitor.decode.decoder.MAX_FLAT_BYTES", 20)
+    decoder = Decoder(CONFIG)
+    for number in [*range(5)] * 2:
+        assert decoder.decode(Message(f"plant/{number}", b'{"a": 1}', START))[0].values == (1,)
+    assert len(decoder._flat) == 2

@@ -114,13 +114,19 @@ def _believed(series: Series, source: Source) -> tuple[Gap, ...]:
     constants, certain = method.METHOD, [gap for gap in source.gaps if not gap.suspected]
     if len(certain) == len(source.gaps):
         return source.gaps
+    # How much more than the wanted steps has been read depends on the blocks, and must not count.
+    wanted = np.flatnonzero(_outside(series, source.until, source.gaps))[-source.steps :]
+    is_whole = len(wanted) < source.steps
+    series = series if is_whole else series[wanted[0] :]
     series = series[_outside(series, source.until, certain)]
     if not len(series):
         return source.gaps
     breaks = [g.end for g in certain if not g.channel and g.end - g.start > constants.long_break]
     breaks += series.start[1:][np.diff(series.start) > constants.long_break].tolist()
-    unknown = [(end - DAY, end + constants.calendar) for end in breaks] + _first_run(series)
-    young = series.start[0] + constants.calendar  # so it may have been the first night or weekend
+    unknown = [(end - DAY, end + constants.calendar) for end in breaks]
+    young = -math.inf  # until when it may have been the first night or weekend
+    if is_whole:
+        unknown, young = unknown + _first_run(series), series.start[0] + constants.calendar
 
     def doubtful(gap: Gap) -> bool:
         passed = gap.start + constants.calendar_event < gap.end < young

@@ -28,7 +28,8 @@ class Archive:
         """At least the steps that each of the request's sources asks for."""
         histories = []
         for name, until, steps, gaps in request.sources:
-            whole = [(gap.start, gap.end) for gap in gaps if gap.channel is None]
+            # The fit may yet decide to learn from what was only suspected.
+            whole = [(gap.start, gap.end, gap.suspected) for gap in gaps if gap.channel is None]
             parts = history.read_latest(self.db, name, until, steps, whole, self.newest)
             histories.append(merge([*parts, *self.unstored(name)]))
         return histories

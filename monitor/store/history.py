@@ -131,16 +131,19 @@ def read_latest(
     station: str,
     until: float,
     wanted: int,
-    gaps: Sequence[tuple[float, float]],
+    gaps: Sequence[tuple[float, float, bool]],
     newest: int,
 ) -> list[Series]:
-    """Enough blocks to hold the `wanted` newest steps up to `until` that lie outside the gaps."""
+    """Enough blocks to hold the `wanted` newest steps up to `until` that lie outside the gaps.
+
+    A gap is its start, its end, and whether the steps within it are to be read all the same.
+    """
     query = f"SELECT id, first, last, steps, row FROM history WHERE {_OF_STATION} AND first <= ?"
     ids = []
     found = db.execute(query + " ORDER BY last DESC", [station, newest, until]).fetchall()
     for id, first, last, steps, row in found:
-        touching = [(start, end) for start, end in gaps if start <= last and first < end]
-        if not any(start <= first and last < end for start, end in touching):
+        touching = [gap for gap in gaps if gap[0] <= last and first < gap[1]]
+        if not any(start <= first and last < end and not read for start, end, read in touching):
             ids.append(id)
         if not touching and last <= until and row is not None:
             wanted -= steps

@@ -60,7 +60,8 @@ class Series(Struct, frozen=True, gc=False):
         if channels == self.channels:
             return self
         places = {name: FIXED + PER_CHANNEL * i for i, name in enumerate(self.channels)}
-        columns = [places.get(name, 0) + part for name in channels for part in range(PER_CHANNEL)]
+        parts = range(PER_CHANNEL)
+        columns = [places[n] + part if n in places else START for n in channels for part in parts]
         table = self.table.take([*range(FIXED), *columns], axis=1)
         for i, name in enumerate(channels):
             if name not in places:

@@ -10,7 +10,7 @@ from monitor.decode.zones import AmbiguousZone, parse_zone
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _EARLIEST, _LATEST = -1e10, 1e11  # 1653 to 5138, well inside what datetime can print
 _YEAR_2000 = 946_684_800.0
-_AHEAD_SECONDS = 3600.0
+AHEAD_SECONDS = 3600.0  # from which a time is in the future
 
 CLOCK = r"""(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?
     \s*(?P<half>[ap]m)?"""
@@ -34,7 +34,7 @@ _COMPACT = re.compile(r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:(\d\d)(\d\d)(\
 
 def is_plausible(time: float, arrival: float) -> bool:
     """Whether a message that came at `arrival` can be of this time."""
-    return _YEAR_2000 <= time <= arrival + _AHEAD_SECONDS
+    return _YEAR_2000 <= time <= arrival + AHEAD_SECONDS
 
 
 def from_epoch(number: float) -> float | None:

@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 MAX_WAITING_STEPS = 50_000  # or three for each station, where that is more
 MAX_LATENESS = 7 * 86400.0  # steps that come later than this are stored and learnt, but not scored
-_AT_ONCE = 500  # entries of the queues; more would not stay in the processor's cache
+_AT_ONCE = 500  # entries of the queues, which bounds the arrays that are stacked
 _LONGEST_WAIT = 3600.0  # between two looks at a station
 
 

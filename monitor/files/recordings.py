@@ -12,6 +12,7 @@ from pathlib import Path
 from monitor.config.root import Config
 from monitor.decode.decoder import Decoder
 from monitor.decode.filter import combine, to_readings
+from monitor.decode.times import AHEAD_SECONDS
 from monitor.decode.units import Quantity
 from monitor.files.capture import is_capture, open_bytes, read_capture
 from monitor.files.grid import Progress, require_file
@@ -24,7 +25,6 @@ __all__ = ["Recordings", "TableOptions", "read_recordings"]
 
 MAX_COMBINED_ROWS = 10_000  # of one station and instant; further rows start new samples
 _SORTING_SHARE = 0.2  # of a table's progress, since using its samples takes longer than reading
-_AHEAD_SECONDS = 3600  # from which a time is in the future
 _APART_SECONDS = 7 * 86400  # after the row before, from which such a row is no simulation
 
 
@@ -43,7 +43,7 @@ class Recordings:
         self.decoder = Decoder(config)
         self.rejections = self.decoder.rejections
         self.recent_rejections = self.decoder.recent_rejections
-        self._reader = Reader(config, options, self.decoder, clock.time() + _AHEAD_SECONDS)
+        self._reader = Reader(config, options, self.decoder, clock.time() + AHEAD_SECONDS)
         self.missing_cells = self._reader.missing_cells
         self._empty = True
         self._captures: list[Path] = []

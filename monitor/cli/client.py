@@ -83,7 +83,7 @@ class Client:
             raise UserError(f"{error}\nUntil that is mended, name the daemon with --url.") from None
         host, port = http.address
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        token = http.token.get_secret_value().strip() if http.token else token
+        token = http.token.get_secret_value() if http.token else token
         return f"http://{f'[{host}]' if ':' in host else host}:{port}", token
 
 

@@ -1,6 +1,5 @@
 """The whole config."""
 
-import ipaddress
 import re
 import zlib
 from collections.abc import Callable
@@ -8,14 +7,14 @@ from fnmatch import translate
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
-from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, PrivateAttr, SecretStr, ValidationInfo, field_validator, model_validator
+from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
 from monitor.config.broker import Broker
 from monitor.config.detection import Detection
 from monitor.config.groups import Group, Preset, detection_keys, overlay, preset_settings
+from monitor.config.http import Http
 from monitor.config.inputs import DEFAULT_INPUTS, Input
 from monitor.config.receivers import Heartbeat, Receivers
 from monitor.config.values import Name, Names, PositiveDuration, Section
@@ -30,48 +29,6 @@ class Bounds(Section):
     name_length: int = Field(200, gt=0)
     stations: int = Field(100_000, gt=0)
     channels: int = Field(200, gt=0)
-
-
-class Http(Section):
-    listen: str = "127.0.0.1:9464"
-    external_url: str | None = None
-    token: SecretStr | None = None
-    metrics_need_token: bool = False
-
-    @model_validator(mode="after")
-    def _has_a_token(self) -> Self:
-        if self.metrics_need_token and not (self.token and self.token.get_secret_value().strip()):
-            raise ValueError("`metrics_need_token` needs a `token`")
-        return self
-
-    @field_validator("listen")
-    @classmethod
-    def _host_and_port(cls, listen: str) -> str:
-        host, _, port = listen.rpartition(":")
-        if not host or not port.isdecimal() or int(port) > 65535:
-            raise ValueError('write an address and a port, such as "127.0.0.1:9464"')
-        return listen
-
-    @field_validator("external_url")
-    @classmethod
-    def _web_address(cls, url: str) -> str:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
-            raise ValueError("write the page's address, such as https://watch.example.org")
-        return url.rstrip("/")
-
-    @property
-    def address(self) -> tuple[str, int]:
-        host, _, port = self.listen.rpartition(":")
-        return host.strip("[]"), int(port)
-
-    @property
-    def on_loopback(self) -> bool:
-        host = self.address[0]
-        try:
-            return ipaddress.ip_address(host).is_loopback
-        except ValueError:
-            return host == "localhost"
 
 
 class Shard(Section):

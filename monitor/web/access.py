@@ -10,8 +10,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from monitor.config.root import Http
-from monitor.web.logins import Logins, token_of
+from monitor.config.http import Http
+from monitor.web.logins import Logins
+from monitor.web.users import User, signed_on
 
 MAX_BODY_BYTES = 32_768
 _HEADERS = {
@@ -27,7 +28,10 @@ _HEADERS = {
 
 
 class Guard:
-    """Tells the routes, in `request.state`, whether the caller is `trusted` and `logged_in`."""
+    """Lets a viewer read and an operator do anything, and puts the `user` in `request.state`.
+
+    Roles go by the method, so a route that changes anything must not be a GET.
+    """
 
     def __init__(
         self,
@@ -51,10 +55,12 @@ class Guard:
 
         async def with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
+                headers = MutableHeaders(scope=message)
+                headers.update({k: v for k, v in _HEADERS.items() if k not in headers})
             await send(message)
 
         request, app = Request(scope, bounded), self._app
+        request.state.user = None
         try:
             self._check(request, self._settings())
         except HTTPException as refusal:
@@ -62,43 +68,68 @@ class Guard:
         await app(scope, bounded, with_headers)
 
     def _check(self, request: Request, http: Http) -> None:
-        path, token, headers = request.scope["path"], token_of(http), request.headers
-        if path in ("/healthz", "/readyz"):
+        path, reads = request.scope["path"], request.method in ("GET", "HEAD")
+        if path in ("/healthz", "/readyz") or (reads and path.startswith("/static/")):
             return
-        # Another site can point its own name at our address, and so become our origin. It still has
-        # no token, so this matters where none is asked for. Scrapers elsewhere may use any name.
-        public = path == "/metrics" and not http.metrics_need_token
-        browser = headers.get("user-agent", "").startswith("Mozilla/")
-        exposed = (public or not token) and (http.on_loopback or browser)
-        if exposed and not _is_our_name(headers.get("host", ""), http):
-            why = "this host name is not ours; set `http.external_url` to the page's address"
-            raise HTTPException(403, why)
-        if request.method not in ("GET", "HEAD") and _is_from_another_site(request, http):
+        if not reads and _is_from_another_site(request, http):
             raise HTTPException(403, "another site may not act here")
-
-        state, cookie = request.state, request.cookies.get(self._logins.cookie_name)
-        state.logged_in = bool(cookie and self._logins.is_open(cookie))
-        state.trusted = state.logged_in if token else http.on_loopback
-        if state.trusted or path in ("/login", "/logout") or path.startswith("/static/"):
+        user = request.state.user = self._identify(request, http)
+        has_tokens = bool(http.token or http.tokens)
+        if path in ("/login", "/logout"):
             return
-        scheme, _, given = headers.get("authorization", "").partition(" ")
-        if token and scheme.lower() == "bearer":
-            # Headers arrive as Latin-1, whatever their sender meant.
-            state.trusted = self._logins.is_token(given.encode("latin-1"), address_of(request))
-            if not state.trusted:
-                raise HTTPException(401, "that is not the config's `http.token`")
-        elif token and not public:
-            raise HTTPException(
-                401, "send the config's `http.token` as `Authorization: Bearer ...`"
-            )
-        elif not public:
+        if user:
+            if not reads and user.role != "operator":
+                raise HTTPException(403, f"{user.name} is a viewer, and this takes an operator")
+        elif has_tokens:
+            raise HTTPException(401, "send a token as `Authorization: Bearer ...`")
+        elif http.proxy:
+            raise HTTPException(403, "sign on at the proxy; programs need one of `http.tokens`")
+        elif path != "/metrics":
             why = "set `http.token` in the config: off loopback, the page and the API need it"
             raise HTTPException(403, why)
+        elif request.headers.get("user-agent", "").startswith("Mozilla/"):
+            _check_host(request, http)  # scrapers may use any name
+
+    def _identify(self, request: Request, http: Http) -> User | None:
+        headers, proxy = request.headers, http.proxy
+        if proxy and proxy.is_at(request.scope["peer"]) and (user := signed_on(proxy, headers)):
+            _check_host(request, http)
+            return user
+        if not (http.token or http.tokens):
+            if proxy or not http.on_loopback:
+                return None
+            _check_host(request, http)
+            return User(None, "operator", "loopback")
+        if user := self._logins.user_of(request.cookies.get(self._logins.cookie_name, "")):
+            return user
+        scheme, _, given = headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or request.scope["path"] in ("/login", "/logout"):
+            return None
+        # Headers arrive as Latin-1, whatever their sender meant.
+        if user := self._logins.holder_of(given.encode("latin-1"), address_of(request)):
+            return user
+        raise HTTPException(401, "that is none of the config's tokens")
+
+
+def name_of(request: Request, stated: str) -> str:
+    """The name that an action is stored under. A verified one replaces the one that was stated."""
+    user: User = request.state.user
+    return user.name or stated
 
 
 def address_of(request: Request) -> str:
     """From a proxy on loopback, the server has put its X-Forwarded-For here."""
     return request.client.host if request.client else ""
+
+
+def _check_host(request: Request, http: Http) -> None:
+    """For requests that are trusted by their address, and not by a token.
+
+    Another site can point its own name at our address, and its scripts then share our origin.
+    """
+    if not _is_our_name(request.headers.get("host", ""), http):
+        why = "this host name is not ours; set `http.external_url` to the page's address"
+        raise HTTPException(403, why)
 
 
 def _is_our_name(host: str, http: Http) -> bool:

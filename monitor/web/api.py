@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query, Request, Response, Security
 from fastapi.responses import HTMLResponse
 from fastapi.security import HTTPBearer
 
+from monitor.web.access import name_of
 from monitor.web.backend import Backend
 from monitor.web.models import ActionView, AlertView, Fleet, History, Job, Overview, StationView
 from monitor.web.requests import (
@@ -107,12 +108,12 @@ def api(backend: Backend) -> APIRouter:
         return _paged(backend.actions, query, request, response)
 
     @router.post("/actions")
-    def act(command: Command, _: NoQuery) -> ActionView:
+    def act(command: Command, _: NoQuery, request: Request) -> ActionView:
         """Answers once the action is stored."""
-        return backend.act(command)
+        return backend.act(command.model_copy(update={"by": name_of(request, command.by)}))
 
     @router.post("/actions/{id}/undo")
-    def undo(id: Id, _: NoQuery, body: Undo | None = None) -> ActionView:
-        return backend.undo(id, (body or Undo()).by)
+    def undo(id: Id, _: NoQuery, request: Request, body: Undo | None = None) -> ActionView:
+        return backend.undo(id, name_of(request, (body or Undo()).by))
 
     return router

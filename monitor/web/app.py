@@ -47,7 +47,7 @@ def create_app(backend: Backend) -> FastAPI:
 
     @app.get("/metrics", include_in_schema=False)
     def metrics(request: Request) -> Response:
-        parts = backend.metrics(with_table=request.state.trusted)
+        parts = backend.metrics(with_table=request.state.user is not None)
         return StreamingResponse(parts, media_type="text/plain; version=0.0.4")
 
     app.include_router(api(backend))
@@ -63,7 +63,8 @@ def _check(good: bool, text: str) -> Response:
 
 async def _explain(request: Request, error: Exception) -> Response:
     status, text = _status_and_text(error)
-    if request.scope["path"].startswith(("/api/", "/metrics")):
+    browser = request.method == "GET" and "text/html" in request.headers.get("accept", "")
+    if request.scope["path"].startswith(("/api/", "/metrics")) and not browser:
         response: Response = JSONResponse({"detail": text}, status)
     else:
         response = await refusal_page(request, status, text)

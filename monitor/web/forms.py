@@ -32,11 +32,11 @@ def forms(backend: Backend, logins: Logins) -> APIRouter:
 
     @router.post("/actions")
     def act(request: Request, form: Form) -> Response:
-        place, by = form.get("back", ""), Undo(by=form.get("by", "")).by
+        place, by = form.get("back", ""), request.state.user.name or Undo(by=form.get("by", "")).by
         if "undo" in form:
             action = backend.undo(TypeAdapter(Id).validate_python(form["undo"]), by)
         else:
-            command = _command(form)
+            command = _command(form).model_copy(update={"by": by})
             if command.type in _IRREVERSIBLE and "sure" not in form:
                 return _ask(request, form)
             action = backend.act(command)
@@ -45,17 +45,19 @@ def forms(backend: Backend, logins: Logins) -> APIRouter:
             elif command.type == "retire":
                 place = ""
         response = _go(f"{place}{'&' if '?' in place else '?'}done={action.id}")
-        response.set_cookie(NAME_COOKIE, quote(by, safe=""), 365 * 86400, httponly=True)
+        if not request.state.user.name:
+            response.set_cookie(NAME_COOKIE, quote(by, safe=""), 365 * 86400, httponly=True)
         return response
 
     @router.get("/login")
     async def login_page(request: Request) -> Response:
-        return _go("") if request.state.trusted else _login_page(request, 200, "", {})
+        return _go("") if request.state.user else _login_page(request, 200, "", {})
 
     @router.post("/login")
     async def log_in(request: Request, form: Form) -> Response:
-        if not logins.is_token(form.get("token", "").encode(), address_of(request)):
-            return _login_page(request, 401, "that is not the token", form)
+        token = form.get("token", "").encode()
+        if not logins.holder_of(token, address_of(request)):
+            return _login_page(request, 401, "that token is not valid", form)
         if pending := dict(parse_qsl(form.get("pending", ""))):
             response = _ask(request, pending, "You are logged in again. This is not done yet.")
         else:
@@ -64,7 +66,7 @@ def forms(backend: Backend, logins: Logins) -> APIRouter:
         # belongs to the folder that the browser sees, which is the proxy's prefix.
         response.set_cookie(
             logins.cookie_name,
-            logins.begin(),
+            logins.begin(token),
             LOGIN_SECONDS,
             path=None,
             secure=request.headers.get("origin", "").startswith("https:"),
@@ -109,7 +111,7 @@ def _command(form: dict[str, str]) -> Command:
     needed, optional = FIELDS.get(form.get("type", ""), (set(), set()))
     if form.get("type") == "false_alarm":
         optional = optional - {"duration"}  # that field is the silence's
-    names = {"type", "by", "note"} | needed | optional
+    names = {"type", "note"} | needed | optional
     return Command.model_validate({name: form[name] for name in names & form.keys()})
 
 

@@ -32,16 +32,22 @@ from monitor.worklist.entry import EXCESS_FLOW
 NAME_COOKIE = "stationwatch_name"
 _PAGE_SIZE = 100
 _JOBS = 50
+_REPORT_POLICY = (
+    "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
+)
 _SPANS = (60, 600, 3600, 6 * 3600, 86400, 3 * 86400, 7 * 86400, 30 * 86400, 90 * 86400)
 
 
 def page(request: Request, template: str, status: int = 200, **values: Any) -> Response:
     path = request.scope["raw_path"].decode("latin-1")
+    user = request.state.user
     query = urlencode([pair for pair in request.query_params.multi_items() if pair[0] != "done"])
     values = {
         "root": "../" * (path.count("/") - 1) or "./",
         "here": path[1:] + (f"?{query}" if query else ""),
         "person": unquote(request.cookies.get(NAME_COOKIE, "")),
+        "user": user,
+        "operator": user is not None and user.role == "operator",
     } | values
     return HTMLResponse(render(template, **values), status)
 
@@ -57,7 +63,7 @@ def pages(backend: Backend) -> APIRouter:
 
     def show(request: Request, template: str, **values: Any) -> Response:
         values |= {"zone": backend.config.timezone, "now": time.time(), "done": request.state.done}
-        values |= {"logged_in": request.state.logged_in, "live": request.method == "GET"}
+        values |= {"proxy": backend.config.http.proxy, "live": request.method == "GET"}
         return page(request, template, overview=backend.overview(), **values)
 
     @router.get("/")
@@ -88,6 +94,11 @@ def pages(backend: Backend) -> APIRouter:
         return show(
             request, "worklist.html", worklist=found, tab=tab, part=part, excess_flow=EXCESS_FLOW
         )
+
+    @router.get("/report")
+    def report() -> Response:
+        headers = {"content-security-policy": _REPORT_POLICY}
+        return HTMLResponse(backend.report(7 * 86400), headers=headers)
 
     @router.get("/station")
     def station(

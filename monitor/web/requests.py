@@ -69,7 +69,9 @@ Offset = Annotated[int, Field(ge=0, le=10**9)]
 Limit = Annotated[int, Field(ge=1, le=1000)]
 Length = Annotated[PositiveDuration, WithJsonSchema({"type": "string", "examples": ["4h"]})]
 Person = Annotated[
-    str, Field(max_length=100, description="Who does it."), AfterValidator(_not_blank)
+    str,
+    Field(max_length=100, description="Who does it, unless the caller has a verified name."),
+    AfterValidator(_not_blank),
 ]
 Moment = Annotated[
     datetime,

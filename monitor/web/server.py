@@ -1,14 +1,17 @@
 """Serves the application from a thread of the daemon."""
 
 import errno
+import os
 import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import uvicorn
+from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
-from monitor.config.root import Http
+from monitor.config.http import Http
 from monitor.records import UserError
 from monitor.web.app import create_app
 from monitor.web.backend import Backend
@@ -30,10 +33,21 @@ def bind(http: Http) -> socket.socket:
         ) from None
 
 
+def _noting_peer(app: Any) -> Any:
+    """X-Forwarded-For replaces the scope's `client`, so `peer` keeps the socket's own address."""
+    forwarded = ProxyHeadersMiddleware(app, os.environ.get("FORWARDED_ALLOW_IPS", "127.0.0.1,::1"))
+
+    async def with_peer(scope: Any, receive: Any, send: Any) -> None:
+        await forwarded(scope | {"peer": scope["client"][0]}, receive, send)
+
+    return with_peer
+
+
 @contextmanager
 def serving(backend: Backend, listener: socket.socket) -> Iterator[None]:
     config = uvicorn.Config(
-        create_app(backend),
+        _noting_peer(create_app(backend)),
+        proxy_headers=False,
         log_config=None,
         access_log=False,
         server_header=False,

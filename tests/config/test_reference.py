@@ -7,7 +7,7 @@ from monitor.config.root import Config
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = (DOCS / "config.md").read_text()
 ELSEWHERE = {"mqtt": "broker", "inputs": "inputs", "notify": "receivers", "heartbeat": "receivers"}
-ELSEWHERE["worklist"] = "worklist"
+ELSEWHERE |= {"worklist": "worklist", "http.tokens": "access", "http.proxy": "access"}
 
 
 def keys(section, prefix=""):
@@ -16,7 +16,7 @@ def keys(section, prefix=""):
         inner = next(sections_in(field.annotation), None)
         if prefix == "groups.NAME." and name in Config.model_fields:
             continue
-        if inner is None or (not prefix and name in ELSEWHERE):
+        if inner is None or prefix + name in ELSEWHERE:
             yield prefix + name
         else:
             yield from keys(inner, f"{prefix}{name}{'.NAME' * (name in ('groups', 'channels'))}.")
@@ -42,5 +42,7 @@ def test_the_defaults_on_the_page_are_the_defaults():
 def test_the_other_pages_name_every_key_of_their_sections():
     for name, page in ELSEWHERE.items():
         text = (DOCS / f"{page}.md").read_text()
-        section = next(sections_in(Config.model_fields[name].annotation))
+        section = Config
+        for part in name.split("."):
+            section = next(sections_in(section.model_fields[part].annotation))
         assert [key for key in section.model_fields if not re.search(rf"\b{key}\b", text)] == []

@@ -81,12 +81,17 @@ class Daemon:
         return self.log_path.read_text(encoding="utf-8")
 
     def get(self, path, **options):
-        return _HTTP.get(self.url + path, **options)
+        return _HTTP.get(self.url + path, **{"headers": self._bearer} | options)
+
+    @property
+    def _bearer(self):
+        token = self.settings["http"].get("token")
+        return {"authorization": f"Bearer {token}"} if token else {}
 
     def metric(self, name, **labels):
         """The sum of the matching samples, or None if there is none."""
         lines, pattern = [], re.compile(rf"stationwatch_{name}\b")
-        with _HTTP.stream("GET", self.url + "/metrics") as answer:
+        with _HTTP.stream("GET", self.url + "/metrics", headers=self._bearer) as answer:
             for line in answer.iter_lines():
                 if pattern.match(line):
                     lines.append(line + "\n")

@@ -1,6 +1,9 @@
 import json
 import socket
+import sqlite3
+import threading
 from contextlib import ExitStack
+from functools import partial
 from types import SimpleNamespace
 
 import httpx
@@ -71,6 +74,28 @@ def stalled(tmp_path):
             stack.enter_context(serving(Backend(daemon), listener))
             client = stack.enter_context(httpx.Client(base_url=url, trust_env=False, timeout=30))
             client.daemon, client.url = daemon, url
+            return client
+
+        yield start
+
+
+@pytest.fixture
+def working(stalled, monkeypatch):
+    """The same with no broker, but with the work list's thread, and one that answers calls."""
+    monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, check_same_thread=False))
+    with ExitStack() as stack:
+
+        def start(samples=(), **settings):
+            client, done = stalled(samples, **settings), threading.Event()
+
+            def answer():
+                while not done.wait(0.002):
+                    client.daemon._answer_calls()
+
+            (thread := threading.Thread(target=answer)).start()
+            stack.callback(thread.join)
+            stack.callback(done.set)
+            stack.enter_context(client.daemon.worklist.running())
             return client
 
         yield start

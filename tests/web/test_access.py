@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from monitor.cli.main import app
-from monitor.config.root import Http
+from monitor.config.http import Http
 from monitor.daemon import service
 from monitor.records import UserError
 from monitor.web import logins
@@ -15,7 +15,7 @@ from tests.web.plant import FULL_TANK, SETTINGS
 
 TOKEN = "correct-horse-büttery"
 BEARER = {b"authorization": f"Bearer {TOKEN}".encode()}
-PRIVATE = ["/", "/alerts", "/api/v1/stations", "/api/v1/alerts", "/api/v1/openapi.json"]
+PRIVATE = ["/", "/alerts", "/api/v1/stations", "/api/v1/alerts", "/api/v1/openapi.json", "/report"]
 
 
 def test_off_loopback_without_a_token_only_metrics_and_checks_answer(stalled):
@@ -39,10 +39,10 @@ def test_a_token_applies_on_any_address(stalled, listen):
         assert (refused.status_code, allowed.status_code) == (401, 200)
         assert "tank" not in refused.text and TOKEN not in refused.text + allowed.text
     assert client.post("/api/v1/actions", json={}).status_code == 401
-    assert client.get("/metrics").status_code == 200
+    assert client.get("/metrics").status_code == 401
 
 
-def test_metrics_give_the_station_table_only_with_the_token_and_can_be_closed(stalled, tmp_path):
+def test_metrics_give_the_station_table_only_to_a_known_user(stalled, tmp_path):
     (tmp_path / "table.csv").write_text("station,name,address\ntank,Town Hall,1 Example Street\n")
     table = str(tmp_path / "table.csv")
     client = stalled(FULL_TANK, http={"token": TOKEN}, station_table=table, **SETTINGS)
@@ -52,11 +52,9 @@ def test_metrics_give_the_station_table_only_with_the_token_and_can_be_closed(st
         response = client.get("/metrics", **headers)
         return response.status_code, "tank" in response.text, "Town Hall" in response.text
 
-    assert scrape({"token": TOKEN}) == scrape({"listen": "0.0.0.0:9464"}) == (200, True, False)
+    assert scrape({"listen": "0.0.0.0:9464"}) == (200, True, False)
     assert scrape({"token": TOKEN}, headers=BEARER) == scrape({}) == (200, True, True)
-    closed = {"token": TOKEN, "metrics_need_token": True}
-    assert scrape(closed) == (401, False, False)
-    assert scrape(closed, headers=BEARER) == (200, True, True)
+    assert scrape({"token": TOKEN}) == (401, False, False)
 
 
 def test_a_login_ends_with_time_or_a_new_token(stalled, monkeypatch):

@@ -5,16 +5,16 @@ import threading
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
 from monitor.records import Sample
-from tests.support.programs import free_port, require, start_server, wait_until
+from tests.support.programs import free_port, wait_until
 from tests.web.browser import open_tab
 from tests.web.plant import CHANNEL, HOSTILE, SETTINGS, START, STEP, readings
+from tests.web.proxies import nginx
 
 
 @contextmanager
@@ -32,26 +32,6 @@ def showing(html):
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server.server_port
         server.shutdown()
-
-
-@contextmanager
-def nginx(folder, port, upstream):
-    """With the `location` that docs/page.md gives."""
-    docs = (Path(__file__).parents[2] / "docs/page.md").read_text(encoding="utf-8")
-    location = docs.partition("```nginx")[2].partition("```")[0]
-    location = location.replace("http://127.0.0.1:9464", upstream)
-    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    (folder / "nginx.conf").write_text(
-        f"daemon off; master_process off; pid {folder}/nginx.pid; events {{}}"
-        f"http {{ access_log off; {''.join(f'{kind}_temp_path {folder};' for kind in kinds)}"
-        f"server {{ listen 127.0.0.1:{port}; {location} }} }}"
-    )
-    command = [require("nginx"), "-e", "stderr", "-c", folder / "nginx.conf"]
-    with start_server(command, port, folder / "nginx.log") as process:
-        try:
-            yield
-        finally:
-            process.kill()
 
 
 @pytest.mark.parametrize("width", [360, 1280])
@@ -272,7 +252,8 @@ def proxied(plant, tmp_path):
     plant.reload(http={"token": "open sesame", "external_url": external})
     with nginx(tmp_path, port, plant.url):
         yield external
-    plant.reload(http={"token": None, "external_url": None})
+    del plant.settings["http"]["token"]
+    plant.reload(http={"external_url": None})
 
 
 def test_a_phone_logs_in_and_out_behind_nginx_with_a_prefix(proxied, tab):

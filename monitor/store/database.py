@@ -10,6 +10,7 @@ from pathlib import Path
 from monitor.records import UserError
 from monitor.store import migrations
 from monitor.store.schema import FORMAT, SCHEMA
+from monitor.store.sql import WRITER
 
 FILE_NAME = "stationwatch.db"
 _APPLICATION_ID = 0x53745761
@@ -17,8 +18,8 @@ _SMALL = 500_000_000  # bytes; in a larger file, history is checked as it is rea
 
 
 @contextmanager
-def open_for_writing(folder: Path) -> Iterator[sqlite3.Connection]:
-    path = folder / FILE_NAME
+def locked(folder: Path) -> Iterator[None]:
+    """Creates the folder if need be, and keeps every other Stationwatch from writing in it."""
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         lock = (folder / "lock").open("a")
@@ -32,29 +33,39 @@ def open_for_writing(folder: Path) -> Iterator[sqlite3.Connection]:
                 f"{folder} is in use by another Stationwatch. Stop that one first,"
                 " or choose another `state_dir`."
             ) from None
-        with explained(path):
-            if not path.exists():
-                _create(path)
-            with _open_as_it_is(path) as reader:  # so that a bad file is left untouched
-                _check_pages(reader, path)
-            with closing(sqlite3.connect(path, isolation_level=None, timeout=10)) as db:
-                db.execute("PRAGMA journal_mode = WAL")  # a restored backup is not in that mode
-                db.execute("PRAGMA synchronous = FULL")  # acknowledged means on disk
-                db.execute("PRAGMA journal_size_limit = 67108864")
-                if migrations.is_needed(db):
-                    migrations.migrate(db)
-                    if path.stat().st_size < _SMALL:  # a larger file would need as much room again
-                        db.execute("VACUUM")
-                yield db
+        yield
 
 
 @contextmanager
-def open_for_reading(folder: Path) -> Iterator[sqlite3.Connection]:
+def open_for_writing(folder: Path) -> Iterator[sqlite3.Connection]:
+    path = folder / FILE_NAME
+    with locked(folder), explained(path):
+        if not path.exists():
+            _create(path)
+        with open_as_it_is(path) as reader:  # so that a bad file is left untouched
+            _check_pages(reader, path)
+        db = sqlite3.connect(path, isolation_level=None, timeout=10)
+        try:
+            db.execute("PRAGMA journal_mode = WAL")  # a restored backup is not in that mode
+            db.execute("PRAGMA synchronous = FULL")  # acknowledged means on disk
+            db.execute("PRAGMA journal_size_limit = 67108864")
+            if migrations.is_needed(db):
+                migrations.migrate(db)
+                if path.stat().st_size < _SMALL:  # a larger file would need as much room again
+                    db.execute("VACUUM")
+            yield db
+        finally:
+            with WRITER:
+                db.close()
+
+
+@contextmanager
+def open_for_reading(folder: Path, name: str = FILE_NAME) -> Iterator[sqlite3.Connection]:
     """One consistent view, also of a running daemon's database.
 
     A database of an earlier format is left as it is, and read through an upgraded copy.
     """
-    with _open_as_it_is(folder / FILE_NAME) as db:
+    with open_as_it_is(folder / name) as db:
         if not migrations.is_needed(db):
             yield db
             return
@@ -69,7 +80,8 @@ def open_for_reading(folder: Path) -> Iterator[sqlite3.Connection]:
 
 
 @contextmanager
-def _open_as_it_is(path: Path) -> Iterator[sqlite3.Connection]:
+def open_as_it_is(path: Path) -> Iterator[sqlite3.Connection]:
+    """For reading, in whichever format it has."""
     if not path.exists():
         raise UserError(f"{path} does not exist: nothing has been stored in this `state_dir` yet")
     uri = f"{path.resolve().as_uri()}?mode=ro"

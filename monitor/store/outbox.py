@@ -7,13 +7,14 @@ those receivers, under the labels it fired with, whatever the config says by the
 import json
 import sqlite3
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from monitor.records import Alert, Report, format_time
+from monitor.store.sql import side_transaction
 
 # Per receiver. From CROWDED on, an alert that resolves while its firing still waits is dropped
 # whole. From FULL on, new alerts are dropped. A resolve is never dropped without its firing.
@@ -135,18 +136,11 @@ class Outbox:
     """The delivery side, for any thread. `monitor.notify.queue.Queue` describes the methods."""
 
     def __init__(self, path: Path) -> None:
-        self._uri = f"{path.resolve().as_uri()}?mode=rw"
+        self._path = path
 
-    @contextmanager
-    def _transaction(self, write: bool = False) -> Iterator[sqlite3.Connection]:
-        try:
-            with closing(sqlite3.connect(self._uri, timeout=0.25, uri=True)) as db, db:
-                # A power cut may undo such a commit, which costs only a second delivery.
-                db.execute("PRAGMA synchronous = NORMAL")
-                db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                yield db
-        except sqlite3.Error as error:
-            raise OSError(f"the outbox is unavailable: {error}") from None
+    def _transaction(self, write: bool = False) -> AbstractContextManager[sqlite3.Connection]:
+        # A power cut may undo a commit that is not synced, which costs only a second delivery.
+        return side_transaction(self._path, write, timeout=0.25, synced=False)
 
     def waiting(
         self, receiver: str, limit: int, skip: Collection[int]

@@ -1,13 +1,20 @@
 """Helpers that every table's module uses."""
 
 import sqlite3
+import threading
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import Any
 
 import msgspec
 import orjson
+
+# Before 3.51.3, SQLite can lose commits when one connection writes while another checkpoints the
+# WAL. A checkpoint follows a commit or a close, outside SQLite's own write lock. So this lock is
+# held across all three, and the lock file in `state_dir` keeps other processes from writing.
+WRITER = threading.RLock()
 
 
 @contextmanager
@@ -21,9 +28,29 @@ def readable(what: str) -> Iterator[None]:
 
 @contextmanager
 def transaction(db: sqlite3.Connection) -> Iterator[None]:
-    with db:
+    with WRITER, db:
         db.execute("BEGIN IMMEDIATE")
         yield
+
+
+@contextmanager
+def side_transaction(
+    path: Path, write: bool, timeout: float, synced: bool = True
+) -> Iterator[sqlite3.Connection]:
+    """For a thread other than the engine's, on a connection of its own. Raises OSError."""
+    uri = f"{path.resolve().as_uri()}?mode={'rw' if write else 'ro'}"
+    if write and not WRITER.acquire(timeout=timeout):
+        raise OSError("the database is unavailable: it is busy")
+    try:
+        with closing(sqlite3.connect(uri, timeout=timeout, uri=True)) as db, db:
+            db.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
+            db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            yield db
+    except sqlite3.Error as error:
+        raise OSError(f"the database is unavailable: {error}") from None
+    finally:
+        if write:
+            WRITER.release()
 
 
 def get_meta(db: sqlite3.Connection, key: str) -> Any:

@@ -227,7 +227,7 @@ def test_an_unreadable_database_is_reported_and_outlived(rig, webhook, tmp_path)
     rig.db.close()
     moved = rig.path.rename(tmp_path / "elsewhere")
     rig.dispatcher.start()
-    assert "outbox is unavailable" in rig.until(lambda status: status.failed).last_error
+    assert "database is unavailable" in rig.until(lambda status: status.failed).last_error
     moved.rename(rig.path)
     webhook.wait_for("firing")
 

@@ -1,6 +1,7 @@
 import shutil
 import sqlite3
 import stat
+import threading
 from contextlib import closing
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import pytest
 
 from monitor.records import UserError
 from monitor.store.database import FILE_NAME, open_for_writing
+from monitor.store.outbox import Outbox
+from monitor.store.sql import get_meta, set_meta, transaction
 from tests.support.recording import configured, recording
 
 
@@ -61,3 +64,25 @@ def test_a_crash_while_creating_leaves_nothing_in_the_way(tmp_path):
     (tmp_path / "stationwatch.new").write_text("half a database")
     with recording(configured(tmp_path)) as recorder:
         assert not recorder.view.names()
+
+
+def test_no_delivery_writes_while_a_commit_checkpoints(tmp_path):
+    """SQLite gives up its own write lock before the checkpoint that follows a commit."""
+    outbox, seen = Outbox(tmp_path / FILE_NAME), []
+    delivery = threading.Thread(target=outbox.register, args=[{"hook": "abc"}, 0])
+
+    class Checkpointing(sqlite3.Connection):
+        def __exit__(self, *error):
+            super().__exit__(*error)
+            delivery.start()
+            delivery.join(0.1)
+            seen.extend(outbox.backlogs())  # reading does not wait
+
+    with (
+        open_for_writing(tmp_path),
+        closing(sqlite3.connect(tmp_path / FILE_NAME, factory=Checkpointing)) as db,
+    ):
+        with transaction(db):
+            set_meta(db, "key", 1)
+        delivery.join()
+        assert (seen, list(outbox.backlogs()), get_meta(db, "key")) == ([], ["hook"], 1)

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, ConfigDict, Field, SecretStr, field_validator, model_validator
 
+from monitor.config.tls import client_context
 from monitor.config.values import PositiveDuration, Section
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
@@ -90,7 +91,7 @@ class Broker(Section):
     def tls_context(self) -> ssl.SSLContext:
         """Reads the certificate files. Raises ValueError, naming the fix, if it cannot."""
         try:
-            context = ssl.create_default_context(cafile=self.ca_file)
+            context = client_context(self.ca_file)
         except OSError as error:
             raise ValueError(f"set ca_file to a readable PEM file: {error.strerror}") from None
         if not self.verify:

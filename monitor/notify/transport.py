@@ -17,6 +17,7 @@ from typing import Literal, NamedTuple
 import httpx
 
 from monitor.config.receivers import Endpoint
+from monitor.config.tls import client_context
 
 # These log every URL, and most receivers' URLs are secrets.
 logging.getLogger("httpx").setLevel(logging.WARNING)
@@ -91,7 +92,7 @@ def parse_retry_after(header: str, now: float) -> float:
 
 def tls_context(endpoint: Endpoint) -> ssl.SSLContext:
     try:
-        return ssl.create_default_context(cafile=endpoint.ca_file)
+        return client_context(endpoint.ca_file)
     except OSError as error:
         raise Failure(f"cannot read ca_file: {error.strerror}") from None
 

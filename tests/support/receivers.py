@@ -24,10 +24,12 @@ class Request:
 class WebhookServer:
     """`respond(request)` returns (status, body) or (status, body, headers), and may be replaced.
 
-    `attempts` holds every request, and `requests` those answered with 2xx.
+    `attempts` holds every request, and `requests` those answered with 2xx. With a server's
+    `tls` context, it speaks HTTPS.
     """
 
-    def __init__(self, respond=lambda request: (200, "ok")):
+    def __init__(self, respond=lambda request: (200, "ok"), tls=None):
+        self._tls = tls
         self.respond = respond
         self.attempts = []
         self.requests = []
@@ -37,7 +39,7 @@ class WebhookServer:
 
     @property
     def url(self):
-        return f"http://127.0.0.1:{self.port}/hook"
+        return f"{'https' if self._tls else 'http'}://127.0.0.1:{self.port}/hook"
 
     def alerts(self, status=None, **labels):
         """The alerts in the accepted Alertmanager-style bodies, in order."""
@@ -58,6 +60,8 @@ class WebhookServer:
         if self._server is None:
             self._server = ThreadingHTTPServer(("127.0.0.1", self.port), _Handler)
             self._server.owner = self
+            if self._tls:
+                self._server.socket = self._tls.wrap_socket(self._server.socket, server_side=True)
             threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
         return self
 

@@ -42,6 +42,7 @@ ReceiverType = Literal[
     "mqtt",
 ]
 PAGERDUTY_URL = "https://events.pagerduty.com/v2/enqueue"
+FULL_HOST_NAME = re.compile(r"([a-z0-9](-*[a-z0-9])*\.)+[a-z](-*[a-z0-9])*", re.I | re.ASCII)
 
 _HTTP = tuple(kind for kind in get_args(ReceiverType) if kind not in ("email", "mqtt"))
 _SCHEMES = {"email": ("smtp", "smtps"), "mqtt": ("mqtt", "mqtts", "ws", "wss")}
@@ -52,7 +53,7 @@ _ONLY_FOR = {  # the keys that only some types take
     "headers": _HTTP,
     "report": tuple(t for t in get_args(ReceiverType) if t not in ("alertmanager", "pagerduty")),
     **dict.fromkeys(["username", "password"], ("email", "mqtt")),
-    **dict.fromkeys(["sender", "to", "tls"], ("email",)),
+    **dict.fromkeys(["sender", "to", "tls", "helo", "oauth"], ("email",)),
     **dict.fromkeys(["topic", "cert_file", "key_file", "version"], ("mqtt",)),
 }
 
@@ -103,6 +104,17 @@ class Heartbeat(Endpoint):
     interval: PositiveDuration = 60
 
 
+class OAuth(Section):
+    """OAuth 2 client credentials, with which an e-mail receiver logs in by XOAUTH2."""
+
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    token_url: Annotated[SecretStr, AfterValidator(lambda url: _check_url(url, ["https"]))]
+    client_id: str = Field(min_length=1)
+    client_secret: SecretStr = Field(min_length=1)
+    scope: str = "https://outlook.office365.com/.default"
+
+
 class Receiver(Endpoint):
     type: ReceiverType = "webhook"
     name: str | None = None
@@ -118,6 +130,8 @@ class Receiver(Endpoint):
     sender: Address | None = Field(None, alias="from")
     to: Annotated[tuple[Address, ...], BeforeValidator(one_or_many)] = ()
     tls: bool = True
+    helo: str | None = None  # the name that we greet the mail server with
+    oauth: OAuth | None = None
     topic: str = "stationwatch/alerts"
     cert_file: Path | None = None
     key_file: Path | None = None
@@ -170,8 +184,13 @@ class Receiver(Endpoint):
         if "@" in self.address:
             raise ValueError("take the login out of the URL, and set username and password")
         login = [self.username, self.password and self.password.get_secret_value()]
-        if any(login) and not all(part and str(part).isascii() for part in login):
+        if self.oauth:
+            if self.password or not re.fullmatch(r"[!-~]+", self.username or ""):
+                raise ValueError("with oauth, set username to the mailbox, and no password")
+        elif any(login) and not all(part and str(part).isascii() for part in login):
             raise ValueError("set both username and password, in ASCII")
+        if self.helo is not None and not FULL_HOST_NAME.fullmatch(self.helo):
+            raise ValueError("write helo as a full host name, such as watch.example.org")
         if not self.tls and (self.username or self.address.startswith("smtps")):
             raise ValueError("remove `tls: false`: a login and smtps:// both need TLS")
 

@@ -10,6 +10,7 @@ from monitor.config.receivers import Receiver, ReceiverType
 from monitor.notify import chat, events, mail, mqtt
 from monitor.notify.chat import Chat, Codes
 from monitor.notify.notice import Notice, ReportNotice
+from monitor.notify.smtp import SmtpTransport
 from monitor.notify.transport import (
     Answer,
     Failure,
@@ -68,6 +69,6 @@ SERVICES: dict[ReceiverType, Service] = {
     "dingtalk": _chat(Chat(chat.dingtalk, 18_000), 3.2, _DINGTALK),
     "wecom": _chat(Chat(chat.wecom, 2_048), 3.2, _WECOM),
     "feishu": _chat(Chat(chat.feishu, 18_000), 0.7, _FEISHU),
-    "email": Service(mail.alerts, mail.report, mail.MailTransport, 5, burst=5, batch=50),
+    "email": Service(mail.alerts, mail.report, SmtpTransport, 5, burst=5, batch=50),
     "mqtt": Service(mqtt.alerts, mqtt.report, mqtt.MqttTransport, batch=50),
 }

@@ -3,7 +3,7 @@
 import difflib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any, get_args
@@ -12,8 +12,11 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from monitor.config.quoting import NeedsQuotes, StrictLoader, parts_of_secrets
 from monitor.config.root import Config
 from monitor.records import UserError
+
+_Fill = Callable[[str, str], str]  # from a value and its place, the value with its variables
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::?-([^}]*))?\}")
 _NULLS = {"", "~", "null", "Null", "NULL"}
@@ -37,6 +40,32 @@ _FIXES = {
 def load_config(path: Path | None) -> Config:
     if path is None:
         return Config()
+    config = parse_config(_read(path), str(path))
+    if config.station_table:  # it is kept beside the config, wherever the command is run from
+        return config.model_copy(update={"station_table": path.parent / config.station_table})
+    return config
+
+
+def load_key(path: Path | None, *keys: str) -> str | None:
+    """One value as text, for a command that must work without the other keys' variables."""
+    value = _parse(_read(path), str(path), lambda text, _: text)[0] if path else None
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return None if value is None else _with_variables(str(value), f"{path}: {'.'.join(keys)}")
+
+
+def parse_config(text: str | bytes, source: str = "config") -> Config:
+    data, root = _parse(text, source, _with_variables)
+    try:
+        return Config.model_validate(data)
+    except ValidationError as error:
+        hidden = dict(parts_of_secrets(root))
+        details = error.errors()[:_MAX_PROBLEMS]
+        problems = dict.fromkeys(_explain(detail, hidden) for detail in details)
+        raise UserError("\n".join(f"{source}: {problem}" for problem in problems)) from None
+
+
+def _read(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             text = file.read(_MAX_BYTES + 1)
@@ -46,34 +75,31 @@ def load_config(path: Path | None) -> Config:
         ) from None
     if len(text) > _MAX_BYTES:
         raise UserError(f"{path}: over {_MAX_BYTES >> 20} MB, which is too large for a config")
-    config = parse_config(text, str(path))
-    if config.station_table:  # it is kept beside the config, wherever the command is run from
-        return config.model_copy(update={"station_table": path.parent / config.station_table})
-    return config
+    return text
 
 
-def parse_config(text: str | bytes, source: str = "config") -> Config:
+def _parse(text: str | bytes, source: str, fill: _Fill) -> tuple[Any, yaml.Node | None]:
+    """The document as plain values, and as YAML's nodes."""
     try:
-        root = yaml.compose(text, Loader=yaml.SafeLoader)
+        root = yaml.compose(text, Loader=StrictLoader)
         if root and _size(root, {}) > _MAX_VALUES:
             raise UserError(f"{source}: its aliases expand to over {_MAX_VALUES:,} values")
-        return Config.model_validate(_plain(root, source, 0))
+        return _plain(root, source, fill, 0), root
     except RecursionError:
         raise UserError(f"{source}: nested too deeply") from None
+    except NeedsQuotes as error:
+        raise UserError(f"{source}, {error}") from None
     except yaml.MarkedYAMLError as error:
-        # Only the position is shown: the line itself may hold a password.
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        # Only the position is shown: the line may hold a password, and PyYAML quotes from it.
+        line, column = (at.line + 1, at.column + 1) if (at := error.problem_mark) else (1, 1)
         raise UserError(
-            f"{source}, line {line}: not valid YAML ({error.problem}). Indent with spaces, not"
-            " tabs, and quote values that hold any of : # { } * [ ]"
+            f"{source}, line {line}: not valid YAML at column {column}. Indent with spaces, not"
+            " tabs, and quote values that hold any of : # { } [ ] , or start with * ! & % @ | >"
         ) from None
     except yaml.YAMLError:
         raise UserError(
             f"{source}: is not UTF-8 text, or holds control characters. Save it as UTF-8."
         ) from None
-    except ValidationError as error:
-        problems = dict.fromkeys(_explain(detail) for detail in error.errors()[:_MAX_PROBLEMS])
-        raise UserError("\n".join(f"{source}: {problem}" for problem in problems)) from None
 
 
 def _size(node: yaml.Node, sizes: dict[int, int]) -> int:
@@ -86,7 +112,7 @@ def _size(node: yaml.Node, sizes: dict[int, int]) -> int:
     return sizes[id(node)]
 
 
-def _plain(node: yaml.Node | None, source: str, depth: int) -> Any:
+def _plain(node: yaml.Node | None, source: str, fill: _Fill, depth: int) -> Any:
     """Scalars stay text until their key's type is known, so `007` and `no` can be names."""
     if node is None:
         return None
@@ -96,13 +122,13 @@ def _plain(node: yaml.Node | None, source: str, depth: int) -> Any:
     if isinstance(node, yaml.ScalarNode):
         if node.style is None and node.value in _NULLS:
             return None
-        return _VARIABLE.sub(lambda match: _variable(match, where), node.value)
+        return fill(node.value, where)
     if isinstance(node, yaml.SequenceNode):
-        return [_plain(item, source, depth + 1) for item in node.value]
+        return [_plain(item, source, fill, depth + 1) for item in node.value]
     own: dict[str, Any] = {}
     merged: dict[str, Any] = {}
     for key, value in node.value:
-        content = _plain(value, source, depth + 1)
+        content = _plain(value, source, fill, depth + 1)
         where = f"{source}, line {key.start_mark.line + 1}"
         if not isinstance(key, yaml.ScalarNode):
             raise UserError(f"{where}: a value that starts with {{ needs quotes")
@@ -115,19 +141,29 @@ def _plain(node: yaml.Node | None, source: str, depth: int) -> Any:
     return merged | own
 
 
-def _variable(match: re.Match[str], where: str) -> str:
-    name, default = match.groups()
-    value = os.environ.get(name) if default is None else os.environ.get(name) or default
-    if value is None:
-        raise UserError(
-            f"{where}: the environment variable {name} is not set."
-            f" Set it, or give a default: ${{{name}:-value}}"
-        )
-    return value
+def _with_variables(text: str, where: str) -> str:
+    def value_of(match: re.Match[str]) -> str:
+        name, default = match.groups()
+        # An empty variable is mostly a secret that failed to arrive, so it takes a default too.
+        if (value := os.environ.get(name, "")).strip():
+            return value
+        if default is None:
+            raise UserError(
+                f"{where}: the environment variable {name} is"
+                f" {'empty' if name in os.environ else 'not set'}."
+                f" Set it, or give a default: ${{{name}:-value}}"
+            )
+        return default
+
+    return _VARIABLE.sub(value_of, text)
 
 
-def _explain(detail: ErrorDetails) -> str:
+def _explain(detail: ErrorDetails, hidden: dict[str, str]) -> str:
+    """`hidden` has the keys that may be part of a secret, and what to say in their place."""
     location = detail["loc"]
+    for depth, part in enumerate(location):
+        if part in hidden and part not in _keys_at(location[:depth]):
+            return hidden[str(part)]
     path = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in location).lstrip(".")
     if detail["type"] == "extra_forbidden":
         key = str(location[-1])

@@ -12,6 +12,7 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainValidator,
+    SecretStr,
     model_validator,
 )
 
@@ -29,7 +30,16 @@ class Section(BaseModel):
         if not isinstance(data, dict):
             return {} if data is None else data
         known = {field.alias or name for name, field in cls.model_fields.items()}
+        for key in cls.secret_keys():
+            if key in data and data[key] is None:  # as in `token: #abc`, which is a comment
+                raise ValueError(f"`{key}` is empty: put its value in quotes, or remove the key")
         return {key: value for key, value in data.items() if value is not None or key not in known}
+
+    @classmethod
+    def secret_keys(cls) -> list[str]:
+        """The keys whose value is a secret."""
+        fields = cls.model_fields.items()
+        return [k for k, f in fields if f.annotation in (SecretStr, SecretStr | None)]
 
 
 def parse_duration(value: Any) -> float:

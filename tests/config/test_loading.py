@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -72,6 +73,7 @@ def test_the_station_table_can_name_the_group():
         ("channels: {x: {Max: 1}}", "channels.x.Max: unknown key. Did you mean `max`?"),
         ("channels: {x: {max:10}}", "channels.x.max:10: put a plain space after the colon"),
         ("channels: {x: {min: 2,5}}", "write a decimal point"),
+        ("mqtt: {url: 'mqtt://x', host: x}", "mqtt.host: unknown key"),
         ("bogus:", "bogus: unknown key"),
         ("groups: {g: {stations: a, preset: ops, model: {bogus: }}}", "g.model.bogus: unknown"),
         ("mqtt: mqtt://localhost", "such as url"),
@@ -100,11 +102,58 @@ def test_a_mistake_names_the_key_and_the_fix(text, message):
     assert message in str(error.value)
 
 
-@pytest.mark.parametrize("text", ["mqtt: {password: [hunter2]}", 'mqtt: {password: "hunter2}'])
-def test_an_error_shows_no_secret(text):
-    with pytest.raises(UserError) as error:
+SECRET_PLACES = [
+    "http:\n  token: %s\n",
+    "http: {token: %s}",
+    "mqtt: {username: a, password: %s, version: 5}",
+    "mqtt:\n  username: a\n  password: %s\n  version: 5",
+    "notify: [{type: pagerduty, routing_key: %s}]",
+    "notify: [{type: feishu, url: 'https://x.example', secret: %s}]",
+    "heartbeat: {url: 'https://x.example', headers: {X-Key: %s}}",
+]
+
+
+@pytest.mark.parametrize("place", SECRET_PLACES)
+def test_an_unquoted_secret_is_read_whole_or_refused_without_being_shown(place):
+    marks = "!&*%@`|>#?-:,[]{}'\"~"
+    secrets = [
+        *(f"{mark}Zq7xxxxxxxxxxxxxxxx" for mark in [*marks, "!!", "!x!"]),
+        *(f"xxxxxxxxxxxxxxxx{mark}Zq7" for mark in [*marks, ", ", ",a:", ": "]),
+        *("!Zq7 Zq7", "&Zq7 Zq7", "[Zq7]", "{Zq7}", '"\\Zq7"'),
+        *["x,Zq7: Zq7"] * ("headers" not in place),  # there it is a second header
+    ]
+    for secret in secrets:
+        try:
+            config = parse_config(place % secret)
+        except UserError as error:
+            assert "Z" not in str(error), secret
+        else:
+            assert config == parse_config(place % json.dumps(secret)), secret
+
+
+@pytest.mark.parametrize("place", SECRET_PLACES)
+@pytest.mark.parametrize("value", ["${EMPTY}", "${BLANK}", "", "~"])
+def test_an_empty_secret_is_refused(place, value, monkeypatch):
+    monkeypatch.setenv("EMPTY", "")
+    monkeypatch.setenv("BLANK", " \n")
+    with pytest.raises(UserError, match=r"is empty|expected text|valid string"):
+        parse_config(place % (f'"{value}"' if "$" in value else value))
+
+
+@pytest.mark.parametrize("text", ["http: {token:Zq7}", "heartbeat: {headers: {X-Key:Zq7}}"])
+def test_a_secret_with_no_space_before_it_is_not_shown(text):
+    with pytest.raises(UserError, match="space after the colon") as error:
         parse_config(text)
-    assert "hunter2" not in str(error.value)
+    assert "Zq7" not in str(error.value)
+
+
+def test_anchors_type_tags_and_empty_defaults_still_work(monkeypatch):
+    monkeypatch.setenv("EMPTY", "")
+    config = parse_config("""
+        state_dir: ${EMPTY:-}/state
+        channels: {a: &spare {max: &top 5, unit: !!str 1}, b: {max: *top}}
+    """)
+    assert (str(config.state_dir), config.channel("b").max) == ("/state", 5)
 
 
 def test_a_formula():

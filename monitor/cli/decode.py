@@ -27,8 +27,9 @@ def decode(
     """Print one JSON line per reading, and the reasons for rejections."""
     from monitor.config.load import load_config
     from monitor.decode.decoder import Decoder
-    from monitor.files.capture import is_capture, open_bytes, read_capture
+    from monitor.files.capture import is_capture, read_capture
     from monitor.files.recordings import read_recordings
+    from monitor.files.text import open_bytes
 
     settings = load_config(config)
     piped = str(capture) == "-"

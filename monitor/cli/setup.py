@@ -36,9 +36,9 @@ def init(
         from monitor.starter.fit import fit_preset
 
         with progress_bar("Reading") as progress:  # a shell expands `--from *.csv` into `more`
-            text, left_out = fit_preset(kind, files + (more or []), table, progress)
-        for line in left_out:
-            print(f"left out: {line}", file=sys.stderr)
+            text, notes = fit_preset(kind, files + (more or []), table, progress)
+        for line in notes:
+            print(line, file=sys.stderr)
     sys.stdout.buffer.write(text.encode())
 
 

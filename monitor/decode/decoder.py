@@ -12,6 +12,7 @@ from monitor.decode.filter import ReadingFilter, combine, to_readings
 from monitor.decode.flat_object import FlatObject
 from monitor.decode.influx import InfluxFormat
 from monitor.decode.json_format import JsonFormat
+from monitor.decode.memory import Memory
 from monitor.decode.senml import SenmlFormat
 from monitor.decode.sparkplug import SparkplugFormat
 from monitor.decode.times import is_plausible
@@ -34,7 +35,9 @@ class Decoder:
         self.recent_rejections: dict[str, deque[tuple[str, str]]] = {}
         self.on_reject: Reject | None = None
         self.wrong_clocks = 0  # times that were unreadable or implausible, and gave way to arrival
-        self.filter = ReadingFilter(config, self.reject)
+        state = state or {}
+        memories = {name: Memory(state.get(name, {})) for name in ("units", "json", "senml")}
+        self.filter = ReadingFilter(config, self.reject, memories["units"])
         self._inputs = config.inputs
         self._payload_bytes = config.bounds.payload_bytes
         self._routes: dict[str, Route] = {}
@@ -42,11 +45,14 @@ class Decoder:
         self._flat_bytes = 0
         self._zone = config.timezone
         self._rejected = False  # whether the current message has been counted
-        self._sparkplug = SparkplugFormat(config, self.reject, (state or {}).get("sparkplug", {}))
-        self._senml = SenmlFormat(config, (state or {}).get("senml", {}))
+        self._sparkplug = SparkplugFormat(config, self.reject, state.get("sparkplug", {}))
+        self._stored: dict[str, Memory | SparkplugFormat] = {
+            "sparkplug": self._sparkplug,
+            **memories,
+        }
         self._parsers: dict[str, Callable[[str, bytes, Route, float], list[Found]]] = {
-            "json": JsonFormat(config, self.reject).parse,
-            "senml": self._senml.parse,
+            "json": JsonFormat(config, self.reject, memories["json"]).parse,
+            "senml": SenmlFormat(config, memories["senml"]).parse,
             "influx": InfluxFormat(config, self.reject).parse,
             "sparkplug": self._sparkplug.parse,
         }
@@ -120,12 +126,11 @@ class Decoder:
 
     def state(self) -> dict[str, Any]:
         """What a decoder needs after a restart, as plain JSON data."""
-        return {"sparkplug": self._sparkplug.state(), "senml": dict(self._senml.first_units)}
+        return {name: part.state() for name, part in self._stored.items()}
 
     def take_changes(self) -> dict[str, dict[str, Any]]:
         """The entries of `state` that have changed since the last call. None marks one as gone."""
-        senml, self._senml.unstored = self._senml.unstored, {}
-        changes = {"sparkplug": self._sparkplug.take_changes(), "senml": senml}
+        changes = {name: part.take_changes() for name, part in self._stored.items()}
         return {format: entries for format, entries in changes.items() if entries}
 
     def take_publishes(self) -> list[tuple[str, bytes]]:

@@ -1,15 +1,17 @@
-"""The rules that readings pass wherever they come from: names, `missing` and `role: ignore`."""
+"""The rules that readings pass wherever they come from: names, `missing`, `ignore` and units."""
 
 import sys
 from array import array
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import compress
 from typing import NamedTuple
 
 from monitor.config.root import Config
 from monitor.config.values import normal_name
-from monitor.decode.units import Quantity
+from monitor.decode.memory import Memory
+from monitor.decode.units import Quantity, conversion
 from monitor.decode.values import UNSAFE, Reject, excerpt
 from monitor.records import shared
 
@@ -17,6 +19,8 @@ MAX_CACHED_NAMES = 500_000
 
 Units = tuple[str | None, ...]  # empty if none is stated
 Readings = tuple[tuple[str, ...], tuple[float, ...], Units]  # channels, values, units
+Change = tuple[float, float]  # a factor, and then an offset
+SAME: Change = (1.0, 0.0)
 
 
 class _Plan(NamedTuple):
@@ -28,7 +32,9 @@ class _Plan(NamedTuple):
 
 
 class ReadingFilter:
-    def __init__(self, config: Config, reject: Reject) -> None:
+    def __init__(self, config: Config, reject: Reject, first_units: Memory) -> None:
+        self._first_units = first_units  # by station/channel
+        self.conversions = lru_cache(maxsize=100_000)(self._find_conversions)
         self._config = config
         self._reject = reject
         self._plans: dict[tuple[str, tuple[str, ...]], _Plan] = {}
@@ -49,7 +55,28 @@ class ReadingFilter:
             if not all(keep):
                 channels, values = tuple(compress(channels, keep)), tuple(compress(values, keep))
                 units = tuple(compress(units, keep))
+        if units:
+            channels, changes, units = self.conversions(station, channels, units)
+            if changes:
+                values = tuple(map(_converted, values, changes))
         return station, (channels, values, units)
+
+    def _find_conversions(
+        self, station: str, channels: tuple[str, ...], units: Units
+    ) -> tuple[tuple[str, ...], tuple[Change, ...], Units]:
+        """Puts each channel in its first unit, so that 950 W and 1.2 kW are on one scale.
+
+        No changes come back if none is needed. A unit of another quantity is another channel.
+        """
+        found = []
+        for channel, unit in zip(channels, units, strict=True):
+            first = unit and self._first_units.first(f"{station}/{channel}", unit)
+            change = conversion(unit, first) if unit and first else SAME
+            found.append(
+                (channel, change, first) if change else (f"{channel} ({unit})", SAME, unit)
+            )
+        channels, changes, units = zip(*found, strict=True)
+        return shared(channels), changes if set(changes) != {SAME} else (), units
 
     def unfiltered(
         self, station: str, channels: tuple[str, ...]
@@ -95,6 +122,13 @@ class ReadingFilter:
                 self._cached_names = len(channels)
             self._plans[key] = plan
         return plan
+
+
+def _converted(value: float, change: Change) -> float:
+    if change == SAME:
+        return value
+    # Rounding to 15 digits makes 1.1 kW exactly 1100 W.
+    return float(f"{min(max(value * change[0] + change[1], -1e308), 1e308):.15g}")
 
 
 def to_readings(numbers: dict[str, float]) -> Readings:

@@ -4,23 +4,21 @@ from typing import Any
 
 from monitor.config.root import Config
 from monitor.decode.json_format import load_json
+from monitor.decode.memory import Memory
 from monitor.decode.times import from_epoch
-from monitor.decode.units import Quantity, stated_unit
-from monitor.decode.values import UNSAFE, Found, Rejected, Route, excerpt, join_name, to_number
-
-MAX_NAMES = 200_000  # whose unit is remembered
+from monitor.decode.units import Quantity, conversion, stated_unit
+from monitor.decode.values import Found, Rejected, Route, excerpt, join_name, to_number
 
 _RELATIVE_BELOW = 2**28
 _SYMBOLS = {"Cel": "°C"}
 
 
 class SenmlFormat:
-    """One name may carry several quantities. A unit other than its first goes into the channel."""
+    """One name may carry several quantities. The unit of any but its first joins the name."""
 
-    def __init__(self, config: Config, first_units: dict[str, str]) -> None:
+    def __init__(self, config: Config, first_units: Memory) -> None:
         self._bounds = config.bounds
-        self.first_units = dict(first_units)  # by station/name; empty if it began with several
-        self.unstored: dict[str, str] = {}  # those of them that are new
+        self._first_units = first_units  # by station/name; empty if it began with several
 
     def parse(self, topic: str, payload: bytes, route: Route, arrival: float) -> list[Found]:
         pack = load_json(payload, self._bounds.nesting)
@@ -50,21 +48,18 @@ class SenmlFormat:
         for channel, unit, *_ in records:
             if unit:
                 units.setdefault(channel, set()).add(unit)
-        first = {name: self._first_unit(f"{route.station}/{name}", units[name]) for name in units}
+        first = {
+            name: self._first_units.first(f"{route.station}/{name}", min(own) * (len(own) == 1))
+            for name, own in units.items()
+        }
         found: list[Found] = []
         for channel, unit, time, own, value in records:
             if unit:
-                channel = channel if unit == first[channel] else join_name(channel, unit, limit)
+                if not conversion(unit, first[channel]):
+                    channel = join_name(channel, unit, limit)
                 value = Quantity(value, _SYMBOLS.get(unit, unit))
             found.append((route.station, time, own, {channel: value}))
         return found
-
-    def _first_unit(self, key: str, units: set[str]) -> str:
-        first = self.first_units.get(key, min(units) if len(units) == 1 else "")
-        usable = len(key) <= 2 * self._bounds.name_length + 1 and not UNSAFE.search(key)
-        if key not in self.first_units and usable and len(self.first_units) < MAX_NAMES:
-            self.first_units[key] = self.unstored[key] = first
-        return first
 
 
 def _number(record: dict[str, Any], key: str) -> float:

@@ -18,10 +18,11 @@ _SPELLING = re.compile(
     rf"""(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?
     (?P<a>\d{{1,4}}|[a-z]{{3,9}})(?P<mark>[-/.\ 年])\ ?(?P<b>\d\d?|[a-z]{{3,9}})[-/.\ 月,]\ ?
     (?P<c>\d{{4}}|\d\d?)[.日]?
-    (?:(?:[t_]|,?\s+|(?<=日)){CLOCK})?
+    (?:(?:[t_]|,?\s+(?:@\s+|at\s+)?|(?<=日)){CLOCK})?
     \s*(?P<utc>z|utc|gmt)?
-    (?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?
-    (?:\ [a-z]{{3,5}}|\[[\w/+-]+\]|\ \([\w ]+\))?)?""",
+    (?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?
+    (?:(?(sign)|(?(utc)|(?!)))  # after an offset, a zone's name or city adds nothing
+    (?:\ [a-z][\w/+-]+|\[[\w/+-]+\]|\ \([\w ]+\)))?""",
     re.VERBOSE | re.IGNORECASE,
 )
 # Python's own reader is quick, but takes 10.30 for a fraction of a second past ten.

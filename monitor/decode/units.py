@@ -15,8 +15,9 @@ _SCALABLE = (
     "bps|bit|B|b|mol|Sv|lx|lm|t"
 )
 _PLAIN = (
-    r"[°*] ?[CFK]?|deg(?:rees?)?[ _]?[CFK]?|Cel|celsius|fahrenheit|kelvin|%(?: ?(?:RH|rF|H))?|‰|RH|"
-    r"pp[mbt]|dB[Am]?|rpm|U|psi[ag]?|bar[ag]?|mbar|[hk]Pa|atm|torr|(?:mm|cm|in|m) ?(?:Hg|H2O|WC)|"
+    r"[Δ∆]?[°*] ?[CFK]?|deg(?:rees?)?[ _]?[CFK]?|Cel|celsius|fahrenheit|kelvin|%(?: ?(?:RH|rF|H))?|"
+    r"‰|RH|pp[mbt]|dB[Am]?|rpm|U|psi[ag]?|bar[ag]?|mbar|[hk]Pa|atm|torr|"
+    r"(?:mm|cm|in|m) ?(?:Hg|H[2₂]O|WC)|"
     r"[km]?Wh?|k?VA(?:rh?|h)?|[km]?V(?:ac|dc)?|k?Hz|volts?|amps?|watts?|percent|pct|lux|pH|[NF]TU|"
     r"FNU|[km]*BTUh?|therms?|[cm]cf|s?cf[msh]|[gl]p[mhs]|mgd|gal|lit(?:er|re)s?|kg|lbs?|ft|in|mi|"
     r"mph|kph|kn|kts?|hp|rad|m?secs?|seconds?|mins?|minutes?|hrs?|hours?|days?|ops|req|iops"
@@ -28,7 +29,15 @@ _OTHER_SCRIPT = re.compile(
     r"(?:[кМГм]?(?:Вт|кал|Па|Дж|Гц|[ВАмлт])|бар|об|°С)[23²³]?(?:[/·*]?(?:ч|с|мин))?"
     r"|摄氏度|度|千?瓦时?|[千兆]?帕|立方米|吨|伏|安"
 )
-_SCALED = re.compile(rf"({'|'.join(_PREFIXES)})((?:{_SCALABLE})(?:/.+)?)")
+_SCALED = re.compile(rf"({'|'.join(_PREFIXES)})({_SCALABLE})")
+_BASES = {"Wh": ("J", 3600), "cal": ("J", 4.1868), "btu": ("J", 1055.056), "W": ("J/s", 1)}
+_BASES |= {"l": ("m3", 1e-3), "L": ("m3", 1e-3), "gal": ("m3", 3.785412e-3), "t": ("g", 1e6)}
+_BASES |= {"bar": ("Pa", 1e5), "psi": ("Pa", 6894.757)}
+_BASES |= {"min": ("s", 60), "h": ("s", 3600), "d": ("s", 86400)}
+_SPELLINGS = {unit.lower(): unit for unit in ("W", "kW", "Wh", "kWh", "MWh", "GJ", "Gcal")}
+_SPELLINGS |= {"gpm": "gal/min", "lpm": "l/min", "lph": "l/h", "cel": "C", "celsius": "C"}
+_SPELLINGS |= {"квтч": "kWh", "гкал": "Gcal", "гдж": "GJ", "м3": "m3", "fahrenheit": "F"}
+_DEGREES = {("f", "c"): (5 / 9, -160 / 9), ("c", "f"): (1.8, 32.0)}
 # 007A is an id.
 _TRAILING = re.compile(r"(?!0\d+[A-F]$)([-+−(]?[\d.,'’\s]*?\d(?:[eE][-+]?\d+)?\)?)\s*([^\d\s.,].*)")
 _BRACKETED = re.compile(r"[(\[（]([^()\[\]（）]+)[)\]）]")
@@ -94,12 +103,29 @@ def split_header(name: str) -> tuple[str, str | None]:
 
 
 def factor(unit: str, target: str) -> float | None:
-    """What turns a value in `unit` into one in `target`, if they differ only in a prefix."""
-    unit, target = (
-        re.sub(r"[ °^]|(?i:deg)", "", unicodedata.normalize("NFKC", text))
-        for text in (unit, target)
-    )
-    source, wanted = _SCALED.fullmatch(unit), _SCALED.fullmatch(target)
-    if source and wanted and source[2] == wanted[2]:
-        return _PREFIXES[source[1]] / _PREFIXES[wanted[1]]
-    return 1.0 if unit.casefold() == target.casefold() else None
+    """What turns a value in `unit` into one in `target`, if they measure the same from zero."""
+    (kind, size), (wanted, target_size) = _measure(unit), _measure(target)
+    return size / target_size if kind == wanted else None
+
+
+def conversion(unit: str, target: str) -> tuple[float, float] | None:
+    """The factor and then the offset that turn a value in `unit` into one in `target`."""
+    if (scale := factor(unit, target)) is not None:
+        return scale, 0.0
+    return _DEGREES.get((_measure(unit)[0], _measure(target)[0]))
+
+
+@lru_cache(maxsize=4096)
+def _measure(unit: str) -> tuple[str, float]:
+    """What a unit measures, and its size: `l/min` is 1/60,000 of an `m3/s`."""
+    text = re.sub(r"[ °^]|(?i:deg)", "", unicodedata.normalize("NFKC", unit))
+    text = text if text == "mWh" else _SPELLINGS.get(text.lower(), text)
+    above, _, below = text.partition("/")
+    kind, size = above.casefold(), 1.0
+    if scaled := _SCALED.fullmatch(above):
+        kind, size = scaled[2], _PREFIXES[scaled[1]]
+    kind, base = _BASES.get(kind, (kind, 1.0))
+    if below:
+        per, length = _measure(below)
+        kind, base = f"{kind}/{per}", base / length
+    return kind, size * base

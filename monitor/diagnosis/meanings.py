@@ -20,6 +20,10 @@ MEANINGS = {
     "secondary_return_temp": Meaning("secondary return", "°C"),
     "power": Meaning("power", also=("heat_power", "motor_power")),
     "flow": Meaning("flow", also=("primary_flow", "flow_rate")),
+    "energy": Meaning("energy", also=("heat_energy",)),  # used in a reading's period
+    "volume": Meaning("volume"),
+    "flow_times_supply_temp": Meaning("flow times supply temperature"),
+    "flow_times_return_temp": Meaning("flow times return temperature"),
     "pressure": Meaning("pressure", also=("differential_pressure", "discharge_pressure")),
     "suction_pressure": Meaning("suction pressure"),
     "current": Meaning("current", also=("motor_current",)),
@@ -30,6 +34,8 @@ MEANINGS = {
     "leak": Meaning("leak sensor", also=("water_leak",)),
 }
 _BY_OTHER_NAME = {other: name for name, meaning in MEANINGS.items() for other in meaning.also}
+_HEAT = ("heat_power", "heat_energy", "energy")
+_RATE_OF = {"energy": "power", "volume": "flow"}
 
 
 def canonical(meaning: str) -> str:
@@ -38,14 +44,22 @@ def canonical(meaning: str) -> str:
 
 
 def meaning_of(channel: str, settings: Detection) -> str:
-    return canonical(settings.channel(channel).means or channel)
+    """A counter's channel is its rate, so a counter of energy means power."""
+    own = settings.channel(channel)
+    meaning = canonical(own.means or channel)
+    return _RATE_OF.get(meaning, meaning) if own.counter else meaning
 
 
 def channels_by_meaning(channels: Iterable[str], settings: Detection) -> dict[str, str]:
-    """Of several channels with one meaning, the first."""
+    """Of several channels with one meaning, a counter, since it misses nothing; else the first.
+
+    Power that is known to be heat, and not a motor's, is also listed as `heat_power`.
+    """
     found: dict[str, str] = {}
-    for channel in channels:
+    for channel in sorted(channels, key=lambda name: not settings.channel(name).counter):
         found.setdefault(meaning_of(channel, settings), channel)
+        if (settings.channel(channel).means or channel).casefold() in _HEAT:
+            found.setdefault("heat_power", channel)
     return found
 
 

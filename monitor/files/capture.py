@@ -9,7 +9,7 @@ from typing import Any
 from monitor.config.root import Config
 from monitor.decode.times import message_time
 from monitor.decode.values import Reject
-from monitor.files.text import read_lines
+from monitor.files.text import open_bytes, read_lines, unpacked
 from monitor.records import Message, UserError
 
 _SUFFIXES = (".jsonl", ".ndjson", ".json")
@@ -17,15 +17,8 @@ _ESCAPED_BYTE = 6  # the length of \u0000
 _ENVELOPE_BYTES = 1 << 17  # a topic and the other fields
 
 
-def open_bytes(path: Path) -> BufferedIOBase:
-    try:
-        return path.open("rb")
-    except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from None
-
-
 def is_capture(path: Path) -> bool:
-    if path.suffix.lower() in _SUFFIXES:
+    if unpacked(path).suffix.lower() in _SUFFIXES:
         return True
     with open_bytes(path) as file:
         lines = read_lines(BytesIO(file.read(4096)), 4096, "utf-8", "replace")

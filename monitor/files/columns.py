@@ -7,6 +7,7 @@ from itertools import takewhile
 from monitor.files import headers
 from monitor.files.grid import Grid, Progress, Row
 from monitor.files.header_block import Header
+from monitor.files.reshape import plain_shape
 from monitor.records import UserError
 
 
@@ -14,14 +15,16 @@ class Columns:
     """Hands out columns to their roles; `free` holds the indices of those not yet taken."""
 
     def __init__(self, grid: Grid, header: Header) -> None:
-        self.grid, self.header = grid, header
+        self.grid, self._written_width = grid, len(header.names)
+        header, self.reshape = plain_shape(grid, header)
+        self.header = header
         self.names = list(header.names)
         while self.names and not self.names[-1]:
             self.names.pop()
         self.free = list(range(len(self.names)))
         self.meanings = [headers.meaning(name) for name in self.names]
         for index, cell in enumerate(header.main_row[: len(self.names)]):
-            if cell.startswith("'"):  # escaped, so that it has no role
+            if cell.startswith("'") and not self.reshape:  # escaped, so that it has no role
                 self.meanings[index] = ""
         self.words = [
             headers.words(name) if meaning else frozenset()
@@ -38,7 +41,11 @@ class Columns:
 
     def rows(self, progress: Progress | None = None) -> Iterator[Row]:
         """The rows of data, each padded to the header's width."""
-        width, start, time_headers = len(self.names), self.header.line, self._time_headers
+        rows = self._written_rows(progress)
+        return self.reshape(rows) if self.reshape else rows
+
+    def _written_rows(self, progress: Progress | None) -> Iterator[Row]:
+        width, start, time_headers = self._written_width, self.header.line, self._time_headers
         for line, row in self.grid.rows(progress):
             if line > start:
                 if not time_headers.isdisjoint(row) and self._is_other_header(row):
@@ -47,7 +54,7 @@ class Columns:
                 yield line, row if len(row) >= width else row + [""] * (width - len(row))
 
     def is_header(self, row: list[str]) -> bool:
-        return [*filter(None, row)] == [*filter(None, self.header.main_row)]
+        return [*filter(None, row[: self._written_width])] == [*filter(None, self.header.main_row)]
 
     def doubt(self, problem: str, remedy: str) -> UserError:
         return self.grid.doubt(problem, remedy, self.header.line)

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Self
 
 from monitor.files.options import TableOptions
-from monitor.files.text import read_lines
+from monitor.files.text import open_bytes, read_lines, require_file, share_read
 from monitor.records import UserError
 
 HEAD_ROWS = 200  # that the separator and the layout are judged by
@@ -26,6 +26,10 @@ MAX_COLUMNS = 20_000
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 WORKBOOK_MEGABYTES = 400  # to read one in, plus...
 WORKBOOK_GROWTH = 100  # ...this many times its size
+
+_AFTER_QUOTE = re.compile(
+    r'(?<=[^\s,;|"])" ?([(\[][^"()]{1,24}[)\]])(?=[,;|\t\r\n])'
+)  # "Flow" (l/s)
 
 Row = tuple[int, list[str]]  # line number and cells
 Progress = Callable[[float], None]
@@ -68,14 +72,13 @@ class Grid:
 
     def rows(self, progress: Progress | None = None) -> Iterator[Row]:
         """The rows that are not empty."""
-        with self._explained(), self._source.open("rb") as file:
-            size = self._source.stat().st_size
+        with self._explained(), open_bytes(self._source) as file:
             rows = self._csv_rows(file) if self.delimiter else map(json.loads, file)
             for line, cells in rows:
                 if line >= self._first_line and any(map(str.strip, cells)):
                     yield line, cells
                 if progress and not line % 10_000:
-                    progress(min(1.0, file.tell() / size))
+                    progress(share_read(file))
 
     def error(self, message: str, line: int | None = None) -> UserError:
         return UserError(f"{self._place(line)}: {message}")
@@ -98,7 +101,7 @@ class Grid:
         for number, line in enumerate(read_lines(file, MAX_LINE, self._encoding), 1):
             if line is None:
                 raise self.error(f"longer than {MAX_LINE:,} characters; is this a table?", number)
-            yield line
+            yield _AFTER_QUOTE.sub(r' \1"', line) if number <= HEAD_ROWS else line
 
     def _csv_rows(self, file: BufferedIOBase) -> Iterator[Row]:
         lines = self._lines(file)
@@ -113,7 +116,7 @@ class Grid:
 
     def _find_delimiter(self) -> str:
         """The one that the file states, or that splits most lines alike. Commas lose a tie."""
-        with self.path.open("rb") as file:
+        with open_bytes(self.path) as file:
             text = "".join(line[:20_000] for line in islice(self._lines(file), HEAD_ROWS))
         if stated := re.match(r'"?sep=([,;|\t])', text):
             return stated[1]
@@ -163,11 +166,3 @@ class Grid:
             ) from None
         except LookupError:
             raise UserError(f"--encoding {self._encoding} is not a known encoding") from None
-        except OSError as error:
-            raise self.error(error.strerror or str(error)) from None
-
-
-def require_file(path: Path) -> None:
-    if not path.is_file():
-        problem = "is a folder or a pipe; name a file" if path.exists() else "no such file"
-        raise UserError(f"{path}: {problem}")

@@ -32,6 +32,9 @@ class Header:
 def find_header(grid: Grid, options: TableOptions) -> Header:
     time_words = headers.TIME | {headers.meaning(options.time_column or "time")}
     place = _main_row(grid, time_words)
+    if place is None:
+        names = [f"column {number}" for number, _ in enumerate(grid.head[0][1], 1)]
+        return Header(0, [], names, [None] * len(names), names, [])
     main = grid.head[place][1]
     above, below = _rows_above(grid.head, place), _rows_below(grid.head, place)
     width = max(len(cells) for _, cells in (grid.head[place], *below))
@@ -64,10 +67,10 @@ def _name(cell: str) -> str:
     return re.sub(r"\s*[\r\n]\s*", " ", headers.unescape(cell))
 
 
-def _main_row(grid: Grid, time_words: frozenset[str]) -> int:
+def _main_row(grid: Grid, time_words: frozenset[str]) -> int | None:
     """Among the rows above the data, the one that names a time, or else the fullest.
 
-    A row above a single row of data may well belong to the title.
+    A row above a single row of data may well belong to the title. None if data comes first.
     """
     best: tuple[tuple[bool, bool, int, bool], int] | None = None
     best_time, block_end, block_rows = None, 0, 0
@@ -85,13 +88,14 @@ def _main_row(grid: Grid, time_words: frozenset[str]) -> int:
                 best, best_time = (rank, place), time
     if best is None and not grid.head:
         raise grid.error("the file is empty")
-    if best is None:
+    first = grid.head[0][1]
+    if best is None and not (first[1:] and (any(map(is_date, first)) or is_epoch(first[0]))):
         raise grid.error(
             "found no header row with data below it; a table needs a time column and readings, "
             "separated by commas, semicolons, tabs or what --delimiter names, in UTF-8 or what "
             "--encoding names"
         )
-    return best[1]
+    return best and best[1]
 
 
 def _mostly_text(cells: list[str]) -> bool:

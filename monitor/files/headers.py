@@ -4,7 +4,9 @@ import re
 
 from monitor.config.values import normal_name
 
-_COMPOUND = re.compile(r"(tag|item|sensor|device|var|host|point|测点)(?=id|name|path|名称|值)")
+_COMPOUND = re.compile(
+    r"(tag|item|sensor|device|var|host|point|meter|zähler|måler|mätar|测点)(?=id|name|path|n[ru]|名称|值)"
+)
 
 
 def fold(name: str) -> str:
@@ -31,6 +33,23 @@ STATION = word_set(
     "station station_id station_name substation stasjon stacja stanica estación stazione "
     "станция 站点 站名 换热站"
 )
+# What a utility bills: a place of delivery, or else a customer. Both outlast their meters.
+CUSTOMERS = [
+    word_set(
+        " ".join(
+            word + end for word in text.split() for end in ("id", "no", "nr", "number", "nummer")
+        )
+    )
+    | word_set(bare)
+    for text, bare in (
+        (
+            "installation installations premise meteringpoint anlagen anlæg anlægs anläggnings",
+            "cups",
+        ),
+        ("customer consumer client account kunde kunden kund klant", "customer kunde kund 户号"),
+    )
+]
+METER = word_set("meter serial zähler måler mätar")
 CHANNEL = word_set("channel tag tag_name sensor metric variable kanal canal канал 通道 测点")
 VALUE = word_set(
     "value val reading messwert wert verdi värde værdi waarde valeur valor valore значение 值 数值"
@@ -40,9 +59,8 @@ QUANTITY = (CHANNEL - {"sensor"}) | word_set(
     "var entity series field measurement measure metric parameter register point "
     "datapoint item topic statistic obis quantity signal datenpunkt messgröße"
 )
-DEVICE = word_set(
-    "host dev device eui site location meter serial node asset sensor "
-    "gerät zähler building standort"
+DEVICE = METER | word_set(
+    "host dev device eui site location node asset sensor gerät building standort"
 )
 PLACE = word_set("room plant pump machine equipment inverter turbine raum anlage")
 NAME = word_set("name id path key label type reading source 名称")

@@ -29,6 +29,7 @@ class Layout:
     times: TableTimes
     station: list[int]  # their cells, joined, name the station
     in_file: bool  # whether those name it only within this file
+    meter: list[int]  # their cells, joined, name the station's present meter
     channel: list[int]  # their cells, joined, go before the names of `values`
     values: dict[int, str]  # with what each adds to the channel's name
     unit: dict[int, int]  # for one of `values`, the column that has each row's unit
@@ -47,14 +48,19 @@ def find_layouts(columns: Columns, options: TableOptions, zone: tzinfo) -> list[
         block = copy.copy(columns)
         block.free = [index for index in columns.free if first <= index < end]
         layouts.append(_layout(block, TableTimes(block, time, options, zone), options))
-    names = Counter(name for layout in layouts for name in layout.values.values() if name)
-    if repeated := [name for name, count in names.items() if count > 1]:
-        raise columns.error(f"two columns are called {repeated[0]!r}; rename one")
+    seen: Counter[str] = Counter()
+    for layout in layouts:
+        for index, name in layout.values.items():
+            seen[name] += bool(name)
+            layout.values[index] += f" ({seen[name]})" * (seen[name] > 1)
     return layouts
 
 
 def _layout(columns: Columns, times: TableTimes, options: TableOptions) -> Layout:
     station = columns.find("station", options.station_column, headers.STATION)
+    customers = [i for words in headers.CUSTOMERS for i in columns.named(words) if columns.cells(i)]
+    if station is None and customers and not options.station:
+        columns.take([station := customers[0]])
     columns.take([index for index in columns.free if _numbers_rows(columns, index)][:1])
     value = _find_value(columns, options)
     flags = find_flags(columns, value, options.good_quality)
@@ -66,12 +72,20 @@ def _layout(columns: Columns, times: TableTimes, options: TableOptions) -> Layou
         if index not in labels and columns.names[index] and columns.mostly(index, _is_number, 0.1)
     ]
     one_value = len(numeric) == (value is None)
-    unit = _find_unit(columns) if one_value or channel else None
+    # Beside a station's own name, `meter` may as well say what one column of values measures.
+    meter = [
+        index
+        for index in labels
+        if station is not None and columns.words[index] & headers.METER
+        if station in customers or (holds_ids(columns, index) and not one_value)
+    ]
+    columns.take(meter)
+    units = _find_units(columns, numeric if value is None else [value], one_value or bool(channel))
     stations = [] if station is None else [station]
     found = find_series(
         columns,
-        stations + channel,
-        [index for index in labels if index != unit],
+        stations + meter + channel,
+        [index for index in labels if index in columns.free],
         times.roughly,
         value is not None,
     )
@@ -98,9 +112,7 @@ def _layout(columns: Columns, times: TableTimes, options: TableOptions) -> Layou
     if not values:
         raise columns.error("no column is left for readings")
     _check_abbreviated(columns, list(values), bool(channel))
-    measured = [value] if value is not None else numeric
-    units = {} if unit is None or not measured else {measured[0]: unit}
-    return Layout(times, stations, in_file, channel, values, units, flags)
+    return Layout(times, stations, in_file, meter, channel, values, units, flags)
 
 
 def _is_number(cell: str) -> bool:
@@ -155,15 +167,16 @@ def _find_channel(columns: Columns, value: int | None, options: TableOptions) ->
     return found
 
 
-def _find_unit(columns: Columns) -> int | None:
-    """`unit` may as well name a machine, so a column of units must hold some."""
-    found = [
-        index
-        for index in columns.free
-        if columns.words[index] & _UNIT and columns.mostly(index, known_unit, 0.2)
-    ][:1]
-    columns.take(found)
-    return found[0] if found else None
+def _find_units(columns: Columns, values: list[int], long: bool) -> dict[int, int]:
+    """For a column of values, the column of units after it. `unit` may as well name a machine."""
+    found = {
+        max((value for value in values if value < index), default=values[0]): index
+        for index in reversed(columns.free)
+        if columns.words[index] & _UNIT and columns.mostly(index, known_unit, 0.2) and values
+        if long or index - 1 in values
+    }
+    columns.take(list(found.values()))
+    return found
 
 
 def _name_values(

@@ -18,11 +18,14 @@ _WRITTEN_WITH = {
     )
     for mark, group in (".,", ",.")
 }
+_JSON_VALUE = re.compile(r'\{(?:[^{}]*,)?\s*"value"\s*:\s*"?([^",{}]+)')
 _LIST = re.compile(r"-?\d+(?:[, ]\d+){2,}")
 
 
 def to_cell_number(cell: str, mark: str = ".") -> float | None:
     """The number in a cell, with any unit. `mark` decides only what 1.234 and 1,234 mean."""
+    if member := _JSON_VALUE.match(cell):
+        cell, mark = member[1], "."
     text, unit = _tidy(cell)
     for decimal in (mark, "," if mark == "." else "."):
         if _WRITTEN_WITH[decimal].fullmatch(text):

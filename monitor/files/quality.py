@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
 
+from monitor.decode.quality import BAD_WORDS, OPC_DA_BAD, OPC_DA_GOOD, is_bad_status
 from monitor.decode.units import split_header
 from monitor.files import headers
 from monitor.files.cells import is_text
@@ -21,16 +22,10 @@ _STATUS = headers.word_set("status statuscode flag flags")
 _FILLERS = headers.word_set("is opc ua data code detail value signal validation")
 _ANY = _VALIDITY | _INVALIDITY | _QUALITY | _STATUS
 
-_BAD = re.compile(
-    r"(?i)\W*(?:bad|invalid|not valid|unreliable|ungültig|schlecht|坏|stale|missing|no ?data"
-    r"|comm\w*[ _]?(?:fail|err|los)|0x[89a-f][0-9a-f]{7}$)|\{.*(?:fault|down|stale|disabled|null)"
-)
 # Beside several channels, these may be the machine's state, when its readings matter most.
 _FAILED = re.compile(r"(?i)\W*(?:fault|err|fail|fehler|offline|disconnected|not connected)")
 _WHOLE = re.compile(r"-?[0-9]{1,10}")
 _BOOLEANS = {"true": 1, "yes": 1, "false": 0, "no": 0}
-_OPC_GOOD = range(192, 220)
-_OPC_BAD = range(64)
 
 Codes = range | tuple[int, ...] | frozenset[int]
 
@@ -50,9 +45,9 @@ class Flag:
 
 @lru_cache(maxsize=1024)
 def _is_bad(cell: str, bad_codes: Codes, about_readings: bool) -> bool:
-    if (code := _to_code(cell)) is not None:  # OPC UA sets the top bit of a bad status
-        return code in bad_codes or 2**31 <= code < 2**32 or -(2**31) <= code < -(2**30)
-    return bool(_BAD.match(cell) or (about_readings and _FAILED.match(cell)))
+    if (code := _to_code(cell)) is not None:
+        return code in bad_codes or is_bad_status(code)
+    return bool(BAD_WORDS.match(cell) or (about_readings and _FAILED.match(cell)))
 
 
 def _to_code(cell: str) -> int | None:
@@ -112,8 +107,8 @@ def _bad_codes(columns: Columns, index: int, value: int | None, good: str | None
     has_values: defaultdict[int, bool] = defaultdict(bool)  # by code
     for _, row in columns.rows():
         code = _to_code(row[index].strip())
-        if code is not None and code in _OPC_GOOD:
-            return _OPC_BAD
+        if code is not None and code in OPC_DA_GOOD:
+            return OPC_DA_BAD
         if code is not None and value is not None and len(has_values) < MAX_CODES:
             has_values[code] |= bool(re.search("[1-9]", row[value]))
     if has_values.get(0) and has_values.get(1):

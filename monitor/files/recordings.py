@@ -14,11 +14,12 @@ from monitor.decode.decoder import Decoder
 from monitor.decode.filter import combine, to_readings
 from monitor.decode.times import AHEAD_SECONDS
 from monitor.decode.units import Quantity
-from monitor.files.capture import is_capture, open_bytes, read_capture
-from monitor.files.grid import Progress, require_file
+from monitor.files.capture import is_capture, read_capture
+from monitor.files.grid import Progress
 from monitor.files.options import TableOptions
 from monitor.files.sorting import sort_records
-from monitor.files.table import Reader, Record
+from monitor.files.table import Reader, Record, with_several_meters
+from monitor.files.text import open_bytes, require_file, share_read
 from monitor.records import Message, Sample, UserError, format_time
 
 __all__ = ["Recordings", "TableOptions", "read_recordings"]
@@ -83,7 +84,8 @@ class Recordings:
         self._progress(done / sum(self._sizes.values()))
 
     def _table_records(self, path: Path) -> Iterator[Record]:
-        return self._reader.records(path, partial(self._advance, [path], _SORTING_SHARE))
+        for table in self._reader.tables(path):
+            yield from table.records(partial(self._advance, [path], _SORTING_SHARE))
 
     def _without_future(self, records: Iterator[Record]) -> Iterator[Record]:
         """A simulation may run on into the future. A row that stands alone there is a mistake."""
@@ -101,6 +103,10 @@ class Recordings:
             with tempfile.TemporaryFile() as spill:
                 unsorted = chain.from_iterable(map(self._table_records, self._tables))
                 count, records = sort_records(unsorted, spill)
+                if several := with_several_meters(self._reader.meters):
+                    records = (
+                        (r[0], f"{r[1]}/{r[6]}", *r[2:]) if r[1] in several else r for r in records
+                    )
                 done = reported = 0
                 for (time, station), group in groupby(
                     self._without_future(records), itemgetter(0, 1)
@@ -108,7 +114,7 @@ class Recordings:
                     while rows := list(islice(group, MAX_COMBINED_ROWS)):
                         done += len(rows)
                         if len(rows) == 1:
-                            _, _, channels, values, units, _ = rows[0]
+                            channels, values, units = rows[0][2:5]
                             yield time, Sample(station, time, channels, values, units=units)
                             break
                         for readings in combine(map(_quantities, rows)):
@@ -140,7 +146,7 @@ class Recordings:
             for count, message in enumerate(messages, 1):
                 yield message
                 if not count % 1_000:
-                    self._advance([path], 1.0, min(1.0, file.tell() / self._sizes[path]))
+                    self._advance([path], 1.0, share_read(file))
         if not count:
             raise UserError(
                 f"{path}: holds no messages; a capture has a JSON object on each line, "
@@ -149,7 +155,7 @@ class Recordings:
 
 
 def _quantities(record: Record) -> Iterable[tuple[str, float]]:
-    _, _, channels, values, units, _ = record
+    channels, values, units = record[2:5]
     if units:
         values = tuple(Quantity(v, u) if u else v for v, u in zip(values, units, strict=True))
     return zip(channels, values, strict=True)

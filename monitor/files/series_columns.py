@@ -23,7 +23,8 @@ ROWS_PER_LABEL = 20  # ...the first few that have each label,
 MAX_LABELS = 1_000  # for this many labels of a column
 
 _IDENTIFIER = re.compile(
-    r"(?:^|[\W_])(?i:id|no|nr|number|serial)\W*$|[a-z]I[Dd]$|^(?i:item|tag|sensor|device)id$"
+    r"(?:^|[\W_])(?i:id|no|number|serial)\W*$|[a-z]I[Dd]$|(?:\b|_|er|ar)(?i:nr|nummer)\W*$"
+    r"|^(?i:item|tag|sensor|device|meter)id$"
 )
 _NAMING = headers.QUANTITY | headers.DEVICE | headers.PLACE | headers.NAME
 _NUMBERED = headers.word_set("sensor probe node device channel kanal site")
@@ -54,6 +55,8 @@ def holds_ids(columns: Columns, index: int) -> bool:
     """Whether a column's whole numbers are surely no readings."""
     cells = columns.cells(index)
     digits = min(map(len, cells), default=0) if all(map(str.isdigit, cells)) else 0
+    if any(columns.meanings[index] in words for words in headers.CUSTOMERS):
+        return bool(digits)
     if _IDENTIFIER.search(columns.names[index]):
         return digits >= 6 or bool(digits and columns.words[index] & headers.DEVICE)
     return digits >= 11 and 1 == len(set(cells)) < len(cells)

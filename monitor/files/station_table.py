@@ -90,9 +90,11 @@ def _is_unit_row(cells: list[str], key: int) -> bool:
 def _find_header(grid: Grid) -> tuple[int, list[str], int]:
     """The fullest row that names a station column, and that column."""
     rows = sorted(grid.head, key=lambda row: -sum(bool(cell.strip()) for cell in row[1]))
-    for words in ({"station"}, headers.STATION - {"stationname"}, {"id"}, {"stationname"}):
+    ours = headers.STATION - {"stationname"}
+    devices = {word + end for word in headers.DEVICE for end in ("id", "no", "nr", "nummer", "")}
+    for words in ({"station"}, ours, *headers.CUSTOMERS, {"id"}, {"stationname"}, devices):
         for line, cells in rows:
             for index, cell in enumerate(cells):
                 if headers.meaning(cell) in words:
                     return line, cells, index
-    raise grid.error("found no header row with a `station` column")
+    raise grid.error("found no header row with a `station` column, or one such as `customer_id`")

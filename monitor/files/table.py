@@ -1,9 +1,10 @@
 """Turns the rows of a wide or long table into readings, in file order."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import pairwise
 from math import isfinite
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from monitor.config.root import Config
 from monitor.config.values import normal_name
 from monitor.decode.decoder import Decoder
 from monitor.decode.filter import Readings, Units
-from monitor.decode.units import Quantity, factor, split_header, stated_unit
+from monitor.decode.units import Quantity, split_header, stated_unit
 from monitor.decode.values import excerpt
 from monitor.files.columns import Columns
 from monitor.files.grid import Grid, Progress
@@ -20,13 +21,15 @@ from monitor.files.headers import fold, unescape
 from monitor.files.layout import Layout, find_layouts
 from monitor.files.numbers import are_lists, find_mark, to_cell_number
 from monitor.files.options import TableOptions
+from monitor.files.text import unpacked
 
-MAX_SERIES = 100_000  # whose missing cells and unit are kept track of
+MAX_SERIES = 100_000  # whose missing cells are kept track of
 MAX_TABLES = 100  # in one file, each under a header of its own
+_SWAP_SECONDS = 2 * 86400  # for which an old meter and its successor may both be listed
 OTHERS = ("(others)", "(others)")  # takes the missing cells of further stations and channels
 
-# Time, station, channels, values, units; and the file and line, if the time is in the future.
-Record = tuple[float, str, tuple[str, ...], tuple[float, ...], Units, str]
+# Time, station, channels, values, units; file and line, if the time is in the future; the meter.
+Record = tuple[float, str, tuple[str, ...], tuple[float, ...], Units, str, str]
 
 
 @dataclass
@@ -38,45 +41,52 @@ class Reader:
     decoder: Decoder
     future: float  # the time from which a row is in the future
     missing_cells: Counter[tuple[str, str]] = field(default_factory=Counter)
-    first_units: dict[tuple[str, str], str] = field(default_factory=dict)
+    meters: dict[tuple[str, str], tuple[float, float]] = field(default_factory=dict)  # their spans
 
-    def records(self, path: Path, progress: Progress) -> Iterator[Record]:
+    def tables(self, path: Path) -> Iterator["Table"]:
+        """Read each before asking for the next: only that shows where the next one starts."""
         grid = whole = Grid(path, self.options)
         for _ in range(MAX_TABLES):
             columns = Columns(grid, find_header(grid, self.options))
             for layout in find_layouts(columns, self.options, self.config.timezone):
-                yield from _Table(self, columns, layout).records(progress)
+                yield Table(self, columns, layout)
             if columns.next_table is None:
                 return
             grid = whole.starting_at(columns.next_table)
         raise whole.error(f"holds more than {MAX_TABLES} tables; export them with one header")
 
 
-class _Table:
+def with_several_meters(spans: Mapping[tuple[str, str], tuple[float, float]]) -> set[str]:
+    """The stations whose meters overlap in time, as a swapped one and its successor do not."""
+    ordered = sorted((station, span) for (station, _), span in spans.items())
+    return {a for (a, old), (b, new) in pairwise(ordered) if a == b and _overlap(old, new)}
+
+
+def _overlap(old: tuple[float, float], new: tuple[float, float]) -> bool:
+    return old == new or min(old[1], new[1]) - new[0] > min(_SWAP_SECONDS, (new[1] - old[0]) / 2)
+
+
+class Table:
     def __init__(self, reader: Reader, columns: Columns, layout: Layout) -> None:
         self._reader, self._columns, self._layout = reader, columns, layout
         self._grid, self._decoder = columns.grid, reader.decoder
         self._values = sorted(layout.values, key=layout.values.__getitem__)
-        self._keys = [*layout.station, *layout.channel]
+        self._keys = [*layout.station, *layout.channel, *layout.meter]
         units = tuple(columns.header.units[index] for index in self._values)
         self._units = units if any(units) else ()
         self._lists = self._find_lists()
         cells = ((line, cell) for line, row in columns.rows() for cell in self._usable_cells(row))
         self._mark = find_mark(self._grid, reader.options.decimal, cells)
         self._names = lru_cache(maxsize=50_000)(self._name_series)
-        self._conversion = lru_cache(maxsize=50_000)(self._find_conversion)
 
     def records(self, progress: Progress) -> Iterator[Record]:
         times, keys, name = self._layout.times, self._keys, self._grid.path.name
-        width, future, apply = (
-            len(self._columns.names),
-            self._reader.future,
-            self._decoder.filter.apply,
-        )
+        width, apply = len(self._columns.names), self._decoder.filter.apply
+        future, meters = self._reader.future, self._reader.meters
         first = last = first_fault = None
         title_line = restart_line = 0
         for line, row in self._columns.rows(progress):
-            station, channels = series = self._names(*[row[index] for index in keys])
+            station, meter, channels = series = self._names(*[row[index] for index in keys])
             time = times.read(row, series)
             if time is None and self._columns.is_header(row):
                 restart_line = line if line - title_line <= 2 and not keys else 0
@@ -96,8 +106,12 @@ class _Table:
                     raise self._grid.error(problem, restart_line)
                 first, last, restart_line = first or time, time, 0
                 station, readings = apply(station, self._read_cells(station, channels, row), name)
+                if meter and (len(meters) < 3 * MAX_SERIES or (station, meter) in meters):
+                    since, until = meters.get((station, meter), (time, time))
+                    meters[station, meter] = min(since, time), max(until, time)
                 if readings[0]:
-                    yield time, station, *readings, f"{name}, line {line}" if time > future else ""
+                    place = f"{name}, line {line}" if time > future else ""
+                    yield time, station, *readings, place, meter
                 continue
             first_fault = first_fault or (fault[1], line)
             self._decoder.reject(fault[0], f"{name}, line {line}", fault[1])
@@ -109,18 +123,19 @@ class _Table:
         own = (self._layout.times.text(row), *(row[index] for index in self._values))
         return row[0].startswith("#") or not any(map(str.strip, own))
 
-    def _name_series(self, *cells: str) -> tuple[str, tuple[str, ...]]:
-        """The station and the channels of a row that has these cells in its naming columns."""
-        layout, stem = self._layout, normal_name(self._grid.path.stem)
+    def _name_series(self, *cells: str) -> tuple[str, str, tuple[str, ...]]:
+        """The station, meter and channels of a row that has these cells in its naming columns."""
+        layout, stem = self._layout, normal_name(unpacked(self._grid.path).stem)
         labels = [unescape(cell) for cell in cells]
         station = "/".join(filter(None, labels[: len(layout.station)]))
         if not layout.station:
             station = normal_name(self._reader.options.station or stem)
         elif layout.in_file and station:
             station = f"{stem}/{station}"
-        prefix = labels[len(layout.station) :]
+        prefix = labels[len(layout.station) :][: len(layout.channel)]
+        meter = "/".join(filter(None, labels[len(layout.station) + len(prefix) :]))
         channels = tuple(".".join(filter(None, [*prefix, layout.values[i]])) for i in self._values)
-        return station, self._spell_as_configured(station, channels)
+        return station, meter, self._spell_as_configured(station, channels)
 
     def _spell_as_configured(self, station: str, channels: tuple[str, ...]) -> tuple[str, ...]:
         """Lets the header `Outdoor Temp (°C)` find the settings of `outdoor_temp`."""
@@ -159,17 +174,16 @@ class _Table:
 
     def _read_cells(self, station: str, channels: tuple[str, ...], row: list[str]) -> Readings:
         cells, units = self._usable_cells(row), self._units
-        for index, unit_index in self._layout.unit.items():
-            if unit := stated_unit(row[unit_index]):
-                header = self._columns.header.units
-                units = tuple(unit if other == index else header[other] for other in self._values)
+        if stated := {index: stated_unit(row[unit]) for index, unit in self._layout.unit.items()}:
+            units = tuple(stated.get(i) or self._columns.header.units[i] for i in self._values)
+            units = units if any(units) else ()
         text = "".join(cells)
         if "_" not in text and (self._mark == "." or "." not in text):
             try:  # the usual row: nothing but plain numbers
                 plain = cells if self._mark == "." else [cell.replace(",", ".") for cell in cells]
                 values = tuple(map(float, plain))
                 if isfinite(sum(values)):
-                    return self._in_first_units(station, channels, values, units)
+                    return channels, values, units
             except ValueError:
                 pass
         found: list[tuple[str, float, str | None]] = []
@@ -183,33 +197,7 @@ class _Table:
         if not found:
             return (), (), ()
         channels, values, units = zip(*found, strict=True)
-        return self._in_first_units(station, channels, values, units if any(units) else ())
-
-    def _in_first_units(
-        self, station: str, channels: tuple[str, ...], values: tuple[float, ...], units: Units
-    ) -> Readings:
-        if units:
-            channels, factors, units = self._conversion(station, channels, units)
-            if factors:
-                values = tuple(float(f"{v * f:.15g}") for v, f in zip(values, factors, strict=True))
-                if not isfinite(sum(values)):
-                    return (), (), ()
-        return channels, values, units
-
-    def _find_conversion(self, station: str, channels: tuple[str, ...], units: Units) -> Readings:
-        """Channels, factors and units that put 950 W and 1.2 kW on one scale; no factors if all 1.
-
-        A unit that differs from a channel's first in more than its prefix is another channel.
-        """
-        known, found = self._reader.first_units, []
-        for channel, unit in zip(channels, units, strict=True):
-            if unit and len(known) < MAX_SERIES:
-                known.setdefault((station, channel), unit)
-            first = known.get((station, channel), unit)
-            scale = factor(unit, first) if unit and first else 1.0
-            found.append((channel, scale, first) if scale else (f"{channel} ({unit})", 1.0, unit))
-        channels, factors, units = zip(*found, strict=True)
-        return channels, factors if set(factors) != {1.0} else (), units
+        return channels, values, units if any(units) else ()
 
     def _count_missing(self, station: str, channel: str) -> None:
         counts, key = self._reader.missing_cells, (station, channel)

@@ -19,7 +19,14 @@ _END = headers.word_set("to until end ending stop bis ende tot eind einde til ti
 _ZONE = headers.word_set("tz zone timezone zeitzone tijdzone offset utcoffset")
 _SINCE_2001 = re.compile(r"1\d{9}(?:\d{3}){0,3}(?:[.,]\d*)?")
 _DATE_AND_HOUR = re.compile(r"20[0-3]\d(?:0[1-9]|1[0-2])[0-3]\d[0-2]\d")  # as epoch, past 2033
-_PARTS = ("year jahr", "month monat", "day", "hour hr stunde", "minute")
+_PART = re.compile(r"\d{1,4}|[A-Za-z]{3,9}")
+_PARTS = (
+    "year jahr",
+    "month monat",
+    "day",
+    "hour hr stunde hora heure ora uur timme time",
+    "minute",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +65,11 @@ def _candidates(columns: Columns) -> list[TimeColumns]:
     dates = [index for index in free if columns.mostly(index, is_date)]
     clocks = [index for index in free if index not in dates and columns.mostly(index, is_clock)]
     named = [i for i in columns.named(headers.TIME) if i not in clocks and columns.cells(i)]
-    parts = [next(iter(columns.named(headers.word_set(words))), None) for words in _PARTS]
+    small = [index for index in free if columns.mostly(index, _PART.fullmatch)]
+    parts = [
+        next((i for i in columns.named(headers.word_set(words)) if i in small), None)
+        for words in _PARTS
+    ]
     hour = [index for index in parts[3:] if index is not None] if parts[3] is not None else []
     clock_template = ("", " {}:00", " {}:{:0>2}")[len(hour)]
     found = []

@@ -10,6 +10,7 @@ import numpy as np
 from monitor.records import Sample
 from monitor.series import Array, Mask
 
+DAY = 86400
 MAX_READINGS = 8_000_000  # beyond which every series keeps each second one: about 130 MB
 MAX_SERIES = 5_000  # later ones are not looked at
 
@@ -97,18 +98,21 @@ def pooled(channel: Channel) -> Array:
     return np.concatenate([np.empty(0), *(series.values for series in channel.values())])
 
 
-def together(first: TimeSeries, second: TimeSeries) -> tuple[Array, Array]:
+def together(first: TimeSeries, second: TimeSeries, seconds: float = 1) -> tuple[Array, Array]:
     """The values of two series in the periods in which both have readings."""
-    seconds = max(first.interval, second.interval, 1.0)
+    seconds = max(first.interval, second.interval, seconds)
     first, second = first.means(seconds), second.means(seconds)
     _, a, b = np.intersect1d(first.times, second.times, assume_unique=True, return_indices=True)
     return first.values[a], second.values[b]
 
 
-def side_by_side(first: Channel, second: Channel) -> tuple[Array, Array]:
+def side_by_side(first: Channel, second: Channel, seconds: float = 1) -> tuple[Array, Array]:
     """`together`, for two channels, over some of the stations that have both."""
     stations = [station for station in first if station in second][:20]
-    pairs = [(np.empty(0), np.empty(0)), *(together(first[s], second[s]) for s in stations)]
+    pairs = [
+        (np.empty(0), np.empty(0)),
+        *(together(first[s], second[s], seconds) for s in stations),
+    ]
     return np.concatenate([a for a, _ in pairs]), np.concatenate([b for _, b in pairs])
 
 

@@ -9,18 +9,19 @@ from monitor.config.groups import Preset, preset_settings, preset_text
 from monitor.config.inputs import DEFAULT_INPUTS
 from monitor.config.root import Config
 from monitor.decode.topics import suggest_inputs
-from monitor.files.capture import is_capture, open_bytes, read_capture
-from monitor.files.grid import require_file
+from monitor.files.capture import is_capture, read_capture
 from monitor.files.options import TableOptions
 from monitor.files.recordings import read_recordings
+from monitor.files.text import open_bytes, require_file
 from monitor.records import format_time
 from monitor.starter import fleet, text
 from monitor.starter.dataset import MAX_SERIES, Dataset, gather
-from monitor.starter.guess import Guess
 from monitor.starter.meanings import guess_meanings
-from monitor.starter.profile import Profile, profiles
+from monitor.starter.profile import Guess, Profile, profiles
 from monitor.starter.readings import clean
+from monitor.starter.registers import guess_registers
 from monitor.starter.roles import guess_context, guess_unmeasured
+from monitor.worklist.usage import LEAST_PEERS, RETURN
 
 MAX_TOPICS = 20_000
 PAYLOADS_PER_TOPIC = 50
@@ -33,7 +34,7 @@ _ORDER = ("means", "unit", "counter", "missing", "role", "from")
 def fit_preset(
     preset: Preset, paths: list[Path], options: TableOptions, progress: Callable[[float], None]
 ) -> tuple[str, list[str]]:
-    """The config's text, and what was left out of the files."""
+    """The config's text, and what the user should know of the files."""
     config, heating = preset_text(preset), preset == "heating"
     inputs, settings = _guess_inputs(paths)
     if inputs:
@@ -47,6 +48,7 @@ def fit_preset(
         step = fleet.guess_step(channels, data.thinning)
         clean(channels, all_zero_is_dead=heating)
         guess_unmeasured(channels)
+        derived, meter_step = guess_registers(channels) if heating else ([], None)
         guess_meanings(channels, heating)
         guess_context(channels)
         groups = fleet.guess_groups(channels, data.channels_of(), heating)
@@ -54,13 +56,35 @@ def fit_preset(
 
     entries = [row for p in channels for row in text.entry(p.name, _channel_settings(p, preset))]
     config = text.with_section(config, "channels", ["channels:", *entries])
+    measured = {profile.setting("means") for profile in channels} | data.channels.keys()
+    if derived := [
+        guess for guess in derived if guess.key not in measured and RETURN not in measured
+    ]:
+        config = text.with_section(config, "derived", text.entry("derived", derived, ""))
+        step = meter_step or step
     if any(group.guesses for group in groups):
         config = text.with_section(config, "groups", ["groups:", *_group_entries(groups, heating)])
     if step:
         config = text.with_section(config, "step", [text.line(step)])
     if silence:
         config = text.with_setting(config, "alerts", silence)
-    return "\n".join([*map(text.comment, _heading(data)), config]), recordings.left_out()
+    lacks = _lacks(channels, groups) if heating else []
+    notes = [f"left out: {line}" for line in recordings.left_out()] + lacks
+    return "\n".join([*map(text.comment, _heading(data) + lacks), config]), notes
+
+
+def _lacks(channels: list[Profile], groups: list[fleet.Group]) -> list[str]:
+    """What a substation is judged against, where the data has none of it."""
+    if max(len(group.stations) for group in groups) >= LEAST_PEERS:
+        return []
+    lines = [
+        f"There are no peers. Give the files of {LEAST_PEERS} or more substations together,",
+        "or set `worklist: {sound_cooling: 30}`, in K, to have them ranked.",
+    ]
+    return lines + [
+        "Nor is there weather, so a cold spell can pass for a fault. Add a file with the columns",
+        "time, station and outdoor_temp, under a station of its own, such as `weather`.",
+    ] * all(profile.setting("means") != "outdoor_temp" for profile in channels)
 
 
 def _heading(data: Dataset) -> list[str]:
@@ -103,8 +127,8 @@ def _guess_inputs(paths: list[Path]) -> tuple[list[str], Config]:
 
 def _channel_settings(profile: Profile, preset: Preset) -> list[Guess]:
     """The guesses, and what the preset sets for a channel of that meaning."""
-    own = [g for g in profile.guesses if (g.key, g.value) != ("means", profile.name.casefold())]
-    own.sort(key=lambda guess: _ORDER.index(guess.key))
+    own = [profile.guesses[key] for key in _ORDER if key in profile.guesses]
+    own = [guess for guess in own if guess[:2] != ("means", profile.name.casefold())]
     meaning = str(profile.setting("means") or "")
     alias = meaning or ("any_temp" if profile.quantity == "temperature" else profile.name)
     if profile.setting("role"):

@@ -8,11 +8,9 @@ import numpy as np
 
 from monitor.diagnosis.meanings import canonical
 from monitor.series import Array, Indices, Mask
-from monitor.starter.dataset import TimeSeries, correlation, together
-from monitor.starter.guess import Guess
-from monitor.starter.profile import Profile
+from monitor.starter.dataset import DAY, TimeSeries, correlation, together
+from monitor.starter.profile import Guess, Profile, exact_duration
 
-DAY = 86400
 MAX_GROUPS = 5  # further kinds of station join the largest
 IDLE_LOAD = 0.05  # of a station's load on a busy day
 IDLE_DAYS = 45  # in a row, to make a season
@@ -186,8 +184,3 @@ def guess_silence(profiles: list[Profile], groups: list[Group]) -> Guess | None:
         f"`auto` would page for {len(lengths):,} gaps in the data; {longer:,} are longer than this"
     )
     return Guess("silent_after", exact_duration(wait), evidence)
-
-
-def exact_duration(seconds: float) -> str:
-    units = (("d", DAY), ("h", 3600), ("m", 60), ("s", 1))
-    return next(f"{seconds // size:.0f}{unit}" for unit, size in units if not seconds % size)

@@ -4,12 +4,13 @@ import re
 
 import numpy as np
 
+from monitor.decode.units import conversion
 from monitor.diagnosis.meanings import MEANINGS, canonical
 from monitor.starter.dataset import correlation, pooled, side_by_side
 from monitor.starter.profile import Profile
+from monitor.worklist.usage import AMOUNTS
 
-_RATES = {"energy": "power", "volume": "flow"}
-_RATE_UNITS = {"m3": "m³/h", "l": "l/h"}
+_PLAUSIBLE = {"outdoor": (-60, 55), "water": (0, 200)}  # °C
 
 
 def guess_meanings(profiles: list[Profile], heating: bool) -> None:
@@ -17,32 +18,29 @@ def guess_meanings(profiles: list[Profile], heating: bool) -> None:
         p for p in profiles if p.series and "difference" not in p.traits and not p.setting("role")
     ]
     for profile in measured:
-        if canonical(profile.name) in MEANINGS:
+        if canonical(profile.name) in MEANINGS.keys() - AMOUNTS:
             profile.guess("means", profile.name.casefold(), "its name")
     _merge_duplicates(measured, heating)
     for profile in measured:
         if meaning := _by_name(profile, heating):
-            profile.guess("means", meaning, _basis(profile))
+            basis = "its name and unit" if profile.unit else "its name"
+            profile.guess(
+                "means", meaning, basis + ", as a rate" * bool(profile.setting("counter"))
+            )
     if heating:
-        _guess_outdoor([p for p in measured if _may_be_temperature(p)])
-        _guess_pipes([p for p in measured if _may_be_temperature(p) and not p.setting("means")])
+        pipes = [p for p in measured if _may_be_temperature(p, "water")]
+        _guess_outdoor([p for p in measured if _may_be_temperature(p, "outdoor")], pipes)
+        _guess_pipes([p for p in pipes if not p.setting("means")])
     for profile in profiles:
         if profile.unit and profile.setting("counter"):
-            profile.guess(
-                "unit", _rate_unit(profile.unit), f"the rate of a total in {profile.unit}"
-            )
+            evidence = f"the rate of a total in {profile.unit}"
+            profile.guess("unit", _rate_unit(profile.unit), evidence)
         elif profile.unit:
             profile.guess("unit", profile.unit, "as the data has it")
 
 
-def _basis(profile: Profile) -> str:
-    if profile.setting("counter"):
-        return f"the rate of a counter of {profile.quantity}"
-    return "its name and unit" if profile.unit else "its name"
-
-
 def _rate_unit(unit: str) -> str:
-    return unit[:-1] if re.fullmatch(r"(?i).?Wh", unit) else _RATE_UNITS.get(unit, f"{unit}/h")
+    return unit[:-1] if re.fullmatch(r"(?i).?Wh", unit) else f"{unit}/h".replace("m3", "m³")
 
 
 def _by_name(profile: Profile, heating: bool) -> str | None:
@@ -50,17 +48,19 @@ def _by_name(profile: Profile, heating: bool) -> str | None:
     if profile.setting("role") or "hot water" in traits:
         return None
     if profile.setting("counter"):
-        quantity = _RATES.get(quantity or "", quantity if quantity == "flow" else None)
+        quantity = AMOUNTS.get(quantity or "", quantity if quantity == "flow" else None)
     if quantity == "temperature":
-        parts = [part for part in ("bearing", "motor", "outdoor") if part in traits]
-        return f"{parts[0]}_temp" if parts else None
+        if "outdoor" in traits and _may_be_temperature(profile, "outdoor"):
+            return "outdoor_temp"
+        return next((f"{part}_temp" for part in ("bearing", "motor") if part in traits), None)
+    if "not water" in traits and (heating or quantity in ("flow", "pressure")):
+        return None
     if quantity == "pressure" and "suction" in traits and not heating:
         return "suction_pressure"
-    if heating and (
-        quantity not in ("power", "flow", "pressure") or traits & {"secondary", "motor", "electric"}
-    ):
+    if heating and traits & {"secondary", "motor", "electric", "cold"}:
         return None
-    if quantity in MEANINGS and "weather" not in traits:
+    known = ("power", "flow", "pressure", *AMOUNTS) if heating else MEANINGS.keys() - AMOUNTS
+    if quantity in known and not traits & {"weather", "outdoor"}:
         return "heat_power" if heating and quantity == "power" else quantity
     return None
 
@@ -78,7 +78,7 @@ def _merge_duplicates(profiles: list[Profile], heating: bool) -> None:
             kept, spare = (counter, other) if longer else (other, counter)
             evidence = f"{other.name} is {scale:.4g} times the rate of {counter.name}"
             spare.guess("role", "record", f"says the same as {kept.name}: {evidence}")
-            quantity = other.quantity or _RATES.get(counter.quantity or "")
+            quantity = other.quantity or AMOUNTS.get(counter.quantity or "")
             if heating and quantity != "flow" and (quantity or len(counters) == 1):
                 kept.guess("means", "heat_power", f"a heat meter: {evidence}")
                 if longer and not counter.unit and scale == 1000 and other.unit in (None, "kW"):
@@ -105,26 +105,34 @@ def _rate_scale(counter: Profile, other: Profile) -> float | None:
     return next((scale for scale in scales if abs(ratio / scale - 1) < 0.05), None)
 
 
-def _may_be_temperature(profile: Profile) -> bool:
-    if profile.setting("counter") or profile.suspected("role") or "hot water" in profile.traits:
+def _may_be_temperature(profile: Profile, of: str) -> bool:
+    """Of the `outdoor` air, or of `water` in a pipe. The values must bear the name out."""
+    traits, quantity = profile.traits, profile.quantity
+    if profile.setting("counter") or "role" in profile.guesses or "hot water" in traits:
         return False
-    low, high = np.percentile(pooled(profile.series), [1, 99])
-    named = profile.quantity is None and profile.traits & {"supply", "return", "outdoor"}
-    plausible = profile.quantity is None and -50 < low < high < 160 and (low < 0 or low > 3)
-    return profile.quantity == "temperature" or bool(plausible or (named and high < 260))
+    if of == "water" and (traits & {"not water", "outdoor"}):
+        return False
+    scale, offset = conversion(profile.unit or "°C", "°C") or (1, 0)
+    low, high = np.percentile(pooled(profile.series), [1, 99]) * scale + offset
+    lowest, highest = _PLAUSIBLE[of]
+    if quantity == "temperature":  # with no unit, it may be in °F
+        return bool(lowest <= low and high <= (highest if profile.unit else 1.8 * highest + 32))
+    unlike_a_load = traits & {"supply", "return", "outdoor"} or not 0 <= low <= 3
+    plausible = lowest <= low < high <= highest and unlike_a_load
+    return bool(plausible) and quantity is None and "unexplained" not in traits
 
 
-def _guess_outdoor(temperatures: list[Profile]) -> None:
+def _guess_outdoor(candidates: list[Profile], pipes: list[Profile]) -> None:
     """It is the coldest, and the water gets hotter as it falls."""
-    if not temperatures or any(p.setting("means") == "outdoor_temp" for p in temperatures):
+    if not candidates or any(p.setting("means") == "outdoor_temp" for p in candidates):
         return
-    named = [profile for profile in temperatures if "outdoor" in profile.traits]
-    coldest, *others = named or sorted(temperatures, key=_loaded)
-    if named:
+    coldest = min(candidates, key=lambda p: ("outdoor" not in p.traits, _loaded(p)))
+    hottest = max(pipes, key=_loaded, default=coldest)
+    if "outdoor" in coldest.traits:
         coldest.guess("means", "outdoor_temp", "its name")
-    elif others and _loaded(coldest) < 35 and not coldest.traits & {"supply", "return"}:
-        r = correlation(*side_by_side(coldest.series, others[-1].series))
-        evidence = f"the coldest, and {others[-1].name} rises as it falls (r = {r:.2f})"
+    elif _loaded(coldest) < 35 and not coldest.traits & {"supply", "return", "not water"}:
+        r = correlation(*side_by_side(coldest.series, hottest.series))
+        evidence = f"the coldest, and {hottest.name} rises as it falls (r = {r:.2f})"
         if r < -0.3:
             coldest.guess("means", "outdoor_temp", evidence, r < -0.5)
 
@@ -170,4 +178,5 @@ def _guess_unnamed_pipes(hottest_first: list[Profile]) -> None:
         evidence = f"number {place} in warmth of {len(order)} pipes, at {_loaded(profile):.0f}"
         # A primary return may be warmer than the secondary supply, or colder.
         sure = profile.quantity == "temperature" and place in (1, len(order))
+        sure &= not any("unexplained" in other.traits for other in hottest_first)
         profile.guess("means", f"{pipe}_temp", evidence, sure)

@@ -1,10 +1,17 @@
-"""What is known of one channel, across all stations."""
+"""What is known of one channel, across all stations, and the settings that it suggests."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from monitor.starter.dataset import Channel, Dataset
-from monitor.starter.guess import Guess, sure_value
+from monitor.starter.dataset import DAY, Channel, Dataset, pooled
 from monitor.starter.vocabulary import quantity_of, traits_of, unit_in_name
+
+
+class Guess(NamedTuple):
+    key: str
+    value: object
+    evidence: str
+    sure: bool = True  # one that is not is printed as a comment
 
 
 @dataclass(eq=False)
@@ -14,26 +21,29 @@ class Profile:
     unit: str | None
     quantity: str | None
     traits: frozenset[str]
-    guesses: list[Guess] = field(default_factory=list)
+    guesses: dict[str, Guess] = field(default_factory=dict)  # by key
 
     def guess(self, key: str, value: object, evidence: str, sure: bool = True) -> None:
         """Keeps the first guess for a key, unless this one is surer."""
-        if self.setting(key) is None and (sure or not self.suspected(key)):
-            self.guesses = [guess for guess in self.guesses if guess.key != key]
-            self.guesses.append(Guess(key, value, evidence, sure))
-
-    def suspected(self, key: str) -> bool:
-        """Whether there is any guess for the key, sure or not."""
-        return any(guess.key == key for guess in self.guesses)
+        if key not in self.guesses or sure > self.guesses[key].sure:
+            self.guesses[key] = Guess(key, value, evidence, sure)
 
     def setting(self, key: str) -> object:
-        return sure_value(self.guesses, key)
+        """The value of a sure guess."""
+        return guess.value if (guess := self.guesses.get(key)) and guess.sure else None
 
 
 def profiles(data: Dataset) -> list[Profile]:
     found = []
     for name, series in data.channels.items():
-        stated = data.units.get(name, set())
+        stated, values = data.units.get(name, set()), pooled(series)
         unit = unit_in_name(name) if not stated else min(stated) if len(stated) == 1 else None
-        found.append(Profile(name, series, unit, quantity_of(name, unit), traits_of(name)))
+        switch = values.any() and ((values == 0) | (values == 1)).all()
+        quantity = "other" if switch else quantity_of(name, unit)
+        found.append(Profile(name, series, unit, quantity, traits_of(name)))
     return found
+
+
+def exact_duration(seconds: float) -> str:
+    units = (("d", DAY), ("h", 3600), ("m", 60), ("s", 1))
+    return next(f"{seconds // size:.0f}{unit}" for unit, size in units if not seconds % size)

@@ -87,7 +87,7 @@ def _guess_counter(profile: Profile) -> None:
         rises += int((change > 0).sum())
         resets += int(((change < 0) & reset).sum())
         falls += int(((change < 0) & ~reset).sum())
-    named = profile.quantity in ("energy", "volume") or "total" in profile.traits
+    named = profile.quantity in ("energy", "volume", "volume×temp") or "total" in profile.traits
     if profile.quantity in _LEVELS and not named:
         return
     if profile.traits & {"diagnostic", "label"} or falls > 0.03 * rises or resets > 0.2 * rises:

@@ -27,7 +27,8 @@ def guess_context(profiles: list[Profile]) -> None:
     """The weather, and whatever else the stations share. Call once meanings are guessed."""
     stations = {station for profile in profiles for station in profile.series}
     for profile in profiles:
-        if profile.setting("means") == "outdoor_temp" or "weather" in profile.traits:
+        outdoor_air = "outdoor" in profile.traits and profile.quantity in ("humidity", "pressure")
+        if profile.setting("means") == "outdoor_temp" or outdoor_air or "weather" in profile.traits:
             profile.guess("role", "context", "the weather explains the others, and is no fault")
             alone = len(profile.series) == 1 < len(stations) and not set(profile.name) & set("*?[")
             if alone and profile.setting("role") == "context":
@@ -80,6 +81,6 @@ def _guess_shared(profile: Profile) -> None:
         profile.guess(
             "role", "context", f"the stations report the same value {equal:.0%} of the time"
         )
-    elif alike > 0.95 and not profile.suspected("means"):
+    elif alike > 0.95 and "means" not in profile.guesses:
         evidence = f"shared? It moves alike at all stations (r = {alike:.2f})"
         profile.guess("role", "context", evidence, sure=False)

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 
-from monitor.starter.guess import Guess
+from monitor.starter.profile import Guess
 
 _COMMENT_COLUMN = 36
 _PLAIN = re.compile(r"[^\W\d][\w./ -]*(?<! )|\d+[smhd]")
@@ -33,11 +33,11 @@ def line(guess: Guess, indent: str = "") -> str:
     return f"{text:<{_COMMENT_COLUMN - 2}}  {comment(guess.evidence)}" if guess.evidence else text
 
 
-def entry(name: str, guesses: Iterable[Guess]) -> list[str]:
+def entry(name: str, guesses: Iterable[Guess], indent: str = "  ") -> list[str]:
     """A channel or a group. It is a comment as a whole if nothing in it is sure."""
-    lines = [line(guess, "    ") for guess in guesses]
+    lines = [line(guess, indent + "  ") for guess in guesses]
     unsure = all(text.startswith("#") for text in lines)
-    return [f"{'#' * unsure}  {scalar(name)}:", *lines] if lines else []
+    return [f"{'#' * unsure}{indent}{scalar(name)}:", *lines] if lines else []
 
 
 def with_section(text: str, key: str, lines: list[str]) -> str:

@@ -6,6 +6,8 @@ from monitor.decode.units import split_header
 
 # In the order in which they are tried, so that `flow_temp` is a temperature.
 _QUANTITIES = {
+    "other": (r"(?!)", r"status|signal|command|\bcmd\b|damper|position|alarm|enabl|factor|switch"),
+    "volume×temp": (r"m[3³] ?[x×*·]? ?°?[CK]", r"^e [89]\b"),
     "temperature": (r"°.|[CFK]|(?i:deg.*|cel.*)", r"temp|teplot|l[äa]mp[öo]tila|темп|温度|\bt\b"),
     "energy": (
         r"(?i:[kmg]?wh|[kmg]j|[kmg]?cal|k?btu)",
@@ -16,7 +18,7 @@ _QUANTITIES = {
         r"(?i:(?:m[3³]|l|t)/\w+|[gl]p[mhs]|cfm)",
         r"flow|durchflu|volumenstrom|d[ée]bi[e]?t|fl[öø]de|przep[łl]yw|расход|流量",
     ),
-    "volume": (r"m[3³]|[lL]|gal", r"volum|объ[её]м"),
+    "volume": (r"m[3³]|[lL]|gal", r"vol[uy]m|объ[её]м"),
     "pressure": (
         r"(?i:m?bar.?|[hkm]?pa|psi.?)",
         r"press|dru[c]?k|tryc?k|ci[śs]nien|давл|压力|\bdp\b",
@@ -39,9 +41,11 @@ _TRAITS = {
     "bearing": r"bearing|\bbrg\b|lager|轴承",
     "motor": r"motor|winding|stator|wicklung|电机",
     "electric": r"pump|\bel\b|ele[ck]tr|strom",
+    "cold": r"cool|chill|k[äa]lte|k[øy]l[ae]",
+    "not water": r"\bair\b|luft|exhaust|flue|stack|gas\b|\boil\b|room|raum|zone|indoor|duct|\bfan",
     "suction": r"suct|inlet|saug|intake",
     "difference": r"\bdiff|delta|\bdt\b|spread|spreiz|cooling",
-    "weather": r"\bwind\b|irradia|radiation|\brain|precip|outdoor|outside|weather",
+    "weather": r"\bwind\b|irradia|radiation|\brain|precip|weather",
     "set-point": r"\bset\b|set ?p(?:oin)?t|\bsp\b|\bref(?:erence)?\b|soll|target"
     r"|b[öo]rv|zadan|устав|设定",
     "total": r"total|\bsum\b|\bcum|\bacc(?:um\w*)?\b|count|z[äa]hler"
@@ -71,17 +75,26 @@ def unit_in_name(name: str) -> str | None:
     text = _spaced(name)
     if (short := re.search(r"temp.* ([cf])$", text)) is not None:
         return f"°{short[1].upper()}"
+    if re.search(r" m 3 ?x? ?c$", text):
+        return "m³·°C"
     endings = (unit for suffix, unit in _SUFFIXES.items() if text.endswith(f" {suffix}"))
     return split_header(name)[1] or next(endings, None)
 
 
 def quantity_of(name: str, unit: str | None) -> str | None:
+    """By the unit, else by the name; `other` where the unit contradicts the name."""
     text = _spaced(name)
     by_unit = (q for q, (units, _) in _QUANTITIES.items() if unit and re.fullmatch(units, unit))
-    by_name = (q for q, (_, words) in _QUANTITIES.items() if re.search(words, text))
-    return next(by_unit, None) or next(by_name, None)
+    by_name = next((q for q, (_, words) in _QUANTITIES.items() if re.search(words, text)), None)
+    in_percent = unit == "%" and by_name not in ("speed", "humidity", "level")
+    contradicted = in_percent or (unit and by_name in ("temperature", None))
+    return next(by_unit, "other" if contradicted else by_name)
 
 
 def traits_of(name: str) -> frozenset[str]:
+    """`unexplained` marks a name with a word that is not understood, and may change its sense."""
     text = _spaced(split_header(name)[0])
-    return frozenset(trait for trait, words in _TRAITS.items() if re.search(words, text))
+    known = "|".join([*_TRAITS.values(), *(words for _, words in _QUANTITIES.values())])
+    unexplained = any(not re.search(known, word) for word in re.findall(r"[^\W\d]{4,}", text))
+    traits = (trait for trait, words in _TRAITS.items() if re.search(words, text))
+    return frozenset([*traits, *["unexplained"] * unexplained])

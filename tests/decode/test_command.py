@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -38,8 +39,11 @@ def decode_capture(folder, config, messages):
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_device_payloads(case, tmp_path):
+    def exact(readings):
+        return [reading | {"time": datetime.fromisoformat(reading["time"])} for reading in readings]
+
     config = json.dumps(case["config"])
-    assert decode_capture(tmp_path, config, case["messages"]) == case["readings"]
+    assert exact(decode_capture(tmp_path, config, case["messages"])) == exact(case["readings"])
 
 
 def test_the_manual_has_every_recipe():

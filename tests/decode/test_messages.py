@@ -54,7 +54,7 @@ def test_a_bad_input_is_explained(source, message):
 
 def test_the_manuals_json_examples():
     examples = re.findall(r"^\| `(.+?)` \| (.+) \|$", PAGE.split("###")[1], re.MULTILINE)
-    assert len(examples) == 6
+    assert len(examples) == 8
     for payload, channels in examples:
         found = values(send(make_decoder(), "plant/s1", payload))
         assert list(found) == re.findall(r"`(.+?)`", channels)

@@ -21,5 +21,5 @@ def test_export(case, tmp_path):
     series = defaultdict(list)
     for station, channel, time, value in readings(sample for _, sample in recordings):
         series[f"{station} {channel}"].append([time, value])
-    assert sorted(series.values()) == sorted(case["expect"]["series"])
+    assert sorted(series.values()) == sorted(map(sorted, case["expect"]["series"]))
     assert all(text in " ".join(series) for text in case["expect"].get("names_contain", ()))

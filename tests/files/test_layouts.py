@@ -4,6 +4,7 @@ In a table, `|` ends a line and @N is the time N minutes into 2026. A result giv
 `station channel unit: minute=value ...`.
 """
 
+import gzip
 import re
 from datetime import UTC, datetime
 
@@ -11,6 +12,7 @@ import pytest
 
 from monitor.config.root import Config
 from monitor.files.recordings import read_recordings
+from monitor.records import Sample, UserError
 from tests.support.decoding import T0
 
 
@@ -56,6 +58,18 @@ SERIES = {
     "itemid,clock,value,ns|7,1767225600,1,123456789|8,1767225600,2,234567891": "f 7: 0=1; f 8: 0=2",
     "time,device,tag,value|@0,Bad,a,1|@1,Hall,a,2|@5,Bad,a,3": "Bad a: 0=1 5=3; Hall a: 1=2",
     "time,Description,value|@0,a,1|@1,b,2|@2,a,3|@3,b,4": "f a: 0=1 2=3; f b: 1=2 3=4",
+    "time,a|x|@0,1|@1,2|y|@5,3": "f x: 0=1 1=2; f y: 5=3",
+    "x|time,a|@0,1|@1,2|y|time,a|@0,3|@1,4": "f/x a: 0=1 1=2; f/y a: 0=3 1=4",
+    "Page 1|time,a|@0,1|@1,2|Page 2|time,a|@2,3|@9,4": "f a: 0=1 1=2 2=3 9=4",
+    "Log|time,value|@0,1|@1,2|Power failed|@7,3|@8,4": "f value: 0=1 1=2 7=3 8=4",
+    # A customer is the station, and outlasts its meters.
+    "customer_id,meter_id,time,a|1,7,@0,5|1,7,@1,6": "1 a: 0=5 1=6",
+    "Kundennummer,Zählernummer,time,a|1,7,@0,5|1,8,@1,6|2,9,@0,7": "1 a: 0=5 1=6; 2 a: 0=7",
+    "customer_id,meter_id,time,a|1,7,@0,5|1,8,@0,6|2,9,@0,7": "1/7 a: 0=5; 1/8 a: 0=6; 2 a: 0=7",
+    "customer_id,installation_id,time,a|1,7,@0,5|2,7,@1,6": "7 a: 0=5 1=6",
+    "station,meter_id,time,a,b|s,7,@0,1,2|s,8,@1,3,4": "s a: 0=1 1=3; s b: 0=2 1=4",
+    "station,meter,time,value|s,heat,@0,1|s,water,@0,2": "s heat: 0=1; s water: 0=2",
+    "station,customer_id,time,a,b|s,1,@0,1,2|s,2,@0,3,": "s 1.a: 0=1; s 1.b: 0=2; s 2.a: 0=3",
     # A state of one series splits nothing.
     "time,value,mode|@0,1,eco|@1,2,boost|@2,3,eco|@3,4,boost": "f value: 0=1 1=2 2=3 3=4",
     "time,a,pump|@0,1,running|@1,2,stopped|@2,3,running|@3,4,stopped": "f a: 0=1 1=2 2=3 3=4",
@@ -89,6 +103,11 @@ TIMES = {
     "local,utc,a|@60,@0,1|@120,@60,2": "f a: 0=1 60=2",
     "Year,Month,Day,Hour,a|2026,1,1,2,1": "f a: 120=1",
     "Date,Hour,a|2026-01-01,2,1": "f a: 120=1",
+    "Date,Time,a|2026-01-01,1,1|2026-01-01,24,2": "f a: 60=1 1440=2",
+    "station,Date,0:00,0:15,0:30,0:45,Total|x,2026-01-01,1,,3,4,8": "x value: 0=1 30=3 45=4",
+    f"Date,{','.join(f'H{n}' for n in range(1, 25))}|2026-01-01,5,6": "f value: 60=5 120=6",
+    f"time,{','.join(map(str, range(24)))}|@5,5,6": "f 0: 5=5; f 1: 5=6",
+    "time,a|2026-01-01T00:00:00Z UTC,1": "f a: 0=1",
 }
 FLAGS = {
     "time,tag,value,quality|@0,a,1,192|@1,a,2,24|@2,a,3,0": "f a: 0=1",
@@ -116,6 +135,11 @@ HEADERS = {
     "time,A,V|@0,1,2": "f A: 0=1; f V: 0=2",
     'time,"a, °F",b [l/s],Phase A|@0,1,2,3': "f Phase A: 0=3; f a, °F °F: 0=1; f b [l/s] l/s: 0=2",
     "time,a|@0,950 W|@1,1.2 kW|@2,0": "f a W: 0=950 1=1200; f a: 2=0",
+    "time,a|@0,1 MWh|@1,7.2 GJ": "f a MWh: 0=1 1=2",
+    "time,a|@0,1 °C|@1,68 °F": "f a °C: 0=1 1=20",
+    "time,a,a|@0,1,2": "f a: 0=1; f a (2): 0=2",
+    "time,a,Unit,b,Unit|@0,1,bar,2,kW": "f a bar: 0=1; f b kW: 0=2",
+    "1767225600,1|1767225660,2": "f column 2: 0=1 1=2",
     "time;a|@0;-1,5 °C": "f a °C: 0=-1.5",
     'time,a,b|@0,"230,231,229","1,234,567"|@1,"231,231,230",0.5': "f b: 0=1.23457e+06 1=0.5",
 }
@@ -134,3 +158,25 @@ def test_an_abbreviation_means_the_configured_zone_if_that_uses_it(read):
 def test_a_second_series_far_down_the_file_is_found(read):
     rows = [f"@{2 * n},a,1" for n in range(2500)] + [f"@{2 * n + 1},b,2" for n in range(3)]
     assert read("|".join(["time,Foo,value", *rows])).endswith("4998=1; f b: 1=2 3=2 5=2")
+
+
+def test_a_packed_file_is_read_and_a_damaged_one_explained(tmp_path):
+    path, packed = tmp_path / "L4.csv.gz", gzip.compress(b"time,a\n2026-01-01,1\n")
+    path.write_bytes(packed)
+    assert [sample for _, sample in read_recordings([path], Config())] == [
+        Sample("L4", T0, ("a",), (1,))
+    ]
+    for damaged in (packed[:-9], b"time,a", packed[:12] + bytes(20)):
+        path.write_bytes(damaged)
+        with pytest.raises(UserError, match=r"L4\.csv\.gz: "):
+            list(read_recordings([path], Config()))
+
+
+def test_a_customer_is_one_station_in_every_file_unless_two_meters_run_at_once(tmp_path):
+    rows = {"jan": [(1, 7, 1), (1, 7, 9), (2, 5, 1), (2, 5, 9)], "feb": [(1, 8, 9), (1, 8, 20)]}
+    rows["annexe"] = [(2, 6, 2), (2, 6, 8)]
+    for name, own in rows.items():
+        lines = [f"{customer},{meter},2026-01-{day:02},1" for customer, meter, day in own]
+        (tmp_path / f"{name}.csv").write_text("\n".join(["customer_id,meter_id,time,e", *lines]))
+    recordings = read_recordings(tmp_path.iterdir(), Config())
+    assert {sample.station for _, sample in recordings} == {"1", "2/5", "2/6"}

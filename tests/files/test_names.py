@@ -100,3 +100,9 @@ def test_a_bad_station_table_is_explained(content, message, tmp_path):
     (tmp_path / "stations.csv").write_bytes(content)
     with pytest.raises(UserError, match=message):
         read_station_table(tmp_path / "stations.csv")
+
+
+@pytest.mark.parametrize("header", ["customer_id", "Kundennummer", "Meter ID", "Installation No"])
+def test_a_station_table_may_call_its_id_as_the_export_does(header, tmp_path):
+    (tmp_path / "stations.csv").write_text(f"name,{header}\nSchool,007\n", "utf-8")
+    assert read_station_table(tmp_path / "stations.csv") == {"007": {"name": "School"}}

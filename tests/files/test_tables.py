@@ -135,17 +135,16 @@ def test_evidence_far_down_the_file_settles_a_doubt(read):
     ("content", "message"),
     [
         ("", "empty"),
-        ("2026-01-01,1\n2026-01-02,2\n", "no header row"),
+        ("2026-01-01 1\n2026-01-02 2\n", "no header row"),
         ("a,b\n1,2\n", "no time column"),
-        ("time,a,a\n2026-01-01,1,2\n", "two columns are called 'a'"),
         ("time,a\n2026-01-01,1,5\n", "line 2: no row can be read: more cells"),
         ('time,a\n2026-01-01,"1\n2026-01-02,2\n', "line 2: not valid CSV"),
         ("time,a\n13/04/2026,1\n04/14/2026,1\n", "does not fit the date order"),
         ("time,a\n2026-01-01 10:00 CST,1\n", "set `timezone`.*America/Chicago or Asia/Shanghai"),
         ("time,a\n2026-01-01,950\n2026-01-02,1.2 K\n", "'a' shortens thousands"),
         (
-            "A\ntime,a\n2026-01-01,1\n2026-01-02,1\nB\ntime,a\n2026-01-01,2\n",
-            "line 6: another table",
+            "Tag:,A\n\ntime,a\n2026-01-01,1\n2026-01-02,1\nTag:,B\ntime,a\n2026-01-01,2\n",
+            "line 7: another table",
         ),
         pytest.param(
             "time,a\n2026-01-01," + "1," * 2_000_000, "line 2: longer than", id="long line"

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
+from monitor.config.channels import formula
 from monitor.config.load import parse_config
 from monitor.files.options import TableOptions
 from monitor.files.recordings import read_recordings
@@ -181,3 +182,74 @@ def test_of_a_total_and_its_rate_the_longer_record_is_judged(begins, kept, spare
     rate = np.where((rate < 0) | (rate > 1000) | (np.arange(len(rate)) < begins), np.nan, rate)
     config = fit("heating", ["e", "kw"], a=np.column_stack([times, total, rate]))
     assert (config.channel(kept).means, config.channel(spare).role) == ("heat_power", "record")
+
+
+def registers(hours=1, digits=(0, 2, 0, 0)):
+    """A house's meter, with a supply of 70 °C and a return of 32: kWh, m³ and twice m³·°C."""
+    rng, steps = np.random.default_rng(1), np.arange(24 * 60)
+    flow = 0.06 + 0.03 * np.sin(steps / 100) + rng.uniform(0, 0.01, len(steps))
+    totals = 900 + np.cumsum([1.163 * 38 * flow, flow, 70 * flow, 32 * flow], axis=1)
+    rounded = [total.round(places) for total, places in zip(totals, digits, strict=True)]
+    return np.column_stack([START + 3600 * steps, *rounded])[::hours]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["energy_heat_kwh", "volume_flow_m3", "inlet_flow_energy_m3xC", "back_flow_energy_m3xC"],
+        ["E1", "V1", "E8", "E9"],
+        ["d", "c 1", "return", "a"],
+    ],
+)
+@pytest.mark.parametrize(("hours", "step"), [(1, 6 * 3600), (24, None)])
+def test_four_registers_give_both_temperatures(names, hours, step, fit):
+    config = fit("heating", names, house=registers(hours))
+    assert [config.channel(name).means for name in names] == [
+        *("heat_power", "flow", "flow_times_supply_temp", "flow_times_return_temp")
+    ]
+    rates = dict(zip(names, [1.163 * 38 * 2, 2, 140, 64], strict=True))
+    derived = {name: formula(text)(rates) for name, text in config.derived.items()}
+    assert derived == {"primary_supply_temp": 70, "primary_return_temp": 32}
+    assert config.step == step and "no peers" in fit.text and "Nor is there weather" in fit.text
+
+
+@pytest.mark.parametrize(
+    ("names", "energy", "volume", "unit"),
+    [
+        (["Energi", "Volumen"], 1, 1, "kW"),
+        (["Energi", "Volumen"], 1e-3, 1, "MW"),
+        (["energy", "x"], 3.6e-3, 1, "GJ/h"),
+        (["Heat (MWh)", "Water (l)"], 1e-3, 1e3, "MW"),
+    ],
+)
+def test_two_registers_give_the_cooling_in_any_unit(names, energy, volume, unit, fit):
+    table = registers(24)[:, :3] * [1, energy, volume]
+    config = fit("heating", names, a=table, b=table * [1, 2, 2], c=table * [1, 3, 3])
+    assert (config.channel(names[0]).unit, config.channel(names[1]).means) == (unit, "flow")
+    rates = dict(zip(names, [1.163 * 38 * energy, volume], strict=True))
+    assert formula(config.derived["cooling"])(rates) == pytest.approx(38, 1e-3)
+    assert "no peers" not in fit.text
+
+
+@pytest.mark.parametrize(
+    ("name", "low", "high"),
+    [
+        ("Supply Air Fan Status", 0, 1),
+        ("Supply", 0, 1),
+        ("Supply Air Temperature", 15, 25),
+        ("Supply Valve", 10, 90),
+        ("Supply temp (%)", 10, 90),
+        ("Outdoor Air Damper Control Signal", 10, 50),
+        ("Outdoor Air Flow", 10, 50),
+        ("Outdoor temp (°C)", 300, 900),
+        ("Exhaust Temperature", 90, 130),
+        ("Chimney Temperature", 90, 130),
+        ("Power factor", 0.5, 0.9),
+    ],
+)
+def test_values_and_units_must_bear_a_name_out(name, low, high, fit):
+    rng = np.random.default_rng(1)
+    values = rng.integers(0, 2, 200) if high == 1 else rng.uniform(low, high, 200)
+    table = np.column_stack([START + 600 * np.arange(200), values, rng.uniform(40, 50, 200)])
+    channel = fit("heating", [name, "Water Temperature"], boiler=table).channel(name)
+    assert (channel.means, channel.role) == (None, "signal")

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from monitor.cli import daemon, decode, demo, operate, recorded, reshard, setup, simulate
+from monitor.cli import backup, daemon, decode, demo, operate, recorded, reshard, setup, simulate
 from monitor.records import UserError
 
 app = typer.Typer(
@@ -24,6 +24,8 @@ _PANELS: dict[str, list[Any]] = {
         recorded.compare,
         recorded.backfill,
         recorded.export,
+        backup.backup,
+        backup.restore,
         decode.decode,
         simulate.simulate,
     ],

@@ -7,7 +7,6 @@ run, and the two overlap instead of leaving a gap. `move` then fills their datab
 import fcntl
 import sqlite3
 import time
-import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -18,7 +17,7 @@ from monitor.mqtt import Subscriber
 from monitor.records import UserError
 from monitor.runtime.handover import NewShard, OldShard
 from monitor.runtime.placement import Placement
-from monitor.store import checkpoints, history
+from monitor.store import checkpoints, history, session
 from monitor.store.database import open_for_reading, open_for_writing
 from monitor.store.sql import get_meta, set_meta, transaction
 
@@ -29,14 +28,14 @@ _UNFILLED = [0, 0]  # no config's index and count, so no daemon starts a warm-up
 def subscribe(config: Config) -> None:
     """From now on, the broker keeps this new shard's messages."""
     with _open_empty(config) as db:
-        own_id = get_meta(db, "client_id") or f"stationwatch-{uuid.uuid4().hex[:10]}"
+        own_id = session.own_client_id(db)
         filters = [source.filter for source in config.inputs]
         subscriber = Subscriber(
             config.mqtt, config.mqtt.client_id or own_id, get_meta(db, "filters") or filters
         )
         subscriber.set_filters(filters)
         set_meta(db, "shard", _UNFILLED)
-        set_meta(db, "client_id", own_id)
+        session.note_ids(db, own_id, config.mqtt.client_id or own_id)
         subscriber.start()
         try:
             deadline = time.monotonic() + _SUBSCRIBE_SECONDS

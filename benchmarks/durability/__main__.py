@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.durability import outages
+from benchmarks.durability import losses, outages
 from benchmarks.durability.bad_payloads import bad_payloads
 from benchmarks.durability.kills import kills
 from benchmarks.durability.mixed import mixed
@@ -16,6 +16,8 @@ from benchmarks.durability.year import year
 _TRIALS: dict[str, Callable[[Path], str]] = {
     "kills": kills,
     "broker": outages.broker_restart,
+    "overflow": losses.overflow,
+    "twin": losses.twin,
     "receiver": outages.dead_receiver,
     "disk": outages.full_disk,
     "workers": outages.killed_workers,

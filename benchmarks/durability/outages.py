@@ -91,6 +91,7 @@ def full_disk(folder: Path, stations: int = 100, away: float = 70, mount: bool =
                 counted = daemon.metric("messages_total")
                 time.sleep(0 if killed else away)
                 assert "cannot write" in daemon.get("/healthz").text
+                assert daemon.get("/healthz?exclude=storage").status_code == 200
                 assert daemon.metric("storage_failures_total") and not daemon.metric("healthy")
                 assert daemon.metric("messages_total") == counted
                 if killed:

@@ -49,6 +49,9 @@ def reshard(
     ids = [config.mqtt.client_id for config in shards.values() if config.mqtt.client_id]
     if len(set(ids)) < len(ids):
         raise UserError("mqtt.client_id: each shard needs its own, which no old shard has used")
+    beats = [(b.url, *b.headers.values()) for c in shards.values() if (b := c.heartbeat)]
+    if len(set(beats)) < len(beats):
+        raise UserError("heartbeat.url: each shard needs its own, or the others hide a dead one")
     if not folders:
         for name, config in shards.items():
             steps.subscribe(config)

@@ -68,7 +68,7 @@ class Backend:
     def metrics(self, with_table: bool) -> Iterator[bytes]:
         return self._metrics.parts(with_table)
 
-    def health(self) -> tuple[bool, str]:
+    def health(self, with_storage: bool) -> tuple[bool, str]:
         daemon = self._daemon
         problem = daemon.health.problem()
         lines = [problem or "ok"]
@@ -76,7 +76,8 @@ class Backend:
             lines.append("too many steps wait for models, so messages wait at the broker")
         if daemon.workers.restarts:
             lines.append(f"refit workers were restarted {daemon.workers.restarts} times")
-        return problem is None, "\n".join(lines)
+        excused = not with_storage and daemon.health.storage_problem is not None
+        return problem is None or excused, "\n".join(lines)
 
     def readiness(self) -> tuple[bool, str]:
         broker = self._daemon.subscriber.status()

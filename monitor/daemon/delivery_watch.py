@@ -31,7 +31,7 @@ class BrokerWatch:
         if broker.sessions_lost > self._sessions_lost:
             self._sessions_lost = broker.sessions_lost
             self._report_lost_session(monitor, now)
-        _resolve_when_shown(monitor, "session", now)
+        resolve_when_shown(monitor, "session", now)
         self._review_connection(monitor, broker, now)
         if broker.shortened_expiry is not None:
             granted = format_duration(broker.shortened_expiry)
@@ -67,7 +67,7 @@ class BrokerWatch:
         elif clock - self._subscribed > shortened(_BROKER_GRACE_SECONDS, monitor):
             text = f"no readings can arrive: {broker.problem or 'the broker does not answer'}"
             monitor.announce("monitor", "broker", now, text)
-        elif broker.problem and clock - self._sound > OUTAGE_SECONDS:
+        elif broker.problem and (broker.flapping or clock - self._sound > OUTAGE_SECONDS):
             monitor.announce("monitor", "broker", now, f"readings may be lost: {broker.problem}")
 
 
@@ -93,7 +93,7 @@ class ReceiverWatch:
             if key.startswith(_FAILING) and key.removeprefix(_FAILING) not in rows:
                 monitor.resolve("monitor", now, key, "reconfigured")
             elif key.startswith(_LOST):
-                _resolve_when_shown(monitor, key, now)
+                resolve_when_shown(monitor, key, now)
 
     def _report_losses(self, monitor: Alerts, row: ReceiverStatus, now: float) -> None:
         """Losses that come while one alert is shown are told in the next."""
@@ -117,7 +117,8 @@ class ReceiverWatch:
             monitor.announce("monitor", _LOST + row.name, now, text, info={"receiver": row.name})
 
 
-def _resolve_when_shown(monitor: Alerts, key: str, now: float) -> None:
+def resolve_when_shown(monitor: Alerts, key: str, now: float) -> None:
+    """A loss has no recovery, so its alert ends after an hour."""
     alert = monitor.firing("monitor", key)
     if alert and abs(now - alert.time) > _SHOWN_SECONDS:
         monitor.resolve("monitor", now, key, "reported")

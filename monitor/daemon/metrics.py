@@ -87,6 +87,7 @@ def _of_daemon(daemon: Daemon) -> Iterable[Metric]:
         ("broker_sessions_lost_total", "Times the broker had lost ours.", broker.sessions_lost),
         ("broker_dropped_messages_total", "The broker's own count of drops.", drops),
         ("healthy", "1 while the engine makes progress.", health.problem() is None),
+        ("shards", "How many shards divide the stations by hash.", daemon.config.shard.count),
         ("backpressure", "1 while too many steps wait to take messages.", health.backpressure),
         ("internal_errors_total", "Inputs passed over after a bug.", counts["internal_errors"]),
         ("storage_failures_total", "Commits that failed.", daemon.counts["failed_commits"]),

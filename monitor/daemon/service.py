@@ -6,7 +6,6 @@ import queue
 import sqlite3
 import threading
 import time
-import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -18,6 +17,7 @@ from typing import Any, TypeVar
 from monitor.config.root import Config
 from monitor.daemon import logs
 from monitor.daemon.health import Health
+from monitor.daemon.overflow import OverflowWatch
 from monitor.daemon.priority import Priority
 from monitor.daemon.reminders import reminder
 from monitor.daemon.signals import Signals
@@ -31,7 +31,7 @@ from monitor.records import Message, Sample, UserError
 from monitor.runtime.recorder import Recorder
 from monitor.runtime.settings import check_serving, load_settings
 from monitor.steps.duplicates import REMEMBERED
-from monitor.store import decoder_state, receipts
+from monitor.store import decoder_state, receipts, session
 from monitor.store.database import FILE_NAME
 from monitor.store.outbox import Outbox
 from monitor.store.sql import get_meta
@@ -73,17 +73,16 @@ class Daemon:
         self.dispatcher = self._new_dispatcher()
         self.workers = Workers()
 
-        own_id = get_meta(db, "client_id") or f"stationwatch-{uuid.uuid4().hex[:10]}"
-        self.recorder.remember("client_id", own_id)
+        own_id = session.own_client_id(db)
+        client_id = config.mqtt.client_id or own_id
+        self.recorder.with_commit(partial(session.note_ids, db, own_id, client_id))
         # The broker's session still holds the last run's filters, and must be told to drop them.
         self._stored_filters: list[str] = get_meta(db, "filters") or []
         stored = Receipts(*receipts.read(db) or ()) if self._stored_filters else None
         self.subscriber = Subscriber(
-            config.mqtt,
-            config.mqtt.client_id or own_id,
-            self._stored_filters or self._filters,
-            stored,
+            config.mqtt, client_id, self._stored_filters or self._filters, stored
         )
+        self._overflow = OverflowWatch(self.recorder, has_session=stored is not None)
         self._subscribe()
         if since := self.recorder.view.now:
             self.health.report_outage(self.recorder, since, time.time() - since, "was not running")
@@ -146,6 +145,7 @@ class Daemon:
         self.worklist.engine_is_behind = behind
         with self._priority.engine_at_work():
             samples, broker = self._decode(messages), self.subscriber.status()
+            self._overflow.review(broker, len(messages), samples, behind)
             recorder.turn(samples, time.time(), health.listened(broker.subscribed and not behind))
         health.watch(recorder, broker, self.dispatcher)
         if len(recorder.view) > self._frozen + _FREEZE_STATIONS:

@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import replace
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
+from pathlib import Path
 
 from monitor.config.detection import Detection
 from monitor.model.fitting import FitRequest, try_fit
@@ -146,6 +147,8 @@ def _cores() -> int:
 
 def _work(pipe: Connection) -> None:
     os.nice(5)
+    with suppress(OSError):  # out of memory, Linux then kills a worker before the daemon
+        Path("/proc/self/oom_score_adj").write_text("1000")
     jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
     threading.Thread(target=_receive, args=[pipe, jobs], daemon=True).start()
     with suppress(OSError):

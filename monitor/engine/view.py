@@ -68,6 +68,13 @@ class StationView:
         return self._station.stream.state.arrivals.seen or None
 
     @property
+    def pace(self) -> float | None:
+        """The seconds between its reports, if they come at a fixed pace."""
+        stream = self._station.stream
+        interval = stream.state.arrivals.interval
+        return interval.usual if interval.steady and not stream.channels.on_change else None
+
+    @property
     def clock_error(self) -> float:
         """Seconds by which its clock is ahead of ours. 0 if it is believed."""
         return self._station.stream.state.clock.error

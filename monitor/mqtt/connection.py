@@ -51,6 +51,7 @@ class Connection:
         self.shortened_expiry: int | None = None  # seconds, if the broker grants less than asked
         self.ended: str | None = None  # why
         self.unexplained = False  # it ended, and the broker gave no reason
+        self.taken_over = False  # the broker said that another client has our id
         self.subscribed = False
         self.complaint: str | None = None  # about the subscriptions
         self.statistics_pending = False
@@ -276,6 +277,7 @@ class Connection:
 
     def _on_disconnect(self, _client: Client, _: Any, flags: Any, code: Any, props: Any) -> None:
         if code.value == _TAKEN_OVER:
+            self.taken_over = True
             self.end(f"another client took over the id {self._client_id}: change mqtt.client_id")
         elif flags.is_disconnect_packet_from_server:
             self.end(f"{self._where} closed the connection ({_reason(code, props)})")

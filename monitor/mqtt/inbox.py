@@ -29,6 +29,7 @@ class Inbox:
         self.received = 0
         self.dropped = 0
         self.broker_dropped: int | None = None
+        self.gets_qos_0 = False
         self.full = False
         self.needs_resend = False  # a QoS 1 message was passed over on this connection
         self.taken: list[int] = []  # packet ids to acknowledge
@@ -76,6 +77,8 @@ class Inbox:
                 elif (receipt or not packet_id) and (chosen := select(topic) if select else topic):
                     message = Message(chosen, payload, now, flags & _RETAIN == 1)
                     self._bytes += len(chosen) + len(payload)
+                    if not packet_id:
+                        self.gets_qos_0 = True
             if message or packet_id:
                 self._messages.append(message)
                 self._ids.append(packet_id)

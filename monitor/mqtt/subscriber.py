@@ -6,10 +6,8 @@ and reads in the caller's place when that stays away, so that keep-alives go on.
 """
 
 import logging
-import math
 import threading
 import time
-from collections import deque
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -26,7 +24,10 @@ _TICK_SECONDS = 0.05
 _AWAY_SECONDS = 0.5  # without a `take`, until the background thread reads
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.2, 5.0
 _STABLE_SECONDS = 10.0  # a connection that ends sooner does not reset the back-off
-_FLAPPING_SECONDS = 30.0  # for three connections to end in
+# Two clients with one id evict each other in turn. So many connections in a row that end within
+# so many seconds are called flapping, until one has lasted that long.
+_FLAPPING_LOSSES, _FLAPPING_SECONDS = 3, 60.0
+_REFETCH = "reconnecting for the messages that met a full inbox"
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,10 +35,12 @@ class BrokerStatus:
     connected: bool
     subscribed: bool  # to every filter
     problem: str | None
+    flapping: bool  # the broker accepts us and hangs up, again and again
     reconnects: int
     waiting: int  # received and not yet taken
     dropped: int  # QoS 0 messages that met a full inbox, and any whose topic is not UTF-8
     broker_dropped: int | None  # the broker's own count, for all its clients, since its start
+    gets_qos_0: bool  # some readings have come at QoS 0, which brokers need not queue
     redelivered: int  # copies that were recognised and skipped
     sessions_lost: int  # times that the broker had forgotten us, and with that our queue
     shortened_expiry: int | None  # seconds that it keeps our session, if less than we ask for
@@ -68,7 +71,7 @@ class Subscriber:
         self._connects = self._sessions_lost = 0
         self._has_session = stored is not None
         self._shortened_expiry: int | None = None
-        self._losses = deque([-math.inf] * 3, maxlen=3)
+        self._losses, self._lost_at = 0, 0.0  # of connections in a row, and of the last
         self.set_filters(filters)
 
     def start(self) -> None:
@@ -142,7 +145,8 @@ class Subscriber:
         connection, inbox = self._connection, self._inbox
         last = connection if connection and connection.ended else self._previous
         problem, connected, subscribed = last.ended if last else None, False, False
-        flapping = time.monotonic() - self._losses[0] < _FLAPPING_SECONDS
+        recent = time.monotonic() - self._lost_at < _FLAPPING_SECONDS
+        flapping = recent and self._losses >= _FLAPPING_LOSSES
         if flapping and last and last.unexplained:
             # Only some brokers say that a twin evicted us; the others just keep hanging up.
             problem = (
@@ -156,10 +160,12 @@ class Subscriber:
             connected,
             subscribed,
             problem,
+            flapping,
             reconnects=max(self._connects - 1, 0),
             waiting=len(inbox),
             dropped=inbox.dropped,
             broker_dropped=inbox.broker_dropped,
+            gets_qos_0=inbox.gets_qos_0,
             redelivered=inbox.redeliveries.skipped,
             sessions_lost=self._sessions_lost,
             shortened_expiry=self._shortened_expiry,
@@ -210,13 +216,22 @@ class Subscriber:
             previous, self._previous = self._previous, connection
             if connection.accepted or not previous or connection.ended != previous.ended:
                 log.warning("%s", connection.ended)
+            self._count_loss(connection, time.monotonic() - dialled)
             if connection.accepted:
-                self._losses.append(time.monotonic())
                 # Some brokers hang up on a forbidden subscription in place of refusing it.
                 self._statistics_safe &= not connection.statistics_pending
             stable = connection.accepted and time.monotonic() - dialled > _STABLE_SECONDS
             delay = 0 if stable else 2 * delay
             delay = min(max(delay, _FIRST_RETRY_SECONDS), _LAST_RETRY_SECONDS)
+
+    def _count_loss(self, connection: Connection, lasted: float) -> None:
+        if connection.taken_over:
+            self._losses = _FLAPPING_LOSSES
+        elif not connection.accepted or lasted > _FLAPPING_SECONDS or connection.ended == _REFETCH:
+            self._losses = 0  # a broker that is down or restarts is not flapping
+        else:
+            self._losses += 1
+        self._lost_at = time.monotonic()
 
     def _stand_in(self, connection: Connection) -> None:
         inbox = self._inbox
@@ -226,7 +241,7 @@ class Subscriber:
             away = time.monotonic() - self._last_take
             if inbox.needs_resend and not inbox and not inbox.taken:
                 # Only a new connection makes the broker send unacknowledged messages again.
-                connection.close("reconnecting for the messages that met a full inbox")
+                connection.close(_REFETCH)
             elif away >= _AWAY_SECONDS:
                 # A full inbox holds the broker back through TCP, until a ping needs its answer.
                 self._pump(1000, even_if_full=away > self._broker.keepalive / 2)

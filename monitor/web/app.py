@@ -38,8 +38,8 @@ def create_app(backend: Backend) -> FastAPI:
 
     # These two run on the event loop, as requests that wait for the engine can take every thread.
     @app.api_route("/healthz", methods=["GET", "HEAD"], include_in_schema=False)
-    async def healthz() -> Response:
-        return _check(*backend.health())
+    async def healthz(exclude: str = "") -> Response:
+        return _check(*backend.health(with_storage=exclude != "storage"))
 
     @app.api_route("/readyz", methods=["GET", "HEAD"], include_in_schema=False)
     async def readyz() -> Response:

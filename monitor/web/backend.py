@@ -31,7 +31,7 @@ class Backend(Protocol):
 
     def metrics(self, with_table: bool) -> Iterator[bytes]: ...
 
-    def health(self) -> tuple[bool, str]:
+    def health(self, with_storage: bool) -> tuple[bool, str]:
         """Never blocks, nor does `readiness`."""
 
     def readiness(self) -> tuple[bool, str]: ...

@@ -8,14 +8,16 @@ from types import SimpleNamespace
 
 import pytest
 
+from benchmarks.durability.losses import STOCK, number_told, reporting
 from monitor.config.root import Config
-from monitor.daemon import reports
+from monitor.daemon import overflow, reports
 from monitor.daemon.health import why_idle
 from monitor.daemon.service import Daemon
 from monitor.mqtt import Subscriber
 from monitor.notify import refusals, worker
 from monitor.records import Action, Report
 from monitor.store.database import open_for_writing
+from monitor.store.sql import get_meta
 from tests.support.brokers import Mosquitto, ScriptedBroker
 from tests.support.programs import wait_until
 from tests.support.receivers import WebhookServer
@@ -69,6 +71,61 @@ def test_a_lost_session_is_reported(run, tmp_path, webhook):
         run(broker)
         wait_until(lambda: summaries(webhook))
     assert "had lost our session" in summaries(webhook)[0]
+
+
+def test_a_twin_with_our_client_id_pages_at_once(run, mosquitto, webhook):
+    daemon = run(mosquitto, mqtt={"url": mosquitto.url, "client_id": "same"})
+    twin = Subscriber(daemon.config.mqtt, "same", ["plant/#"])
+    twin.start()
+    try:
+        assert "change mqtt.client_id" in wait_until(lambda: summaries(webhook))[0]
+    finally:
+        twin.stop()
+
+
+def report_drops(broker, daemon, count):
+    broker.send("$SYS/broker/publish/messages/dropped", str(count).encode(), 60_000 + count)
+    wait_until(lambda: get_meta_of(daemon, "broker_dropped")[0] == count)
+
+
+def get_meta_of(daemon, key):
+    return daemon.call(lambda recorder: get_meta(recorder.db, key)) or [None]
+
+
+@pytest.mark.parametrize(("counts", "told"), [([7], [500]), ([0, 7], [])], ids=["ours", "others'"])
+def test_drops_are_ours_only_if_the_count_stands_still_while_we_keep_up(
+    run, webhook, monkeypatch, counts, told
+):
+    monkeypatch.setattr(overflow, "SETTLE_SECONDS", 60)
+    with ScriptedBroker() as broker:
+        daemon = run(broker)
+        for count in counts:
+            report_drops(broker, daemon, count)
+        daemon = run(broker)
+        for n in range(1, 21):
+            broker.send("plant/a/x", b"1", n)
+        broker.send("$SYS/broker/publish/messages/dropped", b"507", 21)
+        wait_until(lambda: daemon.subscriber.status().broker_dropped == 507)
+        monkeypatch.setattr(overflow, "SETTLE_SECONDS", 0)
+        wait_until(lambda: get_meta_of(daemon, "broker_dropped")[0] == 507)
+        assert len(daemon.recorder.view.firing()) == len(told)
+        alerts = webhook.wait_for(count=len(told))
+    assert [number_told(alert) for alert in alerts] == told
+    assert all("max_queued_messages" in summary for summary in summaries(webhook))
+
+
+def test_without_a_count_the_hole_in_the_readings_pages(run, tmp_path, webhook, monkeypatch):
+    monkeypatch.setattr(overflow, "SETTLE_SECONDS", 0.5)
+    settings = STOCK | {"max_queued_messages": 120, "sys_interval": 0}
+    with Mosquitto(tmp_path / "broker", **settings) as broker:
+        daemon = run(broker)
+        with reporting(broker, 30, 0.1, topics=("x", "y")) as sent:
+            wait_until(lambda: len(sent) >= 600)
+            run.stop()
+            wait_until(lambda: len(sent) >= daemon.counts["messages"] + 900)
+            run(broker)
+            (alert,) = webhook.wait_for(kind="monitor")
+    assert number_told(alert) > 300 and "max_mqueue_len" in summaries(webhook)[0]
 
 
 def test_a_shortened_expiry_is_reported_until_it_is_accepted(run, webhook):

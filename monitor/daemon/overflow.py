@@ -54,8 +54,9 @@ class _Lapse:
 class OverflowWatch:
     def __init__(self, recorder: Recorder, has_session: bool) -> None:
         self._recorder, since = recorder, recorder.view.now
-        # The count up to which drops are dealt with, and when it last rose for another client.
-        self._count, self._others_dropped = get_meta(recorder.db, "broker_dropped") or (None, 0.0)
+        stored = get_meta(recorder.db, "broker_dropped") or [None, 0.0]
+        self._count: int | None = stored[0]  # the broker's, up to which drops are dealt with
+        self._others_dropped: float = stored[1]  # when it last rose for another client
         self._turned, self._kept_up = time.monotonic(), since
         self._behind = self._sessions_lost = 0
         self._second = self._in_second = 0
@@ -104,8 +105,8 @@ class OverflowWatch:
         lapse.backlog += messages * (calm < _BACKLOG_SECONDS)
         if lapse.missed:
             lapse.missed.count(samples, self._recorder.view)
-        usable = self._count is not None and abs(now - self._others_dropped) > _OTHERS_SECONDS
-        dropped = count - self._count if usable and count is not None else None
+        before = self._count if abs(now - self._others_dropped) > _OTHERS_SECONDS else None
+        dropped = None if count is None or before is None else count - before
         overdue = dropped and broker.subscribed and lapse.backlog >= WINDOW
         if calm < SETTLE_SECONDS and not (overdue and now - lapse.start > _LONGEST_WAIT_SECONDS):
             return

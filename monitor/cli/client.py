@@ -24,6 +24,7 @@ Url = Annotated[
 class Client:
     config: Path | None
     url: str | None
+    timeout: float = 30.0
 
     def ask(self, path: str, body: dict[str, Any] | None = None, **query: Any) -> Any:
         """The answer's JSON, or the report's HTML."""
@@ -37,7 +38,7 @@ class Client:
                 params={name: value for name, value in query.items() if value is not None},
                 json=body,
                 headers={b"authorization": f"Bearer {token}".encode()} if token else None,
-                timeout=30,
+                timeout=self.timeout,
                 trust_env=url.startswith("https:"),  # no proxy is shown a token in the clear
             )
             if path == "report" and response.is_success:

@@ -1,11 +1,15 @@
 """What several commands share."""
 
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from monitor.records import UserError
 
 ConfigOption = Annotated[
     Path | None,
@@ -25,3 +29,14 @@ def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
     ) as progress:
         task = progress.add_task(title, total=1.0)
         yield lambda fraction: progress.update(task, completed=fraction)
+
+
+def moment(option: str, text: str, zone: tzinfo) -> float:
+    from monitor.config.values import parse_duration
+
+    with suppress(ValueError):
+        return time.time() - parse_duration(text)
+    with suppress(ValueError, OverflowError):
+        written = datetime.fromisoformat(text)
+        return written.replace(tzinfo=written.tzinfo or zone).timestamp()
+    raise UserError(f"{option}: write a time such as 2026-03-01T08:00, or a span such as 7d")

@@ -2,10 +2,7 @@
 
 import json
 import sys
-import time
 from collections.abc import Iterator
-from contextlib import suppress
-from datetime import datetime, tzinfo
 from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -13,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from monitor.cli.client import plain
-from monitor.cli.common import ConfigOption, Files, progress_bar
+from monitor.cli.common import ConfigOption, Files, moment, progress_bar
 from monitor.cli.table_options import with_table_options
 from monitor.files.options import TableOptions
 from monitor.records import Sample, UserError
@@ -135,22 +132,11 @@ def export(
     from monitor.runtime.settings import load_settings
 
     settings = load_settings(config)
-    first = _moment("--since", since, settings.timezone) if since else -inf
-    end = _moment("--until", until, settings.timezone) if until else inf
+    first = moment("--since", since, settings.timezone) if since else -inf
+    end = moment("--until", until, settings.timezone) if until else inf
     if first >= end:
         raise UserError("--until must be after --since")
     selection = Selection(tuple(station or ()), first, end, scores, expected, derived, long)
     if write(settings, sys.stdout, selection) and long is None:
         note = "The stations share few channels, so this table has a row for each; see --wide."
         typer.echo(note, err=True)
-
-
-def _moment(option: str, text: str, zone: tzinfo) -> float:
-    from monitor.config.values import parse_duration
-
-    with suppress(ValueError):
-        return time.time() - parse_duration(text)
-    with suppress(ValueError, OverflowError):
-        moment = datetime.fromisoformat(text)
-        return moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
-    raise UserError(f"{option}: write a time such as 2026-03-01T08:00, or a span such as 7d")

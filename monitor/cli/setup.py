@@ -60,6 +60,7 @@ def check(
     print(
         f"{config or 'The default config'} is valid. It reads {filters} at {settings.mqtt.address}."
     )
+    _check_impact(settings)
     if topics:
         _show_topics(settings)
     if not settings.notify:
@@ -74,6 +75,19 @@ def check(
             print(f"{name}: {error or 'delivered'}")
         if failed := [name for name, error in results if error]:
             raise UserError(f"the test alert did not reach {', '.join(failed)}")
+
+
+def _check_impact(settings: "Config") -> None:
+    """Channels are discovered, so a name that the config does not know may still be one."""
+    from monitor.config.unmatched import unknown_in_impact
+
+    every = [(None, settings), *settings.groups.items()]
+    known = {group: [*own.channels, *settings.table_columns] for group, own in every}
+    for text, name, hint in unknown_in_impact(settings, known):
+        print(
+            f"The impact `{text}` cannot be worked out unless a channel is called {name}:"
+            f" that is no figure of the ranking, and no column of the station table.{hint}"
+        )
 
 
 def _show_topics(settings: "Config") -> None:

@@ -4,9 +4,8 @@ import ast
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from functools import lru_cache
-from math import nan
+from functools import lru_cache, partial
+from math import isnan, nan
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -26,6 +25,7 @@ _OPERATORS: dict[type[ast.operator], Callable[[float, float], float]] = {
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
 }
+_FUNCTIONS: dict[str, Callable[..., float]] = {"min": min, "max": max}
 
 
 class Condition(Section):
@@ -93,7 +93,7 @@ def formula(text: str) -> Formula:
         return _compile(ast.parse(text.strip(), mode="eval").body)
     except (SyntaxError, RecursionError, OverflowError):
         raise ValueError(
-            "write arithmetic on channel names, such as (supply - return_temp) / 2;"
+            "write arithmetic on channel names, such as (supply - return_temp) / 2 or max(a, 0);"
             " quote a name that has spaces or is a keyword: supply - 'return'"
         ) from None
 
@@ -101,8 +101,7 @@ def formula(text: str) -> Formula:
 def formula_names(text: str) -> list[str]:
     """The channels and columns that a formula reads."""
     values: defaultdict[str, float] = defaultdict(lambda: nan)  # NaN survives any division
-    with suppress(ZeroDivisionError):
-        formula(text)(values)
+    formula(text)(values)
     return list(values)
 
 
@@ -121,11 +120,27 @@ def _compile(node: ast.expr) -> Formula:
         case ast.BinOp() if type(node.op) in _OPERATORS:
             apply, left, right = _OPERATORS[type(node.op)], *map(_compile, (node.left, node.right))
             return lambda values: apply(left(values), right(values))
+        case ast.Call(func=ast.Name(id="abs"), args=[argument], keywords=[]):
+            inner = _compile(argument)
+            return lambda values: abs(inner(values))
+        case ast.Call(func=ast.Name(id=name), args=[_, _, *_], keywords=[]) if name in _FUNCTIONS:
+            return partial(_choose, _FUNCTIONS[name], [*map(_compile, node.args)])
     raise SyntaxError
 
 
+def _choose(
+    choose: Callable[..., float], parts: list[Formula], values: Mapping[str, float]
+) -> float:
+    """Python's own `min` and `max` may pass over a value that is missing."""
+    numbers = [part(values) for part in parts]
+    return nan if any(map(isnan, numbers)) else choose(numbers)
+
+
 def _checked(text: str) -> str:
-    formula(text)
+    try:
+        formula(text)(defaultdict(lambda: nan))
+    except ZeroDivisionError:
+        raise ValueError("this always divides by zero") from None
     return text
 
 

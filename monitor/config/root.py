@@ -132,6 +132,10 @@ class Config(Detection):
         """The station's row in the station table."""
         return self._table.get(station, {})
 
+    @property
+    def table_columns(self) -> list[str]:
+        return list(dict.fromkeys(column for row in self._table.values() for column in row))
+
     def group_of(self, station: str) -> str | None:
         if (listed := self.info_for(station).get("group")) in self.groups:
             return listed

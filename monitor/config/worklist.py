@@ -8,6 +8,7 @@ from monitor.config.channels import FormulaText
 from monitor.config.values import Names, PositiveDuration, Section, one_or_many
 
 MODEL_RULES = ("anomaly", "drift")
+FIGURES = ("cooling", "sound_cooling", "heat", "excess_flow")  # that an `impact` formula may name
 Sign = Literal["high", "low", "lost", "fluctuating", "steady"]
 Signs = dict[str, Annotated[tuple[Sign, ...], BeforeValidator(one_or_many)]]
 

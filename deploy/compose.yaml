@@ -48,6 +48,7 @@ services:
     volumes:
       - ./prometheus:/etc/prometheus:ro
       - prometheus:/prometheus
+    secrets: [stationwatch-token]
 
   alertmanager:
     image: prom/alertmanager:v0.28.1
@@ -68,5 +69,8 @@ services:
       - ./grafana/provisioning:/etc/grafana/provisioning:ro
       - ./grafana/dashboards:/etc/grafana/dashboards:ro
       - grafana:/var/lib/grafana
+
+secrets:
+  stationwatch-token: {environment: HTTP_TOKEN}
 
 volumes: {mosquitto: {}, stationwatch: {}, prometheus: {}, alertmanager: {}, grafana: {}}

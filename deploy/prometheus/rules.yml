@@ -8,6 +8,15 @@ groups:
         labels: {severity: critical}
         annotations: {summary: Stationwatch does not answer. Its stations are not watched.}
 
+      - alert: StationwatchShardMissing
+        # A shard that was never started or scheduled is no target, so it has no `up` to be 0.
+        expr: >
+          max by (job, namespace, service) (stationwatch_shards)
+          - count by (job, namespace, service) (up{job="stationwatch"}) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "Shards that do not run: {{ $value }}. Their stations are not watched."}
+
       - alert: StationwatchUnhealthy
         expr: stationwatch_healthy == 0
         for: 2m

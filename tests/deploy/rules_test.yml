@@ -43,6 +43,21 @@ tests:
           - {value: 1, labels: '{alertname="StationwatchInternalErrors", instance="bad"}'}
           - {value: 1, labels: '{alertname="StationwatchReloadFailed", instance="bad"}'}
 
+  - name: a shard that never was a target is missing, whatever other fleets run
+    interval: 1m
+    input_series:
+      - {series: 'up{job="stationwatch", service="city", instance="0"}', values: 1x9}
+      - {series: 'up{job="stationwatch", service="city", instance="1"}', values: 1x9}
+      - {series: 'stationwatch_shards{job="stationwatch", service="city", instance="0"}', values: 3x9}
+      - {series: 'up{job="stationwatch", service="town", instance="0"}', values: 1x9}
+      - {series: 'stationwatch_shards{job="stationwatch", service="town", instance="0"}', values: 1x9}
+    alert_rule_test:
+      - alertname: StationwatchShardMissing
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {job: stationwatch, service: city, severity: critical}
+            exp_annotations: {summary: "Shards that do not run: 1. Their stations are not watched."}
+
   - name: a target that has vanished is down too
     interval: 1m
     input_series:

@@ -91,3 +91,10 @@ def test_the_stack_mounts_the_dashboards_where_grafana_is_told_to_look():
     )
     mounts = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]["grafana"]["volumes"]
     assert f"./grafana/dashboards:{told['providers'][0]['options']['path']}:ro" in mounts
+
+
+@each_dashboard
+def test_links_keep_the_chosen_data_source(name):
+    assert all(link["includeVars"] for link in DASHBOARDS[name]["links"])
+    for url in re.findall(r'"url": "(/d/.*?)"', json.dumps(DASHBOARDS[name])):
+        assert "&${ds:queryparam}" in url

@@ -32,7 +32,7 @@ def render(tmp_path, monkeypatch):
             yaml.safe_load_all(run("helm", "template", "city", CHART, "-f", path).stdout)
         )
         for each in objects:
-            if each["kind"] != "ServiceMonitor":  # its schema comes with the Prometheus operator
+            if "coreos" not in each["apiVersion"]:  # those schemas come with their operator
                 kubernetes_validate.validate(each, "1.33", strict=True)
         return {each["kind"]: each for each in objects}
 
@@ -46,6 +46,7 @@ def configs(objects):
 def test_each_pod_gets_a_config_that_loads_and_every_station_one_watcher(render):
     config = {
         "mqtt": {"client_id": "{pod}"},
+        "heartbeat": {"url": "https://x.example/${BEAT_{index}:-{index}}"},
         "retention": "30d",
         "bounds": {"payload_bytes": 2_000_000},
         "groups": {"all": {"stations": ["007"], "preset": "heating"}},
@@ -56,11 +57,42 @@ def test_each_pod_gets_a_config_that_loads_and_every_station_one_watcher(render)
         f"city-{n}.yaml" for n in range(objects["StatefulSet"]["spec"]["replicas"])
     ]
     assert [shard.mqtt.client_id for shard in shards.values()] == ["city-0", "city-1", "city-2"]
+    assert [shard.heartbeat.url.get_secret_value()[-2:] for shard in shards.values()] == [
+        "/0",
+        "/1",
+        "/2",
+    ]
     for station in ("007", "a", "b", "c", "d"):
         assert sum(shard.watches(station) for shard in shards.values()) == 1
     assert all(shard.http.token and shard.group_of("007") for shard in shards.values())
     selector = objects["ServiceMonitor"]["spec"]["selector"]["matchLabels"]
     assert selector.items() <= objects["Service"]["metadata"]["labels"].items()
+    (endpoint,) = objects["ServiceMonitor"]["spec"]["endpoints"]
+    assert endpoint["authorization"]["credentials"] == {"name": "tokens", "key": "HTTP_TOKEN"}
+
+
+def test_a_shard_that_was_never_scheduled_pages(render, tmp_path, monkeypatch):
+    monkeypatch.setenv("SCRAPE", "another token that only this test uses")
+    objects = render(split=SPLIT, serviceMonitor={"enabled": True, "tokenKey": "SCRAPE"})
+    assert configs(objects)["city-0.yaml"].http.tokens["prometheus"].role == "viewer"
+    (tmp_path / "rules.yml").write_text(json.dumps(objects["PrometheusRule"]["spec"]))
+    up = 'up{{namespace="{}", pod="{}"}}'.format
+    series = [up("default", "city-0"), up("staging", "city-1")]
+    query = {"expr": 'count by (pod) (ALERTS{alertstate="firing"})', "eval_time": "3m"}
+    test = {
+        "interval": "1m",
+        "input_series": [{"series": name, "values": "1x5"} for name in series],
+        "promql_expr_test": [query | {"exp_samples": [{"labels": '{pod="city-1"}', "value": 1}]}],
+    }
+    (tmp_path / "test.yml").write_text(json.dumps({"rule_files": ["rules.yml"], "tests": [test]}))
+    run("promtool", "test", "rules", "test.yml", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("key", ["mqtt.client_id", "heartbeat.url"])
+def test_shards_cannot_share_a_client_id_or_a_heartbeat(key):
+    values = f"image.repository=x,secret=s,shards=2,config.{key}=https://x.example"
+    command = [require("helm"), "template", CHART, "--set", values]
+    assert f"one {key}" in subprocess.run(command, capture_output=True, text=True).stderr
 
 
 def test_split_shards_take_their_own_topics(render):

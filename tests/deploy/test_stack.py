@@ -27,6 +27,8 @@ def test_compose_publishes_on_loopback_and_mounts_what_exists():
     assert {port["host_ip"] for s in services for port in s.get("ports", [])} == {"127.0.0.1"}
     mounts = [m for s in services for m in s.get("volumes", []) if m["type"] == "bind"]
     assert all(Path(mount["source"]).exists() and mount["read_only"] for mount in mounts)
+    (secret,) = json.loads(done.stdout)["services"]["prometheus"]["secrets"]
+    assert f"/run/secrets/{secret['source']} " in (DEPLOY / "prometheus/prometheus.yml").read_text()
 
 
 def test_compose_has_no_default_secret():
@@ -71,7 +73,8 @@ def test_the_stacks_files_carry_a_simulated_fault_to_alertmanager(tmp_path, monk
     services = yaml.safe_load(localised("compose.yaml", tmp_path, places).read_text())["services"]
     with ExitStack() as stack:
         get = stack.enter_context(httpx.Client(trust_env=False, timeout=30)).get
-        api = stack.enter_context(prometheus(tmp_path, f"127.0.0.1:{page}", f"127.0.0.1:{manager}"))
+        addresses = f"127.0.0.1:{page}", f"127.0.0.1:{manager}"
+        api = stack.enter_context(prometheus(tmp_path, *addresses, SECRETS["HTTP_TOKEN"]))
         for port, command in commands.items():
             stack.enter_context(server(command, port, tmp_path))
         wait_until(lambda: get(f"http://127.0.0.1:{page}/readyz").is_success, 60)
@@ -92,7 +95,7 @@ def test_the_stacks_files_carry_a_simulated_fault_to_alertmanager(tmp_path, monk
 
 
 def test_the_rules_fire_on_trouble_and_only_then():
-    run("promtool", "check", "config", DEPLOY / "prometheus/prometheus.yml")
+    run("promtool", "check", "config", "--syntax-only", DEPLOY / "prometheus/prometheus.yml")
     assert "SUCCESS" in run("promtool", "test", "rules", "rules_test.yml", cwd=HERE).stdout
 
 
@@ -101,3 +104,4 @@ def test_the_unit_is_valid_and_confined(tmp_path):
     unit = localised("systemd/stationwatch.service", tmp_path, installed)
     assert unit.name not in run("systemd-analyze", "verify", unit).stderr
     run("systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
+    assert "\nOOMPolicy=continue\n" in unit.read_text()

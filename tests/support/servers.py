@@ -39,10 +39,12 @@ def server(command, port, folder):
 
 
 @contextmanager
-def prometheus(folder, stationwatch, alertmanager):
+def prometheus(folder, stationwatch, alertmanager, token="none"):
     """Takes the two as host:port. Yields a function that calls its API."""
     port = free_port()
     places = {"stationwatch:9464": stationwatch, "alertmanager:9093": alertmanager, "15s": "1s"}
+    places["/run/secrets"] = folder
+    (folder / "stationwatch-token").write_text(token)
     localised("prometheus/rules.yml", folder, {})
     command = [
         require("prometheus"),

@@ -8,7 +8,8 @@ imagePullSecrets: []
 secret: ""
 
 # Stationwatch's config. The chart sets state_dir, http.listen, http.token and a hash shard's
-# index and count. {pod} becomes the pod's name, as http.external_url and mqtt.client_id need.
+# index and count. {pod} becomes the pod's name and {index} its number. With several shards,
+# http.external_url, mqtt.client_id and heartbeat.url need one of the two.
 config:
   mqtt:
     url: mqtt://mosquitto:1883
@@ -28,7 +29,7 @@ reshard:
   args: []  # such as [--assign, "N*=NAME-0.yaml"]
 
 storage:
-  size: 10Gi
+  size: 10Gi  # to change it later, see "Growing the volumes" in docs/shards.md
   className: ""
 resources:
   requests: {cpu: "1", memory: 1Gi}
@@ -38,6 +39,8 @@ resources:
 volumes: []
 volumeMounts: []
 
+# A ServiceMonitor, and a PrometheusRule that pages for each dead shard.
 serviceMonitor:
-  enabled: false
-  labels: {}
+  enabled: auto  # where the cluster has the Prometheus operator; or true, or false
+  labels: {}  # that your Prometheus selects both by, such as {release: kube-prometheus-stack}
+  tokenKey: HTTP_TOKEN  # of `secret`. Any other key is added to the config as a viewer's token.

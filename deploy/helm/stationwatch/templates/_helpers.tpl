@@ -15,6 +15,13 @@ app.kubernetes.io/name: stationwatch
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
+{{/* Not empty if the Prometheus operator is to watch the shards. */}}
+{{- define "stationwatch.monitored" -}}
+{{- $enabled := toString .Values.serviceMonitor.enabled -}}
+{{- $possible := .Capabilities.APIVersions.Has "monitoring.coreos.com/v1/PrometheusRule" -}}
+{{- if or (eq $enabled "true") (and (eq $enabled "auto") $possible) }}yes{{ end -}}
+{{- end }}
+
 {{- define "stationwatch.claim" -}}
 accessModes: [ReadWriteOnce]
 resources: {requests: {storage: {{ .Values.storage.size | quote }}}}

@@ -12,6 +12,7 @@ apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
   name: state-{{ . }}
+  labels: {{- include "stationwatch.labels" $ | nindent 4 }}
   annotations: {helm.sh/resource-policy: keep}
 spec: {{- include "stationwatch.claim" $ | nindent 2 }}
 {{- end }}

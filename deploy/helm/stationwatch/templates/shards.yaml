@@ -26,8 +26,9 @@ spec:
             - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
           ports:
             - {name: http, containerPort: 9464}
-          startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 5, failureThreshold: 120}
-          livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5, failureThreshold: 12}
+          # A restart does not empty a full disk, and would take the page and the metrics away.
+          startupProbe: {httpGet: &alive {path: "/healthz?exclude=storage", port: http}, periodSeconds: 5, failureThreshold: 120}
+          livenessProbe: {httpGet: *alive, timeoutSeconds: 5, failureThreshold: 12}
           readinessProbe: {httpGet: {path: /readyz, port: http}, timeoutSeconds: 5}
           {{- include "stationwatch.container" . | nindent 10 }}
             - {name: state, mountPath: /state}

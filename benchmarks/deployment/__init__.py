@@ -1,0 +1,1 @@
+"""Trials of the chart and the image against the real programs."""

@@ -5,11 +5,11 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from monitor.config.channels import FormulaText
-from monitor.config.values import Names, PositiveDuration, Section, one_or_many
+from monitor.config.values import Name, Names, PositiveDuration, Section, one_or_many
 
 MODEL_RULES = ("anomaly", "drift")
 FIGURES = ("cooling", "sound_cooling", "heat", "excess_flow")  # that an `impact` formula may name
-Sign = Literal["high", "low", "lost", "fluctuating", "steady"]
+Sign = Literal["high", "low", "lost", "reduced", "fluctuating", "steady"]
 Signs = dict[str, Annotated[tuple[Sign, ...], BeforeValidator(one_or_many)]]
 
 
@@ -18,6 +18,7 @@ class Pattern(Section):
 
     shows: Signs = {}  # the first is required, the others where the station has them
     may_show: Signs = {}
+    requires: Names = ()  # further signs of `shows` that must be measured, and be there
     needs: Names = ()  # the station has at least one of these meanings
     rules: Names = MODEL_RULES
     running: bool | None = None
@@ -27,6 +28,8 @@ class Pattern(Section):
     def _says_something(self) -> Self:
         if not self.shows and "rules" not in self.model_fields_set:
             raise ValueError("say what the fault `shows`, such as {pressure: low}")
+        if unknown := [name for name in self.requires if name not in self.shows]:
+            raise ValueError(f"`requires` names {unknown[0]}; add its sign to `shows`")
         return self
 
 
@@ -42,6 +45,7 @@ class WorklistSettings(Section):
     impact: FormulaText | None = None
     impact_unit: str = Field("", max_length=40)
     sound_cooling: float | None = Field(None, gt=0)  # K; by default the peers'
+    peers_by: Name | None = None  # a column of the station table
     cooling_margin: float = Field(8.0, gt=0)  # K
     check_after: PositiveDuration = 86400.0
     faults: dict[str, Signature] = {}

@@ -36,8 +36,9 @@ class Symptom(NamedTuple):
     deviation: Deviation
 
     def is_any(self, signs: tuple[Sign, ...]) -> bool:
-        lost = self.sign == "low" and self.deviation.observed < self.deviation.expected / 4
-        return self.sign in signs or (lost and "lost" in signs)
+        lost = self.deviation.observed < self.deviation.expected / 4
+        degree = "lost" if lost else "reduced"
+        return self.sign in signs or (self.sign == "low" and degree in signs)
 
 
 def likely_faults(finding: Finding, settings: Detection) -> tuple[Fault, ...]:
@@ -126,7 +127,7 @@ def _matches(
         (round(_fit(pattern, symptoms), 6), pattern.sudden, name, pattern)
         for name, signature in known.items()
         for pattern in signature.patterns
-        if _applies(pattern, finding, symptoms)
+        if _applies(pattern, finding, symptoms) and _covers_a_cause(pattern, finding, symptoms)
     ]
     best: dict[str, Pattern] = {}
     for fit, _, name, pattern in sorted(fits, key=lambda match: match[:2], reverse=True):
@@ -144,12 +145,23 @@ def _applies(pattern: Pattern, finding: Finding, symptoms: Mapping[str, Symptom]
     )
 
 
+def _covers_a_cause(pattern: Pattern, finding: Finding, symptoms: Mapping[str, Symptom]) -> bool:
+    """A fault must be about a channel that the alert itself names."""
+    explained = _shown(pattern.may_show, symptoms) | _shown(pattern.shows, symptoms)
+    channels = {symptoms[meaning].deviation.channel for meaning in explained}
+    return not (pattern.shows and finding.causes) or any(
+        c.channel in channels for c in finding.causes
+    )
+
+
 def _fit(pattern: Pattern, symptoms: Mapping[str, Symptom]) -> float:
     if not pattern.shows:
         return 1.0
     shown, whole = _shown(pattern.shows, symptoms), sum(s.weight for s in symptoms.values())
-    first = canonical(next(iter(pattern.shows)))
-    if first not in shown or not any(symptoms[meaning].weight for meaning in shown):
+    required = (next(iter(pattern.shows)), *pattern.requires)
+    if not all(shown.get(canonical(meaning)) for meaning in required):
+        return 0.0
+    if not any(symptoms[meaning].weight for meaning in shown):
         return 0.0
     explained = _shown(pattern.may_show, symptoms) | shown
     measured = sum(canonical(meaning) in symptoms for meaning in pattern.shows)
@@ -195,4 +207,5 @@ def _evidence(
                 level.observed - t for t in (back.deviation.expected, back.deviation.observed)
             )
             unit = "°F" if unit_of(level.channel, settings) == "°F" else "K"
-            yield f"cooling down from {was:.0f} to {now:.0f} {unit}"
+            if was - now >= 1:
+                yield f"cooling down from {was:.0f} to {now:.0f} {unit}"

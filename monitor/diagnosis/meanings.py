@@ -18,6 +18,7 @@ MEANINGS = {
     "primary_return_temp": Meaning("primary return", "°C", ("return_temp",)),
     "secondary_supply_temp": Meaning("secondary supply", "°C"),
     "secondary_return_temp": Meaning("secondary return", "°C"),
+    "cooling": Meaning("cooling", "K"),
     "power": Meaning("power", also=("heat_power", "motor_power")),
     "flow": Meaning("flow", also=("primary_flow", "flow_rate")),
     "energy": Meaning("energy", also=("heat_energy",)),  # used in a reading's period

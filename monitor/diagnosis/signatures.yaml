@@ -1,5 +1,6 @@
 # The shipped signatures, in the form of the config's `worklist.faults`. Of two that fit
-# equally well the earlier is named first, so the more common faults come first.
+# equally well the earlier is named first, so the more common faults come first. A pattern
+# `requires` or `needs` the channels that tell its fault from others with the same first sign.
 
 # Found by a rule of their own.
 no_heat:
@@ -11,7 +12,7 @@ no_heat:
     # With no flow, the primary return's sensor may read anything.
     - shows: {power: lost, secondary_supply_temp: low, secondary_return_temp: low, flow: lost}
       may_show: {primary_return_temp: [high, low]}
-      needs: secondary_supply_temp
+      requires: secondary_supply_temp
 not_running:
   text: a machine that does not start
   check: Check its supply, its overload trip and the switch or signal that starts it.
@@ -66,6 +67,7 @@ valve_open:
     - shows: {secondary_supply_temp: high, primary_return_temp: high, secondary_return_temp: high,
               flow: high}
       may_show: {power: high, pressure: low}
+      needs: [primary_return_temp, secondary_return_temp, flow]
 restriction:
   text: a blockage or a valve stuck shut
   check: Measure the pressure drop over the strainer, and check that the valves open fully.
@@ -73,13 +75,15 @@ restriction:
     # Less water than the building needs: everything after the valve is cooler.
     - shows: {secondary_supply_temp: low, secondary_return_temp: low, flow: low, power: low}
       may_show: {primary_return_temp: low, pressure: low}
+      needs: [primary_return_temp, secondary_return_temp, flow, power]
     - shows: {flow: low, power: low, secondary_supply_temp: low, secondary_return_temp: low}
       may_show: {primary_return_temp: low, pressure: low}
-      needs: &substation [primary_return_temp, secondary_supply_temp, secondary_return_temp]
+      needs: [secondary_supply_temp, secondary_return_temp]
     # A centrifugal pump moves up its curve: less flow, more head, less load.
     - shows: {flow: low, pressure: high}
       may_show: {current: low, power: low, vibration: high, bearing_temp: high,
                  motor_temp: [high, low]}
+      requires: pressure
       needs: &pump [vibration, bearing_temp, motor_temp, current, speed, suction_pressure]
 pump_failure:
   # Slow circulation: the supply is held, but the water comes back cold and carries little heat.
@@ -100,16 +104,18 @@ hunting:
       may_show: &swinging
         {flow: fluctuating, power: fluctuating, primary_return_temp: fluctuating,
          secondary_supply_temp: fluctuating, secondary_return_temp: fluctuating}
-    - {shows: {flow: fluctuating}, may_show: *swinging, needs: *substation}
+    - {shows: {flow: fluctuating}, may_show: *swinging,
+       needs: [primary_return_temp, secondary_supply_temp, secondary_return_temp]}
     - {shows: {primary_return_temp: fluctuating, power: fluctuating}, may_show: *swinging}
 leak:
-  # Water is metered and then lost, and no temperature accounts for it.
+  # Water is metered and then lost. Without a fall in pressure, that is only more demand.
   text: a leak
   check: Look for water at the station and along its pipes, and read the make-up water meter.
   urgent: true
   patterns:
     - shows: {flow: high, pressure: low}
       may_show: {power: high, current: high}
+      requires: pressure
     - {shows: {leak: high}, rules: [changed, limit, anomaly]}
 high_return:
   # The building sends its water back warm, and the primary return can only follow.
@@ -118,10 +124,12 @@ high_return:
   patterns:
     - shows: {primary_return_temp: high, secondary_return_temp: high, flow: high}
     - {shows: {primary_return_temp: high}, rules: [limit, peers]}
+    - {shows: {cooling: low, flow: high}, rules: [anomaly, drift, limit, peers]}
 better_cooling:
   harmless: true
   patterns:
-    shows: {primary_return_temp: low, flow: low}
+    - shows: {primary_return_temp: low, flow: low}
+    - shows: {cooling: high, flow: low}
 
 # Pumps.
 wear:
@@ -134,6 +142,7 @@ wear:
       may_show: {motor_temp: high, current: high, power: high}
     - shows: {flow: low, pressure: low}
       may_show: {vibration: high, current: [high, low], power: [high, low]}
+      requires: pressure
       needs: *pump
       rules: drift
 dry_running:
@@ -142,13 +151,12 @@ dry_running:
   check: Stop the pump. Check the level and the valve on its suction side, and prime it.
   urgent: true
   patterns:
-    - shows: {flow: lost, pressure: lost, current: low, power: low}
-      may_show: &dry {vibration: [high, fluctuating], bearing_temp: high, motor_temp: [high, low],
+    # A machine that has stopped draws no current at all, and a closed valve keeps the pressure.
+    - shows: &dry {pressure: lost, flow: lost, current: reduced, power: reduced}
+      may_show: &hot {vibration: [high, fluctuating], bearing_temp: high, motor_temp: [high, low],
                       suction_pressure: low}
-      needs: *pump
-    - shows: {pressure: lost, flow: lost, current: low, power: low}
-      may_show: *dry
-      needs: *pump
+      requires: current
+    - {shows: *dry, may_show: *hot, requires: power, needs: *pump}
 cavitation:
   text: cavitation
   check: Check the strainer, the valve and the level on the suction side.
@@ -156,6 +164,7 @@ cavitation:
     shows: {vibration: [high, fluctuating], flow: [low, fluctuating],
             pressure: [low, fluctuating], suction_pressure: low}
     may_show: {current: [low, fluctuating], power: [low, fluctuating]}
+    needs: [flow, pressure, suction_pressure]
 smoother_running:
   harmless: true
   patterns:
@@ -168,6 +177,10 @@ sensor_offset:
   check: Compare the sensor with a hand-held instrument, and check that it sits in its pocket.
   patterns:
     - shows: {secondary_supply_temp: [high, low]}
+      needs: [secondary_return_temp, primary_return_temp]
     - shows: {secondary_return_temp: [high, low]}
+      needs: primary_return_temp
     - shows: {primary_return_temp: [high, low]}
+      needs: [secondary_return_temp, flow]
     - shows: {primary_supply_temp: [high, low]}
+      needs: [secondary_supply_temp, flow]

@@ -12,6 +12,7 @@ TEMPERATURES = {
     "secondary_return_temp": 39,
 }
 SUBSTATION = TEMPERATURES | {"flow": 10, "heat_power": 100, "pressure": 10}
+METER = {"supply_temp": 76, "return_temp": 42, "flow": 10, "heat_power": 100}
 PUMP = {"flow": 50, "pressure": 10, "current": 20, "vibration": 10, "bearing_temp": 50}
 
 
@@ -55,6 +56,7 @@ COLD = {name: -shift for name, shift in WARM.items()}
         ("sensor_frozen", Finding("stuck", 0, (Cause("anything", 3, None),))),
         ("no_heat", finding(SUBSTATION, "no_heat", **COLD)),
         ("high_return", Finding("limit", 0, (Cause("primary_return_temp", 61, 60),))),
+        ("high_return", finding({"cooling": 35, "flow": 10, "heat_power": 9}, cooling=-9, flow=3)),
         ("leak", Finding("changed", 0, (Cause("water_leak", 1, 0),))),
         ("wear", finding(PUMP, vibration=6, bearing_temp=2)),
         ("wear", finding(PUMP, "drift", flow=-6, pressure=-2)),
@@ -76,6 +78,15 @@ def test_the_fault_whose_physics_fits_is_named_first(fault, found):
         finding(TEMPERATURES | {"door": 0}, door=50, primary_return_temp=1),
         finding(SUBSTATION, primary_return_temp=float("nan")),
         Finding("silence", 0),
+        # Each of these has an everyday cause that its channels cannot rule out.
+        finding(METER, flow=3, heat_power=30),
+        finding(SUBSTATION, flow=3, heat_power=30),
+        finding(METER, flow=-3, heat_power=-30),
+        finding({"flow": 50, "current": 20}, flow=-50, current=-20),
+        finding({"flow": 50, "current": 20}, flow=-45, current=-8),
+        finding(PUMP, flow=-50, pressure=-10, current=-20),
+        finding({"supply_temp": 70, "return_temp": 50}, supply_temp=-25),
+        finding({"secondary_supply_temp": 50}, secondary_supply_temp=9),
     ],
 )
 def test_where_none_fits_none_is_named(found):
@@ -119,3 +130,18 @@ def test_users_add_change_and_remove_signatures():
 def test_a_pattern_that_would_fit_everything_is_refused():
     with pytest.raises(UserError, match="shows"):
         parse_config("worklist: {faults: {all: {patterns: {running: true}}}}")
+
+
+def test_a_fault_is_about_a_channel_that_the_alert_names():
+    found = finding(SUBSTATION, primary_supply_temp=9, secondary_return_temp=0.5)
+    assert names(found) == ["sensor_offset"]
+    assert names(found._replace(causes=(Cause("secondary_return_temp", 39.5, 39),))) == []
+
+
+def test_a_cooling_that_has_hardly_changed_is_not_given_as_evidence():
+    slight = (
+        Deviation("return_temp", "value", 40.4, 40, 9),
+        Deviation("supply_temp", "value", 75.3, 75.3, 0),
+    )
+    first, *_ = likely_faults(Finding("anomaly", 0, evidence=slight), PLAIN)
+    assert first.text.endswith("primary return 0.4 K high")

@@ -8,7 +8,18 @@ from typing import Annotated, Any
 
 import typer
 
-from monitor.cli import backup, daemon, decode, demo, operate, recorded, reshard, setup, simulate
+from monitor.cli import (
+    backup,
+    daemon,
+    decode,
+    demo,
+    operate,
+    rank,
+    recorded,
+    reshard,
+    setup,
+    simulate,
+)
 from monitor.records import UserError
 
 app = typer.Typer(
@@ -20,6 +31,7 @@ app = typer.Typer(
 _PANELS: dict[str, list[Any]] = {
     "Start": [demo.demo, setup.init, setup.check, daemon.run, reshard.reshard],
     "Data": [
+        rank.rank,
         recorded.replay,
         recorded.compare,
         recorded.backfill,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from monitor.files import headers
 from monitor.files.grid import Grid, Progress, Row
@@ -14,7 +14,8 @@ from monitor.records import UserError
 class Columns:
     """Hands out columns to their roles; `free` holds the indices of those not yet taken."""
 
-    def __init__(self, grid: Grid, header: Header) -> None:
+    def __init__(self, grid: Grid, header: Header, lookahead: int | None) -> None:
+        self._lookahead = lookahead
         self.grid, self._written_width = grid, len(header.names)
         header, self.reshape = plain_shape(grid, header)
         self.header = header
@@ -44,11 +45,15 @@ class Columns:
         rows = self._written_rows(progress)
         return self.reshape(rows) if self.reshape else rows
 
+    def sample(self) -> Iterator[Row]:
+        """The rows that may be searched to settle a doubt."""
+        return islice(self.rows(), self._lookahead)
+
     def _written_rows(self, progress: Progress | None) -> Iterator[Row]:
         width, start, time_headers = self._written_width, self.header.line, self._time_headers
         for line, row in self.grid.rows(progress):
             if line > start:
-                if not time_headers.isdisjoint(row) and self._is_other_header(row):
+                if not time_headers.isdisjoint(row) and self.is_other_header(row):
                     self.next_table = line
                     return
                 yield line, row if len(row) >= width else row + [""] * (width - len(row))
@@ -105,7 +110,7 @@ class Columns:
     def _cells(self, index: int) -> list[str]:
         return [cell for row in self.head if (cell := row[index].strip())]
 
-    def _is_other_header(self, row: list[str]) -> bool:
+    def is_other_header(self, row: list[str]) -> bool:
         filled = [cell.strip() for cell in row if cell.strip()]
         no_data = len(filled) > 1 and not any(cell[0].isdigit() for cell in filled)
-        return no_data and not self.is_header(row)
+        return no_data and not self.is_header(row) and not self._time_headers.isdisjoint(row)

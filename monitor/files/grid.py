@@ -50,7 +50,7 @@ class Grid:
         self.path = path
         self.delimiter = ""  # none for a spreadsheet
         self._source = path
-        self._encoding = options.encoding or "utf-8"
+        self.encoding = options.encoding or "utf-8"
         self._first_line = 1
         require_file(path)
         with self._explained():
@@ -98,7 +98,7 @@ class Grid:
         return head
 
     def _lines(self, file: BufferedIOBase) -> Iterator[str]:
-        for number, line in enumerate(read_lines(file, MAX_LINE, self._encoding), 1):
+        for number, line in enumerate(read_lines(file, MAX_LINE, self.encoding), 1):
             if line is None:
                 raise self.error(f"longer than {MAX_LINE:,} characters; is this a table?", number)
             yield _AFTER_QUOTE.sub(r' \1"', line) if number <= HEAD_ROWS else line
@@ -161,8 +161,8 @@ class Grid:
             yield
         except UnicodeError:
             raise self.doubt(
-                f"this is not {self._encoding} text",
+                f"this is not {self.encoding} text",
                 "name its encoding, as in --encoding cp1252 or --encoding gb18030",
             ) from None
         except LookupError:
-            raise UserError(f"--encoding {self._encoding} is not a known encoding") from None
+            raise UserError(f"--encoding {self.encoding} is not a known encoding") from None

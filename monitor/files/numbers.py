@@ -43,7 +43,7 @@ def are_lists(cells: Iterable[str]) -> bool:
 
 
 def find_mark(grid: Grid, option: Decimal | None, cells: Iterable[tuple[int, str]]) -> str:
-    """The decimal mark, from the first of the numbered cells that shows it."""
+    """The decimal mark, from the first of the numbered cells that shows it. Else empty."""
     if option:
         return "," if option == Decimal.COMMA else "."
     doubt = None
@@ -65,7 +65,7 @@ def find_mark(grid: Grid, option: Decimal | None, cells: Iterable[tuple[int, str
             "name the decimal mark with --decimal point or --decimal comma",
             doubt[0],
         )
-    return "."
+    return ""
 
 
 def _tidy(cell: str) -> tuple[str, str | None]:

@@ -39,8 +39,8 @@ class Flag:
     bad_codes: Codes
     about_readings: bool  # and not, perhaps, about the machine
 
-    def is_bad(self, row: list[str]) -> bool:
-        return _is_bad(row[self.index].strip(), self.bad_codes, self.about_readings)
+    def marks_bad(self, cell: str) -> bool:
+        return _is_bad(cell.strip(), self.bad_codes, self.about_readings)
 
 
 @lru_cache(maxsize=1024)
@@ -105,7 +105,7 @@ def _bad_codes(columns: Columns, index: int, value: int | None, good: str | None
     if {"true", "false"} & {cell.lower() for cell in columns.cells(index)}:
         return (0,)
     has_values: defaultdict[int, bool] = defaultdict(bool)  # by code
-    for _, row in columns.rows():
+    for _, row in columns.sample():
         code = _to_code(row[index].strip())
         if code is not None and code in OPC_DA_GOOD:
             return OPC_DA_BAD

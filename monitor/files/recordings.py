@@ -44,20 +44,20 @@ class Recordings:
         self.decoder = Decoder(config)
         self.rejections = self.decoder.rejections
         self.recent_rejections = self.decoder.recent_rejections
-        self._reader = Reader(config, options, self.decoder, clock.time() + AHEAD_SECONDS)
-        self.missing_cells = self._reader.missing_cells
+        self.reader = Reader(config, options, self.decoder, clock.time() + AHEAD_SECONDS)
+        self.missing_cells = self.reader.missing_cells
         self._empty = True
         self._captures: list[Path] = []
-        self._tables: list[Path] = []
+        self.tables: list[Path] = []
         self._sizes: dict[Path, int] = {}
         for path in dict.fromkeys(paths):
             require_file(path)
-            (self._captures if is_capture(path) else self._tables).append(path)
+            (self._captures if is_capture(path) else self.tables).append(path)
             self._sizes[path] = path.stat().st_size + 1
         self._done = dict.fromkeys(self._sizes, 0.0)
 
     def __iter__(self) -> Iterator[tuple[float, Sample]]:
-        for item in heapq.merge(self._table_samples(), self._capture_samples(), key=itemgetter(0)):
+        for item in heapq.merge(self._table_samples(), self.capture_samples(), key=itemgetter(0)):
             self._empty = False
             yield item
         self._progress(1.0)
@@ -78,14 +78,15 @@ class Recordings:
                 reasons.append(f"{cells:,} cells without a valid number")
             raise UserError("\n  ".join(["there are no readings in these files", *reasons]))
 
-    def _advance(self, paths: list[Path], share: float, fraction: float) -> None:
+    def advance(self, paths: list[Path], share: float, fraction: float) -> None:
         self._done.update(dict.fromkeys(paths, share * fraction))
         done = sum(self._done[path] * size for path, size in self._sizes.items())
         self._progress(done / sum(self._sizes.values()))
 
     def _table_records(self, path: Path) -> Iterator[Record]:
-        for table in self._reader.tables(path):
-            yield from table.records(partial(self._advance, [path], _SORTING_SHARE))
+        for table in self.reader.tables(path):
+            progress = partial(self.advance, [path], _SORTING_SHARE)
+            yield from table.records(table.columns.rows(progress))
 
     def _without_future(self, records: Iterator[Record]) -> Iterator[Record]:
         """A simulation may run on into the future. A row that stands alone there is a mistake."""
@@ -101,9 +102,9 @@ class Recordings:
     def _table_samples(self) -> Iterator[tuple[float, Sample]]:
         try:
             with tempfile.TemporaryFile() as spill:
-                unsorted = chain.from_iterable(map(self._table_records, self._tables))
+                unsorted = chain.from_iterable(map(self._table_records, self.tables))
                 count, records = sort_records(unsorted, spill)
-                if several := with_several_meters(self._reader.meters):
+                if several := with_several_meters(self.reader.meters):
                     records = (
                         (r[0], f"{r[1]}/{r[6]}", *r[2:]) if r[1] in several else r for r in records
                     )
@@ -123,16 +124,16 @@ class Recordings:
                     if done - reported >= 1_000:
                         reported = done
                         fraction = _SORTING_SHARE + (1 - _SORTING_SHARE) * done / count
-                        self._advance(self._tables, 1.0, fraction)
+                        self.advance(self.tables, 1.0, fraction)
         except OSError as error:
             raise UserError(
                 f"cannot sort the table in a temporary file: {error.strerror}; "
                 "set TMPDIR to a folder with room"
             ) from None
 
-    def _capture_samples(self) -> Iterator[tuple[float, Sample]]:
+    def capture_samples(self) -> Iterator[tuple[float, Sample]]:
         for message in heapq.merge(*map(self._messages, self._captures), key=attrgetter("arrival")):
-            if self._past_only and message.arrival > self._reader.future:
+            if self._past_only and message.arrival > self.reader.future:
                 detail = f"{format_time(message.arrival)} is in the future"
                 self.decoder.reject("future_time", message.topic, detail)
                 continue
@@ -146,7 +147,7 @@ class Recordings:
             for count, message in enumerate(messages, 1):
                 yield message
                 if not count % 1_000:
-                    self._advance([path], 1.0, share_read(file))
+                    self.advance([path], 1.0, share_read(file))
         if not count:
             raise UserError(
                 f"{path}: holds no messages; a capture has a JSON object on each line, "

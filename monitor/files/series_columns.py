@@ -115,7 +115,7 @@ def _sample(
     """The first rows, and those in which a label appears for the first few times."""
     counts: dict[int, Counter[str]] = {index: Counter() for index in candidates}
     rows = []
-    for number, (_, row) in enumerate(columns.rows()):
+    for number, (_, row) in enumerate(columns.sample()):
         wanted = number < FIRST_ROWS
         for index, seen in counts.items():
             count = seen.get(row[index])

@@ -69,7 +69,7 @@ def _read(path: Path) -> dict[str, dict[str, str]]:
     mark = find_mark(grid, None, ((line, f["rated_load"]) for line, f in loads))
     first_unit = None
     for line, facts in loads:
-        load = to_cell_number(facts["rated_load"], mark)
+        load = to_cell_number(facts["rated_load"], mark or ".")
         if isinstance(load, Quantity):
             first_unit = first_unit or load.unit
             load = float(f"{load * (factor(load.unit, first_unit) or 0):.15g}")

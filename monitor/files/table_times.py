@@ -30,7 +30,10 @@ class TableTimes:
         self, columns: Columns, time: TimeColumns, options: TableOptions, home: tzinfo
     ) -> None:
         self._columns, self._grid, self._options, self._home = columns, columns.grid, options, home
-        self.text = time.text
+        self.text, self.indices = (
+            time.text,
+            [*time.indices, *[time.zone or 0] * (time.zone is not None)],
+        )
         header, titles = columns.header, columns.header.titles
         stated = " ".join(header.texts[index] for index in time.indices)
         self._order = options.date_order or stated_order(stated, titles)

@@ -22,8 +22,10 @@ SUPPLY, RETURN = "primary_supply_temp", "primary_return_temp"
 FLOW_TIMES = {SUPPLY: "flow_times_supply_temp", RETURN: "flow_times_return_temp"}
 AMOUNTS = {"energy": "power", "volume": "flow"}  # used in a reading's period, and their rates
 MEANINGS = frozenset(("power", "flow", *AMOUNTS, *FLOW_TIMES, *FLOW_TIMES.values()))
+NO_METER = "has no channel that means a heat meter's; `init heating --from FILE` finds them"
 
 _STANDARD_UNITS = {"power": ("kW", "kWh"), "flow": ("m³/h", "m³")}
+_LONGEST_GAP = 400 * DAY  # between two readings; beyond it, one of their times is wrong
 _LEAP = 20  # times a counter's high rates, beyond which an increase is another meter's total
 
 
@@ -85,11 +87,21 @@ def held(times: Array, values: Array) -> Rate:
 
 
 def increases(times: Array, totals: Array) -> Rate:
-    """A register's increase per hour. A fall or a leap, as when meters are swapped, is none."""
-    rates = np.diff(totals) / np.diff(times) * HOUR
+    """A register's increase per hour. A fall or a leap, as when meters are swapped, is none.
+
+    Zeros after other totals, and a lone total out of line with its neighbours, are passed over.
+    """
+    if (totals[1:] < totals[:-1]).any():
+        real = (totals != 0) | (np.maximum.accumulate(totals) == 0)
+        times, totals = times[real], totals[real]
+        before, middle, after = totals[:-2], totals[1:-1], totals[2:]
+        strays = 1 + np.flatnonzero((before <= after) & ((middle < before) | (middle > after)))
+        times, totals = np.delete(times, strays), np.delete(totals, strays)
+    gaps = times[1:] - times[:-1]
+    rates = (totals[1:] - totals[:-1]) / gaps * HOUR
     rising = np.sort(rates[rates > 0])
     high = rising[int(0.9 * (len(rising) - 1))] if len(rising) else 0.0
-    kept = (rates >= 0) & (rates <= _LEAP * high)
+    kept = (rates >= 0) & (rates <= _LEAP * high) & (gaps < _LONGEST_GAP)
     return Rate(times[:-1][kept], times[1:][kept], rates[kept], counted=True)
 
 
@@ -102,15 +114,34 @@ def scale_of(meaning: str, unit: str | None, per: float = HOUR) -> float:
     return factor(unit, rate_unit) or (factor(unit, total_unit) or 1) * HOUR / per
 
 
-def standard(rate: Rate, meaning: str, unit: str | None, per: float = HOUR) -> Rate:
-    """In °C, kW or m³/h."""
+def standard(values: Array, meaning: str, unit: str | None, per: float = HOUR) -> Array:
+    """In °C, kW or m³/h; an amount in kWh or m³."""
     if meaning in FLOW_TIMES:
         scale, offset = conversion(unit or "°C", "°C") or (1, 0)
-        return rate._replace(values=rate.values * scale + offset)
-    values = rate.values * scale_of(meaning, unit, per)
-    if meaning in AMOUNTS:
-        return Rate(rate.start, rate.end, values * HOUR / (rate.end - rate.start), counted=True)
-    return rate._replace(values=values)
+        return values * scale + offset
+    return values * scale_of(meaning, unit, per)
+
+
+def lack_of(meanings: Mapping[str, str]) -> str:
+    """Why a station with these channels, by meaning, cannot tell its cooling. Empty if it can."""
+    if is_substation(meanings):
+        return ""
+    if "heat_power" in meanings:
+        return (
+            f"has no volume or flow, nor both primary temperatures, beside {meanings['heat_power']}"
+        )
+    if SUPPLY in meanings or RETURN in meanings:
+        return "has only one of the primary temperatures, and no heat meter"
+    return NO_METER
+
+
+def usage_or_reason(rates: Mapping[str, Rate], meanings: Mapping[str, str]) -> Usage | str:
+    for amount in AMOUNTS.keys() & rates.keys():
+        changes = np.diff(rates[amount].values)
+        rises, falls = np.count_nonzero(changes > 0), np.count_nonzero(changes < 0)
+        if rises >= 5 and falls < 0.05 * rises:
+            return f"has a total that only rises; set `counter: true` for {meanings[amount]}"
+    return usage_of(rates) or "has too few readings"
 
 
 def usage_of(by_meaning: Mapping[str, Rate]) -> Usage | None:
@@ -118,7 +149,8 @@ def usage_of(by_meaning: Mapping[str, Rate]) -> Usage | None:
     rates = {meaning: rate for meaning, rate in by_meaning.items() if len(rate.values)}
     for amount, meaning in AMOUNTS.items():
         if amount in rates and not (meaning in rates and rates[meaning].counted):
-            rates[meaning] = rates[amount]
+            start, end, used, _ = rates[amount]
+            rates[meaning] = Rate(start, end, used * HOUR / (end - start), counted=True)
     if not rates:
         return None
     edges = np.unique(np.concatenate([times for rate in rates.values() for times in rate[:2]]))

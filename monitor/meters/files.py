@@ -1,0 +1,137 @@
+"""Each substation's usage, from tables and captures."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import lru_cache, partial
+from pathlib import Path
+
+import numpy as np
+
+from monitor.config.detection import Detection
+from monitor.config.root import Config
+from monitor.diagnosis.meanings import channels_by_meaning, unit_of
+from monitor.files.grid import Progress, Row
+from monitor.files.options import TableOptions
+from monitor.files.recordings import Recordings, read_recordings
+from monitor.files.table import Table
+from monitor.meters.tracks import Track, Tracks
+from monitor.series import Array
+from monitor.worklist import usage
+from monitor.worklist.usage import HOUR, Rate, Usage
+
+COLUMNAR_BYTES = 1 << 20  # from which a table is read column by column
+LOOKAHEAD = 20_000  # rows that the layout of such a table is judged by
+
+
+def read_usages(
+    paths: list[Path], config: Config, options: TableOptions, progress: Progress
+) -> tuple[Iterator[tuple[str, Usage | str]], Recordings]:
+    """Stations with their usage, or why they have none; and what counts the rows left out."""
+
+    @lru_cache(maxsize=10_000)
+    def needed(group: str | None, channels: tuple[str, ...]) -> tuple[bool, ...]:
+        return _needed(channels, config if group is None else config.groups[group])
+
+    tracks = Tracks(lambda station, channels: needed(config.group_of(station), channels))
+    recordings = read_recordings(paths, config, options, lambda done: progress(0.7 * done))
+    _load(recordings, tracks)
+    if not len(tracks):
+        recordings.require_readings()
+
+    def usages() -> Iterator[tuple[str, Usage | str]]:
+        for number, (station, own) in enumerate(tracks.by_station()):
+            if not number % 500:
+                progress(0.7 + 0.3 * number / len(tracks))
+            yield station, _usage(own, config.settings_for(station))
+
+    return usages(), recordings
+
+
+def _needed(channels: tuple[str, ...], settings: Detection) -> tuple[bool, ...]:
+    """Registers of energy and volume tell all that a ranking needs. Else any channel may help."""
+    read = [name for name in channels if settings.channel(name).role != "ignore"]
+    meanings = channels_by_meaning(read, settings)
+    chosen = [meanings.get(meaning, "") for meaning in ("heat_power", "flow")]
+    if not all(name and settings.channel(name).counter for name in chosen):
+        chosen = [name for meaning, name in meanings.items() if meaning in usage.MEANINGS]
+    return tuple(name in chosen for name in channels)
+
+
+def _load(recordings: Recordings, tracks: Tracks) -> None:
+    def add(table: Table, rows: Iterator[Row], whole: bool) -> None:
+        for time, station, channels, values, units, _, meter in table.records(rows, whole):
+            tracks.add(time, station, channels, values, units, meter)
+
+    columnar = None
+    for path in recordings.tables:
+        progress = partial(recordings.advance, [path], 1.0)
+        if path.stat().st_size * (5 if path.suffix == ".gz" else 1) >= COLUMNAR_BYTES:
+            from monitor.meters.columnar import ColumnarReader, Irregular  # slow to import
+
+            columnar = columnar or ColumnarReader(tracks)
+            try:
+                for table in recordings.reader.tables(path, LOOKAHEAD):
+                    add(table, columnar.read(table, progress), whole=False)
+                continue
+            except Irregular:
+                pass  # readings that are now taken twice count once
+        for table in recordings.reader.tables(path):
+            add(table, table.columns.rows(progress), whole=True)
+    for _, sample in recordings.capture_samples():
+        tracks.add(sample.time, sample.station, sample.channels, sample.values, sample.units)
+
+
+def _usage(tracks: list[Track], settings: Detection) -> Usage | str:
+    by_channel: defaultdict[str, defaultdict[str, list[Track]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
+    for track in tracks:
+        by_channel[track.channel][track.meter].append(track)
+    meanings, rates = channels_by_meaning(by_channel, settings), {}
+    if lack := usage.lack_of(meanings):
+        return lack
+    for meaning in usage.MEANINGS & meanings.keys():
+        channel = meanings[meaning]
+        meters = [_in_order(own, meaning, settings) for own in by_channel[channel].values()]
+        if any(conflicting for _, _, conflicting in meters):
+            return f"has several values of {channel} at one time; see how `decode` reads the file"
+        meters.sort(key=lambda meter: meter[0][:1].tolist())
+        if settings.channel(channel).counter:
+            rates[meaning] = _one_after_another([usage.increases(t, v) for t, v, _ in meters])
+        else:
+            rates[meaning] = _one_after_another([usage.held(t, v) for t, v, _ in meters])
+    return usage.usage_or_reason(rates, meanings)
+
+
+def _in_order(tracks: list[Track], meaning: str, settings: Detection) -> tuple[Array, Array, bool]:
+    """Times and values in standard units, a value for each time; and whether many contradict."""
+    channel, scaled = settings.channel(tracks[0].channel), []
+    # A counter's unit in the config is that of its increase in `per`.
+    per = channel.per if channel.counter else HOUR
+    for track in tracks:
+        values = track.values
+        if channel.missing:
+            values = np.where(np.isin(values, channel.missing), np.nan, values)
+        unit = track.unit or unit_of(track.channel, settings)
+        scaled.append(usage.standard(values, meaning, unit, per) * (per / HOUR))
+    times, values = np.concatenate([track.times for track in tracks]), np.concatenate(scaled)
+    if (np.diff(times) > 0).all() and not np.isnan(values).any():
+        return times, values, False
+    order = np.argsort(times, kind="stable")
+    order = order[~np.isnan(values[order])]
+    times, values = times[order], values[order]
+    last = np.diff(times, append=np.inf) > 0
+    contradictions = np.count_nonzero(~last[:-1] & ~np.isclose(values[:-1], values[1:]))
+    return times[last], values[last], bool(contradictions > max(0.2 * len(times), 2))
+
+
+def _one_after_another(rates: list[Rate]) -> Rate:
+    """A station's successive meters. Where two overlap, the earlier one counts."""
+    joined = rates[0]
+    for rate in rates[1:]:
+        later = rate.start >= joined.end.max(initial=-np.inf)
+        start, end, values = (
+            np.concatenate([old, new[later]]) for old, new in zip(joined[:3], rate[:3], strict=True)
+        )
+        joined = Rate(start, end, values, rate.counted)
+    return joined

@@ -23,7 +23,11 @@ class UserError(Exception):
 
 
 class ConflictError(UserError):
-    """Someone else has acted since the operator last looked."""
+    """Someone else has acted since the operator last looked. `action` is that action's id."""
+
+    def __init__(self, message: str, action: int) -> None:
+        super().__init__(message)
+        self.action = action
 
 
 class State(Struct, forbid_unknown_fields=True, gc=False):

@@ -15,8 +15,9 @@ from simulators.fleet import simulate
 from simulators.publisher import messages, paced
 from simulators.scenario import DAY, HOUR, Event, Fault, Scenario
 
-BURST_DAYS = 21  # sent at once: the warm-up, and a week in which the first faults appear
-PAST_DAYS = 60
+PAST_DAYS = 24  # the warm-up, and ten days in which the first faults appear
+PLAYED_HOURS = 4  # the last of them, which are played fast instead of being sent at once
+_STORY_DAYS = 60  # for which new faults go on appearing
 _PLACES = (
     "Gingerbread House", "Toad Hall", "Emerald City Baths", "Lilliput School", "Camelot Library",
     "Wonderland Tearooms", "Atlantis Aquarium", "Neverland Nursery", "El Dorado Market",
@@ -24,36 +25,35 @@ _PLACES = (
     "Mill Pond Pump", "Wishing Well Pump", "Moat Pump",
 )  # fmt: skip
 _HEATING_FAULTS = (
-    "closed_valve", "leak", "pump_failure", "frozen_sensor", "clogged_strainer",
-    "hunting_controller", "stuck_valve",
+    "pump_failure", "leak", "hunting_controller", "closed_valve", "frozen_sensor",
+    "clogged_strainer", "stuck_valve",
 )  # fmt: skip
 _PUMP_FAULTS = ("dry_running", "never_starts", "clogged_pipe", "left_on")
 _FAULT_DAYS = 2
 _BATCH = 200
 
 
-def _substations() -> Scenario:
+def _substations(live: float) -> Scenario:
     """One that was always poor, the largest and the smallest fouled, then a new fault each day."""
     plain = Scenario(stations=12, days=36_500)
     smallest, *others, largest = sorted(plain.names, key=plain.rated_loads.__getitem__)
-    live = plain.start + BURST_DAYS * DAY
     faults = [
         Fault(others.pop(len(others) // 2), "open_bypass", plain.start, strength=2.5, ramp=0),
-        Fault(largest, "fouled_exchanger", live - 4 * DAY, strength=1.5),
-        Fault(smallest, "fouled_exchanger", live - 3 * DAY, strength=1.5),
-        *_in_turn(others, _HEATING_FAULTS, live + 8 * HOUR, every_days=1),
+        Fault(largest, "fouled_exchanger", live - 5 * DAY, strength=1.5),
+        Fault(smallest, "fouled_exchanger", live - 4 * DAY, strength=1.5),
+        *_in_turn(others, _HEATING_FAULTS, live + HOUR / 2 - 3 * DAY, every_days=1),
     ]
-    front = Event("cold_front", live + 8.5 * DAY, live + 10.5 * DAY)
+    front = Event("cold_front", live - 8 * DAY, live - 6 * DAY)
     return replace(plain, faults=tuple(faults), events=(front,))
 
 
-def _pumps() -> Scenario:
+def _pumps(live: float) -> Scenario:
     """One that wears for weeks, and two that take turns to fail."""
     plain = Scenario(stations=3, days=36_500, interval=300, plant="pumps")
     worn, *others = plain.names
     faults = [
-        Fault(worn, "wear", plain.start + 12 * DAY, strength=2, ramp=42 * DAY),
-        *_in_turn(others, _PUMP_FAULTS, plain.start + (BURST_DAYS + 1) * DAY, every_days=3),
+        Fault(worn, "wear", plain.start + 14 * DAY, strength=2, ramp=30 * DAY),
+        *_in_turn(others, _PUMP_FAULTS, live - 4.5 * DAY, every_days=3),
     ]
     return replace(plain, faults=tuple(faults))
 
@@ -61,19 +61,19 @@ def _pumps() -> Scenario:
 def _in_turn(
     stations: Iterable[str], kinds: Iterable[str], first: float, every_days: int
 ) -> Iterator[Fault]:
-    days = range(0, PAST_DAYS - BURST_DAYS - _FAULT_DAYS, every_days)
+    days = range(0, _STORY_DAYS, every_days)
     for day, station, kind in zip(days, cycle(stations), cycle(kinds)):
         yield Fault(station, kind, first + day * DAY, first + (day + _FAULT_DAYS) * DAY)
 
 
 class Story:
-    """Always the same winter, moved by whole weeks to start at least `PAST_DAYS` before `now`."""
+    """Always the same winter, moved by whole days so that `PAST_DAYS` of it lie before `now`."""
 
     def __init__(self, now: float) -> None:
-        self.scenarios = _substations(), _pumps()
-        start = self.scenarios[0].start
-        self.shift = (now - PAST_DAYS * DAY - start) // (7 * DAY) * 7 * DAY
-        self.burst_until = start + self.shift + BURST_DAYS * DAY + 7 * HOUR
+        self.shift = (now - PAST_DAYS * DAY - Scenario().start) // DAY * DAY
+        self.burst_until = now - PLAYED_HOURS * HOUR
+        live = self.burst_until - self.shift
+        self.scenarios = _substations(live), _pumps(live)
 
     def station_table(self) -> str:
         names = [name for scenario in self.scenarios for name in scenario.names]
@@ -136,9 +136,9 @@ class _Printer(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def printing_receiver() -> Iterator[str]:
+def printing_receiver(port: int = 0) -> Iterator[str]:
     """Yields its URL, for a `webhook` receiver."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Printer) as server:
+    with ThreadingHTTPServer(("127.0.0.1", port), _Printer) as server:
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}/"

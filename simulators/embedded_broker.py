@@ -20,7 +20,7 @@ _CONFIG = {
 
 
 @contextmanager
-def embedded_broker() -> Iterator[int]:
+def embedded_broker(chosen: int = 0) -> Iterator[int]:
     """Yields the port on 127.0.0.1. Leaves no thread or socket behind."""
     for name in ("amqtt", "transitions"):  # they log a traceback for every slow or lost client
         logging.getLogger(name).setLevel(logging.CRITICAL)
@@ -29,7 +29,7 @@ def embedded_broker() -> Iterator[int]:
 
     def run() -> None:
         try:
-            asyncio.run(_serve(port, finished))
+            asyncio.run(_serve(chosen, port, finished))
         except Exception as error:
             port.set_exception(error)
 
@@ -42,7 +42,7 @@ def embedded_broker() -> Iterator[int]:
         thread.join()
 
 
-async def _serve(port: Future[int], finished: Future[None]) -> None:
+async def _serve(chosen: int, port: Future[int], finished: Future[None]) -> None:
     asyncio.get_running_loop().set_exception_handler(lambda *_: None)
     broker = Broker(_CONFIG)
     await broker.start()
@@ -53,7 +53,7 @@ async def _serve(port: Future[int], finished: Future[None]) -> None:
         finally:
             writer.close()
 
-    server = await asyncio.start_server(serve_client, "127.0.0.1", 0)
+    server = await asyncio.start_server(serve_client, "127.0.0.1", chosen)
     port.set_result(server.sockets[0].getsockname()[1])
     await asyncio.wrap_future(finished)
     server.close()

@@ -17,6 +17,7 @@ import typer
 from monitor.records import UserError
 
 _PORT = 9464
+_AnyPort = Annotated[int | None, typer.Option(min=1, max=65535, help="Default: a free one.")]
 _PUMP_CHANNELS = {
     "vibration": {"unit": "mm/s", "direction": "up", "max": 7.1},
     "current": {"unit": "A"},
@@ -30,11 +31,12 @@ _SUBSTATION_CHANNELS = {
 }
 _WELCOME = """\
 Twelve simulated heat substations and three pumps report to a broker inside this process. Their
-first {days} days are sent at once, and leave some of them in need of a visit. Then a day takes
-{seconds:.0f} s, and each day brings a fault. Their clock starts two months ago, and catches up.
+last {days} days are sent at once, and leave some of them in need of a visit. The last {hours} hours
+are played in {seconds:.0f} s, and bring a fault. From then on they report in real time.
 
     The work list: {page}/worklist
     The page: {page}/
+    An alert of your own: mosquitto_pub -V 311 -p {broker} -t plant/P9 -m '{{"vibration": 9}}'
 
 Ctrl-C stops the demo and deletes its data.
 """
@@ -45,7 +47,11 @@ def demo(
         int | None,
         typer.Option(min=1, max=65535, help=f"Of the page. Default: {_PORT}, else a free one."),
     ] = None,
-    speed: Annotated[float, typer.Option(min=1, help="Times real time, after the warm-up.")] = 1200,
+    broker_port: _AnyPort = None,
+    receiver_port: _AnyPort = None,
+    speed: Annotated[
+        float, typer.Option(min=1, help="Times real time, until the readings reach the present.")
+    ] = 1200,
 ) -> None:
     """Watch a simulated fleet and its faults, with nothing to set up."""
     from monitor.daemon.signals import Signals
@@ -59,18 +65,19 @@ def demo(
     signals = Signals()  # before the slow imports, so that an early Ctrl-C is a clean exit too
     signal.signal(signal.SIGHUP, signal.getsignal(signal.SIGTERM))  # the terminal was closed
     from monitor.daemon.main import serve
-    from simulators.demo import BURST_DAYS, Story, printing_receiver
+    from simulators.demo import PAST_DAYS, PLAYED_HOURS, Story, printing_receiver
     from simulators.embedded_broker import embedded_broker
 
     story, done = Story(time.time()), threading.Event()
-    listen = f"127.0.0.1:{_free_port(port)}"
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="stationwatch-demo-")))
-        url = f"mqtt://127.0.0.1:{stack.enter_context(embedded_broker())}"
-        hook = stack.enter_context(printing_receiver())
+        broker = stack.enter_context(embedded_broker(_free_port("--broker-port", broker_port)))
+        hook = stack.enter_context(printing_receiver(_free_port("--receiver-port", receiver_port)))
+        listen = f"127.0.0.1:{_free_port('--port', port, _PORT)}"
+        url, page = f"mqtt://127.0.0.1:{broker}", f"http://{listen}"
         config = _write_config(folder, url, hook, listen, story.station_table())
-        page = f"http://{listen}"
-        print(_WELCOME.format(days=BURST_DAYS, seconds=86400 / speed, page=page), flush=True)
+        pace = {"days": PAST_DAYS, "hours": PLAYED_HOURS, "seconds": PLAYED_HOURS * 3600 / speed}
+        print(_WELCOME.format(page=page, broker=broker, **pace), flush=True)
 
         sent = story.messages(speed, done.wait)
         feeding = stack.enter_context(ThreadPoolExecutor(1)).submit(_feed, sent, url, page, done)
@@ -80,11 +87,11 @@ def demo(
     feeding.result()
 
 
-def _free_port(chosen: int | None) -> int:
-    for port in [chosen] if chosen else [_PORT, 0]:
+def _free_port(option: str, chosen: int | None, usual: int = 0) -> int:
+    for port in [chosen] if chosen else [usual, 0]:
         with suppress(OSError), socket.create_server(("127.0.0.1", port)) as probe:
             return int(probe.getsockname()[1])
-    raise UserError(f"cannot listen on port {chosen}. Choose another --port, or leave it out.")
+    raise UserError(f"cannot listen on port {chosen}. Choose another {option}, or leave it out.")
 
 
 def _write_config(folder: Path, broker: str, hook: str, listen: str, stations: str) -> Path:

@@ -120,7 +120,8 @@ def actions(
 
 def describe(action: dict[str, Any]) -> str:
     words = [action["type"].replace("_", " "), action["station"] or action["group"] or ""]
-    action = action | {"end": action["end"] and second(action["end"])}
+    expires = action["end"] and action["type"] != "accept"  # its end is that of the relearning
+    action = action | {"end": expires and second(action["end"])}
     details = {"channel": "({})", "new_name": "to {}", "end": "until {}", "note": '"{}"'}
     details["undone_by"] = "- undone by {}"
     words += [form.format(action[key]) for key, form in details.items() if action[key]]
@@ -132,7 +133,9 @@ def second(time: str) -> str:
 
 
 def _status(entry: Row) -> str:
-    by = f" by {entry['handling']['by']}" if entry["handling"] else ""
+    by = f" by {entry['handling']['by']}" if entry["status"] != "open" else ""
+    by += ", repair failed" * bool(entry["repair"] and entry["repair"]["result"] == "failed")
+    by += ", no symptom now" * ("unclosed" in entry["reasons"])
     return str(entry["status"].replace("_", " ") + by + ", urgent" * entry["urgent"])
 
 

@@ -6,7 +6,6 @@ the engine's view or through a connection of its own, so it answers while the en
 
 import heapq
 import sqlite3
-import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -16,11 +15,13 @@ from typing import Any, get_args
 import numpy as np
 
 from monitor.config.root import Config
+from monitor.config.values import normal_name
 from monitor.daemon import weekly
 from monitor.daemon.metrics import Metrics
 from monitor.daemon.service import Daemon
+from monitor.daemon.topics import TopicWatch
 from monitor.engine import view as engine
-from monitor.mqtt.survey import Survey, survey
+from monitor.engine.actions import WORK
 from monitor.records import Action, Alert
 from monitor.series import Series, merge
 from monitor.store.actions import find_actions
@@ -41,10 +42,11 @@ from monitor.web.models import (
     Rejection,
     Shift,
     StationView,
+    Topics,
     WorkList,
 )
 from monitor.web.requests import ActionQuery, AlertQuery, Command, FleetQuery, Paged, epoch_of
-from monitor.worklist.entry import Status
+from monitor.worklist.entry import Entry, Status
 
 _USUAL_STEPS = 300  # in a history whose span is not given
 _ACTIONS_PER_ALERT = 50
@@ -54,7 +56,7 @@ _WARNINGS_SHARE = 0.005  # of a core; a large fleet's warnings are kept for as l
 class Backend:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon, self._metrics = daemon, Metrics(daemon)
-        self._surveying = threading.Lock()
+        self.topic_watch = TopicWatch(daemon)
         self._warnings: tuple[float, Config | None, list[str]] = 0.0, None, []
 
     @property
@@ -121,13 +123,11 @@ class Backend:
             self._warnings = until, self.config, warnings
         return warnings
 
-    def topics(self) -> Survey:
-        if not self._surveying.acquire(blocking=False):
-            raise TimeoutError("someone is looking at the topics already; try again in a moment")
-        try:
-            return survey(self.config.mqtt, self.config.inputs)
-        finally:
-            self._surveying.release()
+    def topics(self) -> Topics | None:
+        return self.topic_watch.found()
+
+    def look_at_topics(self) -> None:
+        self.topic_watch.look()
 
     def fleet(self, query: FleetQuery) -> Fleet:
         return fleet(self._view, query)
@@ -207,26 +207,21 @@ class Backend:
         )
 
     def worklist(self, statuses: Sequence[str], part: Paged) -> WorkList:
-        newest, entries = self.actions(ActionQuery(limit=1)), self._daemon.worklist.entries()
+        entries = self._daemon.worklist.entries()
         wanted = [entry for entry in entries if entry.status in statuses]
         counts = Counter(entry.status for entry in entries)
         return WorkList(
             counts={status: counts[status] for status in get_args(Status)},
             unsurveyed=self._daemon.worklist.unsurveyed,
-            seen=newest[0].id if newest else 0,
-            jobs=[
-                Job.model_validate(entry.to_json() | {"info": self.config.info_for(entry.station)})
-                for entry in wanted[part.offset : part.offset + part.limit]
-            ],
+            jobs=[*map(self._job, wanted[part.offset : part.offset + part.limit])],
         )
 
-    def job_summary(self, station: str) -> str | None:
-        due = (
-            entry
-            for entry in self._daemon.worklist.cached()
-            if entry.station == station and entry.due
-        )
-        return next((entry.summary for entry in due), None)
+    def job(self, station: str) -> Job | None:
+        entries = self._daemon.worklist.entries()
+        return next((self._job(entry) for entry in entries if entry.station == station), None)
+
+    def _job(self, entry: Entry) -> Job:
+        return Job.model_validate(entry.to_json() | {"info": self.config.info_for(entry.station)})
 
     def report(self, seconds: float) -> str:
         return weekly.build(self._view, self._daemon.worklist, seconds).html
@@ -246,10 +241,12 @@ class Backend:
         end = (start or now) + command.duration if command.duration else None
         given = command.model_dump(exclude={"start", "duration"})
         action = Action(**given, time=now, start=start, end=end)
-        return self.action(self._daemon.call(lambda recorder: recorder.act(action)).id)
+        station = normal_name(action.station or "")
+        job = self._daemon.worklist.record(station) if action.type in WORK else None
+        return self.action(self._daemon.call(lambda recorder: recorder.act(action, job)).id)
 
-    def undo(self, id: int, by: str) -> ActionView:
-        self._daemon.call(lambda recorder: recorder.undo(id, by, time.time()))
+    def undo(self, id: int, by: str, seen: int | None) -> ActionView:
+        self._daemon.call(lambda recorder: recorder.undo(id, by, time.time(), seen))
         return self.action(id)
 
     def _reading(self) -> AbstractContextManager[sqlite3.Connection]:

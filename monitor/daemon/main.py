@@ -28,8 +28,10 @@ def serve(path: Path | None, signals: Signals) -> None:
             daemon = Daemon(path, config, db, signals)
         # Each of the engine's system calls hands the interpreter to any busy thread for this long.
         sys.setswitchinterval(0.0003)
+        backend = Backend(daemon)
         with (
-            serving(Backend(daemon), socket),
+            serving(backend, socket),
+            backend.topic_watch.running(),
             sending_reports(
                 daemon, lambda: weekly.build(daemon.recorder.view, daemon.worklist, _WEEK)
             ),

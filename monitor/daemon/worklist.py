@@ -62,6 +62,10 @@ class WorkList:
         caught_up.wait(_WAIT if self._running else 0)
         return self._ranked
 
+    def record(self, station: str) -> str | None:
+        """Its entry as it stands now, in the form that is stored with an action."""
+        return self._surveyor.record(station, time.time())
+
     @contextmanager
     def running(self) -> Iterator[None]:
         thread = threading.Thread(target=self._run, name="worklist")

@@ -3,7 +3,7 @@
 import json
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,10 +14,13 @@ from monitor.decode.topics import suggest_inputs
 from monitor.mqtt.connection import Connection
 from monitor.mqtt.filters import selector
 from monitor.mqtt.inbox import Inbox
+from monitor.records import format_duration
 
 MAX_TOPICS, MAX_MESSAGES, MAX_BYTES = 2_000, 20_000, 16 * 2**20
 _SHOWN_TOPICS, _SUGGESTIONS, _EXAMPLES = 20, 3, 10
 _NAME_LENGTH, _PAYLOAD_LENGTH = 200, 60
+
+Payloads = dict[str, list[bytes]]  # the first few of each topic
 
 
 class Topic(NamedTuple):
@@ -37,11 +40,18 @@ class Survey:
 
 
 def survey(broker: Broker, inputs: Sequence[Input], seconds: float = 3.0) -> Survey:
-    """Listens to `#` in a session of its own, so that the daemon's queue is not touched."""
+    """Listens for that long."""
+    payloads: Payloads = {}
+    deadline = time.monotonic() + seconds
     try:
-        payloads = _listen(broker, [source.filter for source in inputs], seconds)
+        listen(broker, inputs, payloads, lambda: time.monotonic() < deadline)
     except ConnectionError as error:
         return Survey(str(error), problem=str(error))
+    return describe(payloads, inputs, seconds)
+
+
+def describe(payloads: Payloads, inputs: Sequence[Input], seconds: float) -> Survey:
+    """What came in so many seconds of listening."""
     unmatched = {
         topic: examples
         for topic, examples in payloads.items()
@@ -54,8 +64,8 @@ def survey(broker: Broker, inputs: Sequence[Input], seconds: float = 3.0) -> Sur
     )
     if not seen:
         advice = (
-            f"The broker sent nothing in {seconds:g} s. The devices may report less often,"
-            " publish to another broker, or be hidden from this user by its access rules."
+            f"The broker sent nothing in {format_duration(seconds)}. The devices may report less"
+            " often, publish to another broker, or be hidden from this user by its access rules."
         )
     else:
         advice = f"Topics seen: {seen}, of which the inputs match {matched or 'none'}."
@@ -73,18 +83,22 @@ def survey(broker: Broker, inputs: Sequence[Input], seconds: float = 3.0) -> Sur
     return Survey(advice, None, topics, seen, matched, suggestions)
 
 
-def _listen(broker: Broker, filters: Sequence[str], seconds: float) -> dict[str, list[bytes]]:
-    """The first few payloads of each topic."""
+def listen(
+    broker: Broker, inputs: Sequence[Input], payloads: Payloads, go_on: Callable[[], bool]
+) -> None:
+    """Fills `payloads` from `#`, in a session of its own so that the daemon's queue is not touched.
+
+    Raises `ConnectionError`.
+    """
     inbox, client_id = Inbox(), f"stationwatch-{uuid.uuid4().hex[:10]}"
-    select = selector([*filters, "spBv1.0/#"])
-    payloads: dict[str, list[bytes]] = {}
+    select = selector([*(source.filter for source in inputs), "spBv1.0/#"])
     with closing(Connection(broker, client_id, inbox, persistent=False)) as connection:
         connection.dial()
         while not (connection.accepted or connection.ended):
             connection.wait_and_pump()
         connection.subscribe(["#"], qos=0)
-        deadline, size = time.monotonic() + seconds, 0
-        while time.monotonic() < deadline and inbox.received < MAX_MESSAGES and size < MAX_BYTES:
+        size = 0
+        while go_on() and inbox.received < MAX_MESSAGES and size < MAX_BYTES:
             if problem := connection.ended or connection.complaint:
                 raise ConnectionError(problem)
             connection.wait_and_pump()
@@ -94,8 +108,7 @@ def _listen(broker: Broker, filters: Sequence[str], seconds: float) -> dict[str,
                 examples = payloads.setdefault((select and select(topic)) or topic, [])
                 examples += [payload] * (len(examples) < _EXAMPLES)
                 if len(payloads) >= MAX_TOPICS:
-                    return payloads
-    return payloads
+                    return
 
 
 def _printable(text: str) -> str:

@@ -9,9 +9,10 @@ from statistics import median
 
 import numpy as np
 
-from monitor.records import Alert, Sample, Score, UserError, format_duration
+from monitor.records import Alert, Sample, Score, UserError, format_duration, format_time
 from monitor.series import Array, Mask
 
+_UNCOUNTED = -1
 _NEAR = 3  # a row was scored if a score is within this many of the usual intervals between scores
 
 
@@ -30,6 +31,12 @@ class Labels:
         for arrival, sample in samples:
             kept = [name.casefold() != wanted for name in sample.channels]
             label = nan if all(kept) else sample.values[kept.index(False)]
+            if label not in (0, 1, _UNCOUNTED) and not all(kept):
+                raise UserError(
+                    f"--label: {self.column} is {label:g} for {sample.station} at"
+                    f" {format_time(sample.time)}. Write 1 for a fault, 0 for health, and -1 for"
+                    " a row that is not to be counted."
+                )
             self._labels[sample.station].extend((sample.time, label))
             labelled |= not all(kept)
             if len(seen) < 50:
@@ -63,35 +70,42 @@ class Labels:
 
     def figures(self) -> dict[str, str]:
         counts, delays, parts, true_alerts = Counter[str](), [], [], set[str]()
+        in_counted, in_uncounted = set[str](), set[str]()  # alerts, by the rows that they cover
         for station in self._labels:
             (times, labels), alerts = self._rows(station), self._alerts[station]
             truth, ratio = labels > 0, self._ratios(station, times)
-            firing = np.zeros(len(times), bool)
+            firing, counted = np.zeros(len(times), bool), labels != _UNCOUNTED
             for id, period in alerts.items():
                 during = slice(*np.searchsorted(times, period))
                 firing[during] = True
                 if truth[during].any():
                     true_alerts.add(id)
+                if counted[during].any():
+                    in_counted.add(id)
+                elif counted[during].size:
+                    in_uncounted.add(id)
             judged = firing | ~np.isnan(ratio)
-            parts.append(np.column_stack([truth, firing, ratio])[judged])
+            parts.append(np.column_stack([truth, firing, ratio])[judged & counted])
             for first, end in _runs(truth):
                 hits = times[first:end][firing[first:end]]
                 delays += [float(hit - times[first]) for hit in hits[:1]]
                 counts.update(faults=1, unscored_faults=int(not judged[first:end].any()))
             counts["rows"] += len(times)
             counts["blank"] += int(np.isnan(labels).sum())
-            counts["unscored"] += int((~judged).sum())
+            counts["unscored"] += int((counted & ~judged).sum())
+            counts["uncounted"] += int((~counted).sum())
             counts["unscored_faulty"] += int((truth & ~judged).sum())
-        false = Counter(kind for id, kind in self._kinds.items() if id not in true_alerts)
+        excused = true_alerts | (in_uncounted - in_counted)
+        false = Counter(kind for id, kind in self._kinds.items() if id not in excused)
         by_fault = _by_fault(counts, delays, len(true_alerts), false)
         return _by_row(np.concatenate(parts)) | by_fault | _left_out(counts)
 
     def _rows(self, station: str) -> tuple[Array, Array]:
-        """Each time once, in order, with its label: 1, 0, or NaN where it is blank."""
+        """Each time once, in order, with its label: 1, 0, -1, or NaN where it is blank."""
         times, labels = np.array(self._labels[station]).reshape(-1, 2).T
         times, rows = np.unique(times, return_inverse=True)
         merged = np.full(len(times), nan)
-        np.fmax.at(merged, rows, np.sign(np.abs(labels)))
+        np.fmax.at(merged, rows, labels)
         return times, merged
 
     def _ratios(self, station: str, times: Array) -> Array:
@@ -153,6 +167,8 @@ def _left_out(counts: Counter[str]) -> dict[str, str]:
             f" the warm-up, and are not in the figures by row; {counts['unscored_faulty']:,} of"
             " them are labelled"
         )
+    if counts["uncounted"]:
+        notes["labelled -1"] = f"{counts['uncounted']:,} rows, replayed but in no figure"
     if counts["blank"]:
         notes["blank labels"] = f"{counts['blank']:,} rows, counted as healthy"
     return notes

@@ -146,13 +146,14 @@ class Report:
     def _too_short(self, period: Period) -> dict[str, float] | None:
         """What the station that came nearest to a model has, and what its warm-up needs."""
         station = max(self._view.stations(), key=lambda each: each.warmup, default=None)
-        if station is None or station.warmup >= 1:
+        if station is None or station.model or station.fit_failure:
             return None
         survey = self._survey(station.name, period)
         longest = self._source.fit_first or station.settings.model.warmup.in_steps(survey.step)
         # A station that reports seldom needs fewer steps, which its progress tells.
         needed = min(longest, round(survey.steps / station.warmup)) if station.warmup else longest
-        return {"steps": survey.steps, "needed": needed, "step": survey.step}
+        lack = {"steps": survey.steps, "needed": needed, "step": survey.step}
+        return lack if station.warmup < 1 or survey.steps <= needed else None
 
     def _labelled(self, name: str) -> list[Band]:
         faults = self._labels.faults(name) if self._labels else []

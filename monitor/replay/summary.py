@@ -78,5 +78,7 @@ def model_text(station: StationView) -> str:
         return model.description
     if failure := station.fit_failure:
         return f"none, as {failure}"
-    done = station.warmup
-    return f"none, as the data covers {done:.0%} of the warm-up; see model.warmup and --fit-first"
+    lack = f"covers {int(100 * station.warmup)}% of the warm-up"
+    if station.warmup >= 1:
+        lack = "ends with the warm-up, which leaves no step to score"
+    return f"none, as the data {lack}; give more data, or see model.warmup and --fit-first"

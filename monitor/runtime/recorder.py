@@ -25,9 +25,10 @@ from monitor.config.root import Config
 from monitor.engine import actions
 from monitor.model.fitting import FitRequest
 from monitor.model.model import Model
-from monitor.records import Action, Alert, ConflictError, Sample, UserError, format_time
+from monitor.records import Action, Alert, ConflictError, Sample, UserError
 from monitor.runtime import restore
 from monitor.runtime.checkpoint import Checkpoint
+from monitor.runtime.conflicts import check_seen
 from monitor.series import Series
 from monitor.store import actions as action_records
 from monitor.store import alerts, checkpoints, history, outbox
@@ -165,8 +166,11 @@ class Recorder:
         most = max(CHECKPOINT_SAMPLES, _CHECKPOINT_SAMPLES_EACH * len(self.view))
         return self._samples >= most or time.monotonic() - self._checkpointed >= _CHECKPOINT_SECONDS
 
-    def act(self, action: Action) -> Action:
-        """Does what an operator asks, once. Commit before the next action."""
+    def act(self, action: Action, job: str | None = None) -> Action:
+        """Does what an operator asks, once. Commit before the next action.
+
+        `job` is the record of the work-list entry that it is about.
+        """
         db, alert = self.db, None
         if action.type in VERDICTS:
             alert = next(iter(alerts.find_alerts(db, id=action.alert or "")), None)
@@ -178,14 +182,13 @@ class Recorder:
         if entries and not entries[0].undone and _is_repeat(action, entries[0].action):
             return entries[0].action
         standing = [entry.action for entry in entries if not entry.undone] if alert else []
-        work = [e.action for e in entries if not e.undone and e.action.type in actions.WORK]
-        _check_seen(action, work if action.type in actions.WORK else standing)
+        check_seen(db, action, action.by, action.seen)
         action = replace(action, id=self._next_action)
         with self._all_or_nothing():
             done = actions.apply(self._engine, action, alert)
         self._entries.append(Acted(action, alert))
         self._next_action += 1
-        self.with_commit(partial(action_records.add, db, done))
+        self.with_commit(partial(action_records.add, db, done, job))
         for earlier in standing:
             if earlier.type in CONTRADICTS.get(action.type, ()):
                 self._undo(earlier, action.by, action.time)
@@ -201,14 +204,17 @@ class Recorder:
         log.info("%s by %s", done.type, done.by, extra=owner)
         return done
 
-    def undo(self, id: int, by: str, now: float) -> None:
+    def undo(self, id: int, by: str, now: float, seen: int | None = None) -> None:
         entry = next(iter(action_records.find_actions(self.db, id=id)), None)
         if not by.strip():
             raise UserError("give your name, so that colleagues know who did this")
         if entry and entry.undone_by == by and now - (entry.undone or 0) < _DOUBLE_TAP_SECONDS:
             return
+        if entry and entry.undone and seen is not None:
+            raise ConflictError(f"{entry.undone_by} has undone this already", id)
         if entry is None or entry.undone:
             raise UserError(f"there is no action {id} to undo")
+        check_seen(self.db, entry.action, by, None if seen is None else max(seen, id))
         self._undo(entry.action, by, now)
 
     def _undo(self, action: Action, by: str, now: float) -> None:
@@ -248,12 +254,3 @@ def _is_repeat(action: Action, last: Action) -> bool:
     return ends <= _DOUBLE_TAP_SECONDS and (
         action.type != "reset" or action.channel == last.channel
     )
-
-
-def _check_seen(action: Action, standing: list[Action]) -> None:
-    for other in standing if action.seen is not None else ():
-        if other.id > (action.seen or 0) and other.by != action.by:
-            raise ConflictError(
-                f"{other.by} marked this `{other.type.replace('_', ' ')}` at"
-                f" {format_time(round(other.time))}, after you last saw it. Look again, then decide"
-            )

@@ -6,24 +6,29 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cache, cached_property, partial
+from itertools import takewhile
+
+from msgspec import json
 
 from monitor.config.detection import Detection
 from monitor.diagnosis.faults import likely_faults
 from monitor.diagnosis.meanings import channels_by_meaning
 from monitor.engine.view import EngineView, StationView
-from monitor.records import Alert
+from monitor.records import ActionType, Alert
 from monitor.runtime.archive import Archive
 from monitor.series import Series, merge
 from monitor.store import actions, alerts, history
+from monitor.store.sql import readable
 from monitor.worklist import cooling
 from monitor.worklist.case import LOOK_BACK, Case
-from monitor.worklist.entry import Entry, ranked
+from monitor.worklist.entry import Entry, Record, ranked
 from monitor.worklist.readings import Readings
 from monitor.worklist.survey import survey
 
 _MOST_STEPS = 20_000  # of one station at once; of more, an even choice is read
 _MOST_PEERS = 25  # an even choice of a larger group, which is enough for a median
 _MOST_RECORDS = 200  # alerts, and actions, of one station
+_ON_JOB: tuple[ActionType, ...] = ("take", "put_off", "close", "retire")
 
 
 class Surveyor:
@@ -47,6 +52,11 @@ class Surveyor:
             found = (self._entry(db, station, unstored[station.name], now) for station in stations)
             return [entry for entry in found if entry]
 
+    def record(self, name: str, now: float) -> str | None:
+        """What to store with an action on this station's job, if it is on the list."""
+        entries = self.entries([name], now)
+        return json.encode(entries[0].record).decode() if entries else None
+
     def _entry(
         self, db: sqlite3.Connection, station: StationView, unstored: list[Series], now: float
     ) -> Entry | None:
@@ -61,6 +71,11 @@ class Surveyor:
         name, newest = station.name, station.newest or now
         raised = alerts.find_alerts(db, station=name, since=newest - LOOK_BACK, limit=_MOST_RECORDS)
         done = actions.find_actions(db, station=name, limit=_MOST_RECORDS)
+        on_job = actions.find_actions(db, station=name, types=_ON_JOB, limit=_MOST_RECORDS)
+        # A station that reports again after it was retired is a new one.
+        work = [e for e in takewhile(lambda e: e.action.type != "retire", on_job) if not e.undone]
+        with readable("a job"):
+            records = {e.action.id: json.decode(e.job, type=Record) for e in work if e.job}
         return Case(
             station=name,
             settings=station.settings,
@@ -71,6 +86,8 @@ class Surveyor:
             read=partial(self._read, db, station, unstored),
             peers=partial(self._sound, station.group),
             info=station.info,
+            work=[entry.action for entry in work],
+            records=records,
         )
 
     def _as_it_stands(self, alert: Alert, settings: Detection) -> Alert:

@@ -17,11 +17,12 @@ class Entry:
     action: Action
     undone: float | None
     undone_by: str | None
+    job: str | None = None  # the work-list entry as it stood, in JSON
 
 
-def add(db: sqlite3.Connection, action: Action) -> None:
+def add(db: sqlite3.Connection, action: Action, job: str | None = None) -> None:
     row = [action.id, action.time, action.station, action.alert, json.dumps(asdict(action))]
-    db.execute("INSERT INTO actions VALUES (?, ?, ?, ?, ?, NULL, NULL)", row)
+    db.execute("INSERT INTO actions VALUES (?, ?, ?, ?, ?, NULL, NULL, ?)", [*row, job])
 
 
 def mark_undone(db: sqlite3.Connection, id: int, time: float, by: str) -> None:
@@ -33,6 +34,7 @@ def find_actions(
     id: int | None = None,
     station: str | None = None,
     alert: str | None = None,
+    group: str | None = None,
     types: Sequence[ActionType] | None = None,
     since: float | None = None,
     until: float | None = None,
@@ -46,16 +48,17 @@ def find_actions(
             "id = ?": id,
             "station = ?": station,
             "alert = ?": alert,
+            "json_extract(action, '$.group') = ?": group,
             f"{_TYPE} IN (SELECT value FROM json_each(?))": types and json.dumps([*types]),
             "time >= ?": since,
             "time < ?": until,
             "undone IS NULL AND json_extract(action, '$.end') > ?": stands_at,
         }
     )
-    query = f"SELECT station, action, undone, undone_by FROM actions WHERE {condition}"
+    query = f"SELECT station, action, undone, undone_by, job FROM actions WHERE {condition}"
     rows = db.execute(query + " ORDER BY id DESC LIMIT ? OFFSET ?", [*values, limit, offset])
     with readable("an action"):
-        return [Entry(_parse(text, name), *undone) for name, text, *undone in rows]
+        return [Entry(_parse(text, name), *rest) for name, text, *rest in rows]
 
 
 def taken(db: sqlite3.Connection, alert: str | None = None) -> set[str]:
@@ -71,10 +74,13 @@ def rename(db: sqlite3.Connection, old: str, new: str) -> None:
 
 
 def prune(db: sqlite3.Connection, before: float) -> None:
-    """Keeps pauses, which may still stand, and whatever belongs to an alert that is kept."""
+    """Keeps pauses, unclosed jobs, and whatever belongs to an alert that is kept."""
     db.execute(
         f"DELETE FROM actions WHERE time < ?1 AND {_TYPE} != 'pause'"
-        f" AND ({_TYPE} NOT IN ('take', 'put_off', 'close') OR time < ?1 - ?2)"
+        f" AND ({_TYPE} NOT IN ('take', 'put_off', 'close', 'retire') OR time < ?1 - ?2)"
+        f" AND ({_TYPE} != 'take' OR EXISTS (SELECT 1 FROM actions AS later"
+        "   WHERE later.station = actions.station AND later.id > actions.id AND undone IS NULL"
+        f"  AND {_TYPE} IN ('close', 'retire')))"
         " AND (alert IS NULL OR alert NOT IN (SELECT id FROM alerts))",
         [before, _WORK_KEPT],
     )

@@ -4,13 +4,16 @@ import logging
 import sqlite3
 from collections.abc import Callable
 
-from monitor.store import format1
+from monitor.store import format1, format2
 from monitor.store.sql import transaction
 
 log = logging.getLogger(__name__)
 
 # By the format that each starts from, in order.
-MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {1: format1.migrate}
+MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {
+    1: format1.migrate,
+    2: format2.migrate,
+}
 
 
 def format_of(db: sqlite3.Connection) -> int:

@@ -2,7 +2,7 @@
 
 from monitor.store import outbox
 
-FORMAT = 2
+FORMAT = 3
 
 SCHEMA = f"""
 CREATE TABLE meta (key TEXT PRIMARY KEY, value BLOB NOT NULL);
@@ -50,7 +50,8 @@ CREATE TABLE actions (
     alert TEXT,
     action TEXT NOT NULL,
     undone REAL,
-    undone_by TEXT
+    undone_by TEXT,
+    job TEXT  -- of an action on the work list: the entry as it stood
 );
 CREATE INDEX actions_by_alert ON actions (alert);
 CREATE INDEX actions_by_station ON actions (station);

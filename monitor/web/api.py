@@ -114,6 +114,7 @@ def api(backend: Backend) -> APIRouter:
 
     @router.post("/actions/{id}/undo")
     def undo(id: Id, _: NoQuery, request: Request, body: Undo | None = None) -> ActionView:
-        return backend.undo(id, name_of(request, (body or Undo()).by))
+        body = body or Undo()
+        return backend.undo(id, name_of(request, body.by), body.seen)
 
     return router

@@ -11,12 +11,12 @@ from monitor.records import ConflictError, UserError
 from monitor.web.access import Guard
 from monitor.web.api import api
 from monitor.web.backend import Backend, NotFound
-from monitor.web.forms import forms, refusal_page
+from monitor.web.forms import conflict_page, forms, refusal_page
 from monitor.web.logins import GUESS_SECONDS, Logins
 from monitor.web.pages import pages
 from monitor.web.render import STATIC
 
-_STATUSES = {TimeoutError: 503, NotFound: 404, ConflictError: 409, UserError: 400}
+_STATUSES = {TimeoutError: 503, NotFound: 404, UserError: 400}
 _REFUSAL_HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": str(GUESS_SECONDS)}}
 
 
@@ -35,6 +35,13 @@ def create_app(backend: Backend) -> FastAPI:
     app.add_middleware(Guard, lambda: backend.config.http, logins, _explain)
     for kind in (HTTPException, RequestValidationError, ValidationError, *_STATUSES):
         app.add_exception_handler(kind, _explain)
+
+    @app.exception_handler(ConflictError)
+    def conflict(request: Request, error: ConflictError) -> Response:
+        other = backend.action(error.action)
+        if not request.scope["path"].startswith("/api/"):
+            return conflict_page(request, other)
+        return JSONResponse({"detail": str(error), "conflict": other.model_dump(mode="json")}, 409)
 
     # These two run on the event loop, as requests that wait for the engine can take every thread.
     @app.api_route("/healthz", methods=["GET", "HEAD"], include_in_schema=False)

@@ -4,16 +4,17 @@ from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from monitor.config.root import Config
-from monitor.mqtt.survey import Survey
 from monitor.records import UserError
 from monitor.web.models import (
     ActionView,
     AlertView,
     Fleet,
     History,
+    Job,
     Overview,
     Shift,
     StationView,
+    Topics,
     WorkList,
 )
 from monitor.web.requests import ActionQuery, AlertQuery, Command, FleetQuery, Paged
@@ -40,8 +41,11 @@ class Backend(Protocol):
 
     def config_warnings(self) -> list[str]: ...
 
-    def topics(self) -> Survey:
-        """Listens at the broker for a few seconds."""
+    def topics(self) -> Topics | None:
+        """What the latest look at the broker's topics has found, if there was one."""
+
+    def look_at_topics(self) -> None:
+        """Starts a look, unless one is under way."""
 
     def fleet(self, query: FleetQuery) -> Fleet: ...
 
@@ -63,8 +67,8 @@ class Backend(Protocol):
 
     def worklist(self, statuses: Sequence[str], part: Paged) -> WorkList: ...
 
-    def job_summary(self, station: str) -> str | None:
-        """What it is on the work list for, if it needs a visit."""
+    def job(self, station: str) -> Job | None:
+        """Its entry on the work list."""
 
     def report(self, seconds: float) -> str: ...
 
@@ -74,4 +78,4 @@ class Backend(Protocol):
 
     def act(self, command: Command) -> ActionView: ...
 
-    def undo(self, id: int, by: str) -> ActionView: ...
+    def undo(self, id: int, by: str, seen: int | None) -> ActionView: ...

@@ -1,6 +1,7 @@
 """What the page's forms post to. No action is dropped without a word, and none loses its note."""
 
-from typing import Annotated
+import time
+from typing import Annotated, Any
 from urllib.parse import parse_qsl, quote, urlencode
 
 from fastapi import APIRouter, Depends, Request
@@ -11,11 +12,12 @@ from starlette.exceptions import HTTPException
 from monitor.web.access import address_of
 from monitor.web.backend import Backend
 from monitor.web.logins import LOGIN_SECONDS, Logins
+from monitor.web.models import ActionView
 from monitor.web.pages import NAME_COOKIE, page
-from monitor.web.requests import FIELDS, Command, Id, Undo
-from monitor.web.text import in_zone
+from monitor.web.requests import FIELDS, Command, Id, Undo, epoch_of
 
 _IRREVERSIBLE = ("reset", "rename", "retire")
+_FAR_AHEAD = 30 * 86400  # a silence that starts later may have a mistyped date
 
 
 async def _fields(request: Request) -> dict[str, str]:
@@ -34,11 +36,15 @@ def forms(backend: Backend, logins: Logins) -> APIRouter:
     def act(request: Request, form: Form) -> Response:
         place, by = form.get("back", ""), request.state.user.name or Undo(by=form.get("by", "")).by
         if "undo" in form:
-            action = backend.undo(TypeAdapter(Id).validate_python(form["undo"]), by)
+            id = TypeAdapter(Id).validate_python(form["undo"])
+            action = backend.undo(id, by, Undo.model_validate({"seen": form.get("seen")}).seen)
         else:
             command = _command(form).model_copy(update={"by": by})
             if command.type in _IRREVERSIBLE and "sure" not in form:
                 return _ask(request, form)
+            start = epoch_of(command.start, backend.config.timezone)
+            if start and start > time.time() + _FAR_AHEAD and "sure" not in form:
+                return _ask(request, form, start=start)
             action = backend.act(command)
             if command.new_name:
                 place = "station?" + urlencode({"name": command.new_name})
@@ -86,6 +92,11 @@ def forms(backend: Backend, logins: Logins) -> APIRouter:
     return router
 
 
+def conflict_page(request: Request, other: ActionView) -> Response:
+    """Shows a colleague's action, and offers to send the form again in spite of that one."""
+    return _ask(request, request.state.form | {"seen": str(other.id)}, status=409, other=other)
+
+
 async def refusal_page(request: Request, status: int, text: str) -> Response:
     path, form = request.scope["path"], getattr(request.state, "form", {})
     if status == 401 and request.method == "POST":
@@ -97,10 +108,6 @@ async def refusal_page(request: Request, status: int, text: str) -> Response:
         return _login_page(request, status, why, {"pending": urlencode(form)})
     if status == 401:
         return page(request, "login.html", status, text="", pending="")
-    if status == 409:
-        anyway = {name: value for name, value in form.items() if name != "seen"}
-        why = in_zone(text, request.app.state.backend.config.timezone)
-        return _ask(request, anyway, f"nothing was changed: {why}", status)
     if path == "/login":
         return _login_page(request, status, text, form)
     return page(request, "error.html", status, text=text, form=form)
@@ -115,8 +122,10 @@ def _command(form: dict[str, str]) -> Command:
     return Command.model_validate({name: form[name] for name in names & form.keys()})
 
 
-def _ask(request: Request, form: dict[str, str], why: str = "", status: int = 200) -> Response:
-    return page(request, "confirm.html", status, form=form, why=why)
+def _ask(
+    request: Request, form: dict[str, str], why: str = "", status: int = 200, **details: Any
+) -> Response:
+    return page(request, "confirm.html", status, form=form, why=why, **details)
 
 
 def _login_page(request: Request, status: int, text: str, form: dict[str, str]) -> Response:

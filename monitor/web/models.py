@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from monitor.engine.view import Condition
+from monitor.mqtt.survey import Survey
 from monitor.records import ActionType, Kind, Severity
 from monitor.worklist.entry import Status as WorkStatus
 
@@ -56,6 +57,7 @@ class AlertView(BaseModel):
     summary: str = Field(description="As it was sent.")
     headline: str = Field(description="The strongest cause alone, with no figure that ages.")
     standing: bool = Field(False, description="An anomaly that has been firing for over a day.")
+    silenced: bool = Field(False, description="It is firing, and its station is silenced.")
     station: str | None
     channel: str | None
     group: str | None
@@ -153,6 +155,13 @@ class Overview(BaseModel):
     paused_groups: list[str]
 
 
+class Topics(BaseModel):
+    """What a look at the broker's topics has found so far."""
+
+    found: Survey
+    listening: bool
+
+
 class Shift(BaseModel):
     """The firing alerts by who has them, each list the gravest first, and what is muted."""
 
@@ -178,6 +187,7 @@ class Trend(BaseModel):
 
 class Handling(BaseModel):
     action: int
+    type: ActionType
     by: str
     time: AwareDatetime
     note: str
@@ -189,6 +199,9 @@ class Repair(BaseModel):
     result: str
     saved: Impact | None
     text: str
+    by: str
+    note: str
+    summary: str = Field(description="Of the entry that was closed.")
 
 
 class Job(BaseModel):
@@ -202,6 +215,7 @@ class Job(BaseModel):
     faults: list[str]
     impact: Impact | None
     alerts: list[str] = Field(description="Their ids, newest first.")
+    check: str | None = Field(description="What to look at first, for the trouble in `summary`.")
     status: WorkStatus
     urgent: bool
     reasons: list[str]
@@ -210,11 +224,11 @@ class Job(BaseModel):
     trend: Trend | None
     handling: Handling | None
     repair: Repair | None
+    seen: int = Field(description="To send with an action on it.")
     info: dict[str, str]
 
 
 class WorkList(BaseModel):
     counts: dict[WorkStatus, int]
     unsurveyed: int  # stations that have not been looked at since the start
-    seen: int  # the id of the newest action that it reflects
     jobs: list[Job]

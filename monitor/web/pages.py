@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 from urllib.parse import unquote, urlencode
 
-from fastapi import APIRouter, Depends, Query, Request
-from fastapi.responses import HTMLResponse, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Request
+from fastapi.responses import HTMLResponse, RedirectResponse, Response
 
 from monitor.engine.view import Condition
 from monitor.web.api import DUE
@@ -46,24 +46,34 @@ def page(request: Request, template: str, status: int = 200, **values: Any) -> R
         "root": "../" * (path.count("/") - 1) or "./",
         "here": path[1:] + (f"?{query}" if query else ""),
         "person": unquote(request.cookies.get(NAME_COOKIE, "")),
+        "zone": request.app.state.backend.config.timezone,
         "user": user,
         "operator": user is not None and user.role == "operator",
     } | values
     return HTMLResponse(render(template, **values), status)
 
 
+def _last_page(total: int, size: int, beyond: int) -> int:
+    """Its offset. A list may have shrunk since a link to a later page was drawn."""
+    return max(min(total, beyond) - 1, 0) // size * size
+
+
 def pages(backend: Backend) -> APIRouter:
-    def find_done(request: Request, done: Id | None = None) -> None:
-        """The action that the form before this view has just stored."""
-        request.state.done = None
+    def find_actions(request: Request, done: Id | None = None) -> None:
+        """The action that the form before this view has stored, and the newest of all.
+
+        This runs before a view reads anything, so the view reflects every action up to `seen`.
+        """
+        newest = backend.actions(ActionQuery(limit=1))
+        request.state.seen, request.state.done = newest[0].id if newest else 0, None
         with suppress(NotFound):
             request.state.done = done and backend.action(done)
 
-    router = APIRouter(include_in_schema=False, dependencies=[Depends(find_done)])
+    router = APIRouter(include_in_schema=False, dependencies=[Depends(find_actions)])
 
     def show(request: Request, template: str, **values: Any) -> Response:
-        values |= {"zone": backend.config.timezone, "now": time.time(), "done": request.state.done}
-        values |= {"proxy": backend.config.http.proxy, "live": request.method == "GET"}
+        values |= {"now": time.time(), "done": request.state.done, "seen": request.state.seen}
+        values |= {"proxy": backend.config.http.proxy}
         return page(request, template, overview=backend.overview(), **values)
 
     @router.get("/")
@@ -71,26 +81,41 @@ def pages(backend: Backend) -> APIRouter:
         request: Request, q: Search = "", state: Condition | None = None, offset: Offset = 0
     ) -> Response:
         query = FleetQuery(q=q, state=state, offset=offset, limit=_PAGE_SIZE)
+        found = backend.fleet(query)
+        if offset and not found.stations:
+            return fleet(request, q, state, _last_page(found.total, _PAGE_SIZE, offset))
         return show(
             request,
             "fleet.html",
             query=query,
-            fleet=backend.fleet(query),
+            fleet=found,
+            topics=None if found.total or q or state else backend.topics(),
             shared=backend.shared_alerts(_PAGE_SIZE),
             warnings=backend.config_warnings(),
             groups=list(backend.config.groups),
         )
 
     @router.post("/topics")
+    def look_at_topics() -> Response:
+        backend.look_at_topics()
+        return RedirectResponse("./topics", 303)
+
+    @router.get("/topics")
     def topics(request: Request) -> Response:
-        return show(request, "topics.html", found=backend.topics(), here="")
+        if request.state.user.role != "operator":  # other programs' messages are shown too
+            raise HTTPException(403, "only an operator may see the broker's topics")
+        return show(request, "topics.html", topics=backend.topics())
 
     @router.get("/worklist")
     def worklist(
         request: Request, tab: Literal["due", "put_off", "closed"] = "due", offset: Offset = 0
     ) -> Response:
         part = Paged(offset=offset, limit=_JOBS)
-        found = backend.worklist(DUE if tab == "due" else [tab], part)
+        statuses = DUE if tab == "due" else [tab]
+        found = backend.worklist(statuses, part)
+        if offset and not found.jobs:
+            total = sum(found.counts[status] for status in statuses)
+            return worklist(request, tab, _last_page(total, _JOBS, offset))
         return show(
             request, "worklist.html", worklist=found, tab=tab, part=part, excess_flow=EXCESS_FLOW
         )
@@ -124,7 +149,10 @@ def pages(backend: Backend) -> APIRouter:
             "station.html",
             station=station,
             scene=Scene(history, zone, drawn, silence_bands(actions), middle),
-            job=backend.job_summary(station.station),
+            job=backend.job(station.station),
+            nearest=min(history.times, key=lambda t: abs(t - middle))
+            if middle and history.times
+            else None,
             firing=sorted(firing, key=lambda alert: GRAVITY[alert.severity]),
             resolved=backend.alerts(
                 AlertQuery(station=station.station, status="resolved", limit=10)

@@ -22,6 +22,7 @@ from monitor.engine.view import Condition
 from monitor.records import ActionType, Kind
 from monitor.web.models import Status
 
+_FURTHEST_START = 366 * 86400
 # Per action: the fields that it needs, and those that it may have.
 FIELDS: dict[str, tuple[set[str], set[str]]] = {
     "acknowledge": ({"alert"}, {"seen"}),
@@ -63,6 +64,15 @@ def _back_from_now(value: Any) -> Any:
 
 
 Id = Annotated[int, Field(ge=1, le=2**62)]
+Seen = Annotated[
+    int,
+    Field(
+        ge=0,
+        le=2**62,
+        description="The id of the newest action that you know of, or 0. If someone else has"
+        " acted on the same thing since, the answer is 409, with their action as `conflict`.",
+    ),
+]
 Name = Annotated[str, Field(min_length=1, max_length=1000)]
 Search = Annotated[str, Field(max_length=200, description="Words in its name, group or table row.")]
 Offset = Annotated[int, Field(ge=0, le=10**9)]
@@ -102,13 +112,7 @@ class Command(Strict):
     new_name: Name | None = None
     start: Moment | None = None
     duration: Length | None = None
-    seen: int | None = Field(
-        None,
-        ge=0,
-        le=2**62,
-        description="The id of the newest action on the alert or job that you know of, or 0."
-        " If someone else has acted since, the answer is 409.",
-    )
+    seen: Seen | None = None
 
     @model_validator(mode="after")
     def _fits_its_type(self) -> Self:
@@ -118,11 +122,14 @@ class Command(Strict):
             raise ValueError(f"{self.type} needs `{min(missing)}`")
         if extra := given - needed - optional:
             raise ValueError(f"{self.type} takes no `{min(extra)}`")
+        if self.start and self.start.timestamp() > time.time() + _FURTHEST_START:
+            raise ValueError("this would start more than a year from now; check the date")
         return self
 
 
 class Undo(Strict):
     by: Person = "api"
+    seen: Seen | None = None
 
 
 class Paged(Strict):

@@ -1,14 +1,12 @@
 """How the page and the report write times and numbers."""
 
 import math
-import re
 import time
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from monitor.records import format_duration
 
-_STAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
 _DAY = 86400
 
 
@@ -30,18 +28,6 @@ def ago(moment: datetime) -> str:
 def is_old(moment: datetime) -> bool:
     """Such a reading is better told by its date, which the charts and alerts go by."""
     return time.time() - moment.timestamp() > _DAY
-
-
-def in_zone(sentence: str, zone: ZoneInfo) -> str:
-    """A sentence that was written for the API, with its times as the page writes them."""
-
-    def local(stamp: re.Match[str]) -> str:
-        try:
-            return when(datetime.fromisoformat(stamp[0]), zone)
-        except (ValueError, OverflowError):  # part of a name, which only looks like a time
-            return stamp[0]
-
-    return _STAMP.sub(local, sentence)
 
 
 def rounded(value: float, figures: int) -> float:

@@ -80,6 +80,7 @@ def alert_view(view: engine.EngineView, alert: Alert, actions: Sequence[Entry] =
         | {
             "headline": _headline(alert, settings),
             "standing": view.is_standing(alert),
+            "silenced": alert.status == "firing" and view.is_silenced(alert, time.time()),
             "info": view.config.info_for(name) or alert.info,
             "actions": [*map(action_view, actions)],
         }

@@ -13,7 +13,7 @@ from monitor.config.detection import Detection
 from monitor.diagnosis.meanings import channels_by_meaning
 from monitor.records import Action, Alert
 from monitor.worklist import cooling
-from monitor.worklist.entry import EXCESS_FLOW, Impact
+from monitor.worklist.entry import EXCESS_FLOW, Impact, Record
 from monitor.worklist.readings import DAY, Readings
 
 LOOK_BACK = 90 * DAY  # the age of the oldest alert or reading that counts
@@ -31,6 +31,8 @@ class Case:
     read: Callable[[float, float], Readings]  # its steps in [first, end)
     peers: Callable[[float], cooling.Sound | None]  # over at least so many seconds, up to now
     info: Mapping[str, str] = field(default_factory=dict)  # its row in the station table
+    work: Sequence[Action] = ()  # standing actions on its job, newest first
+    records: Mapping[int, Record] = field(default_factory=dict)  # by the id of such an action
 
     @property
     def end(self) -> float:

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from monitor.records import Fault, format_time
+from monitor.records import ActionType, Fault, format_time
 
 Status = Literal["open", "taken", "put_off", "closed"]
-Reason = Literal["alert", "recurring", "peers"]
+Reason = Literal["alert", "recurring", "peers", "unclosed"]
 EXCESS_FLOW = "m³/day"
 
 
@@ -32,12 +32,16 @@ class Repair(NamedTuple):
     result: Literal["checking", "worked", "failed"]
     saved: Impact | None
     text: str
+    by: str
+    note: str
+    summary: str  # of the entry that was closed
 
 
 class Handling(NamedTuple):
     """The operator's action that gave an entry its status."""
 
     action: int  # its id, for undo
+    type: ActionType
     by: str
     time: float
     note: str
@@ -45,10 +49,23 @@ class Handling(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
+class Record:
+    """An entry as it stood when it was taken, put off or closed. Its fields are stored by name."""
+
+    summary: str
+    since: float
+    check: str | None = None
+    faults: tuple[Fault, ...] = ()
+    alerts: tuple[str, ...] = ()
+    impact: Impact | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Entry:
     station: str
     summary: str
     since: float
+    check: str | None = None  # what to look at first, for the trouble in the summary
     reasons: tuple[Reason, ...] = ()
     faults: tuple[Fault, ...] = ()  # likeliest first
     evidence: tuple[str, ...] = ()  # sentences
@@ -60,6 +77,11 @@ class Entry:
     status: Status = "open"
     handling: Handling | None = None
     repair: Repair | None = None
+    seen: int = 0  # the id of the newest action on the job that this entry reflects
+
+    @property
+    def record(self) -> Record:
+        return Record(self.summary, self.since, self.check, self.faults, self.alerts, self.impact)
 
     @property
     def due(self) -> bool:
@@ -74,6 +96,7 @@ class Entry:
             "faults": [fault.name for fault in self.faults],
             "impact": _to_json(self.impact),
             "alerts": list(self.alerts),
+            "check": self.check,
             "status": self.status,
             "urgent": self.urgent,
             "reasons": list(self.reasons),
@@ -82,6 +105,7 @@ class Entry:
             "trend": _to_json(self.trend),
             "handling": _to_json(self.handling),
             "repair": _to_json(self.repair),
+            "seen": self.seen,
         }
 
 

@@ -42,15 +42,20 @@ class Period:
         return [entry for entry in self.due if entry.since >= self.first]
 
     @cached_property
-    def repaired(self) -> list[Entry]:
-        return [e for e in self.entries if e.repair and self.first <= e.repair.time <= self.end]
+    def closed(self) -> dict[str, list[Entry]]:
+        """The entries that were closed in the period, by the result of their repair."""
+        found: dict[str, list[Entry]] = {"worked": [], "failed": [], "checking": []}
+        for entry in self.entries:
+            if entry.repair and self.first <= entry.repair.time <= self.end:
+                found[entry.repair.result].append(entry)
+        return found
 
     @property
     def saved(self) -> list[Impact]:
         """By the repairs that worked, for each unit."""
         totals: dict[str, float] = defaultdict(float)
-        for repair in (entry.repair for entry in self.repaired):
-            if repair and repair.result == "worked" and repair.saved:
+        for repair in (entry.repair for entry in self.closed["worked"]):
+            if repair and repair.saved:
                 totals[repair.saved.unit] += repair.saved.value
         return [Impact(rounded(value), unit) for unit, value in totals.items() if value > 0]
 
@@ -130,9 +135,9 @@ class Period:
             cost = f" ({entry.impact.value:g} {entry.impact.unit})" if entry.impact else ""
             lines.append(f"{place}. {entry.station}{cost}: {entry.summary}")
         savings = " and ".join(f"{value:g} {unit}" for value, unit in self.saved)
-        lines.append(
-            f"Repairs: {len(self.repaired)}" + (f", saving {savings}." if savings else ".")
-        )
+        worked, failed, checking = map(len, self.closed.values())
+        saving = f", saving {savings}" if savings else ""
+        lines.append(f"Repairs: {worked} worked{saving}; {failed} failed; {checking} unchecked.")
         lines += [self.load_text, self.wait_text]
         if noisiest := [f"{station} ({count})" for station, count in self.noisiest[:_IN_TEXT]]:
             lines.append(f"Noisiest: {', '.join(noisiest)}.")

@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -13,7 +14,7 @@ from monitor.records import format_time
 from simulators.demo import Story
 from tests.support.daemon import stationwatch
 from tests.support.demo import running_demo
-from tests.support.programs import free_port, wait_until
+from tests.support.programs import free_port, is_listening, wait_until
 
 
 def test_an_announced_fault_fires_and_ctrl_c_leaves_nothing(tmp_path):
@@ -28,6 +29,8 @@ def test_an_announced_fault_fires_and_ctrl_c_leaves_nothing(tmp_path):
         metrics = httpx.get(f"{demo.url}/metrics", trust_env=False).text
         assert f'stationwatch_alert_firing{{kind="anomaly",station="{station}"}} 1.0' in metrics
         assert "Toad Hall" in metrics
+        report = httpx.get(f"{demo.url}/report", trust_env=False).text
+        assert re.search(r"<big>[1-9]\d*</big>alerts", report)
 
         children = psutil.Process(demo.process.pid).children(recursive=True)
         os.killpg(demo.process.pid, signal.SIGINT)
@@ -44,9 +47,9 @@ def alive(process):
 
 
 def test_sigterm_during_the_start_is_a_clean_exit(tmp_path):
-    port = free_port()
-    with running_demo(tmp_path, "--port", port) as demo:
-        assert demo.url == f"http://127.0.0.1:{port}"
+    port, broker = free_port(), free_port()
+    with running_demo(tmp_path, "--port", port, "--broker-port", broker) as demo:
+        assert demo.url == f"http://127.0.0.1:{port}" and is_listening(broker)
         demo.process.terminate()
         assert demo.process.wait(30) == 0, demo.output()
         assert not list((tmp_path / "tmp").iterdir())
@@ -59,14 +62,16 @@ def test_a_chosen_port_that_is_taken_is_an_error():
     assert "Choose another --port" in done.stderr
 
 
-def test_the_story_is_the_same_in_any_season():
+def test_the_story_is_the_same_in_any_season_and_its_fault_comes_just_before_now():
     def opening(now):
-        _, payload = next(Story(now).messages(1, lambda _: None))
-        return orjson.loads(payload)
+        story = Story(now)
+        faults = [f for f in story.scenarios[0].faults if f.kind == "closed_valve"]
+        assert now - 4 * 3600 < faults[0].start + story.shift < now - 3 * 3600
+        return orjson.loads(next(story.messages(1, lambda _: None))[1])
 
     winter, summer = opening(1_704_100_000), opening(1_720_000_000)
     assert [m["values"] for m in winter] == [m["values"] for m in summer]
-    assert winter[-1]["time"] < format_time(1_704_100_000) < summer[0]["time"]
+    assert format_time(1_704_100_000 - 25 * 86400) <= winter[0]["time"]
 
 
 def test_without_its_extra_the_demo_says_what_to_install():

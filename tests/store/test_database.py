@@ -9,14 +9,19 @@ import pytest
 
 from monitor.records import UserError
 from monitor.store.database import FILE_NAME, open_for_writing
+from monitor.store.migrations import migrate
 from monitor.store.outbox import Outbox
+from monitor.store.schema import FORMAT
 from monitor.store.sql import get_meta, set_meta, transaction
 from tests.support.recording import configured, recording
 
 
 @pytest.fixture
 def path(tmp_path):
-    return shutil.copy(Path(__file__).parent / "format2" / "sample.sqlite", tmp_path / FILE_NAME)
+    path = shutil.copy(Path(__file__).parent / "format2" / "sample.sqlite", tmp_path / FILE_NAME)
+    with closing(sqlite3.connect(path, isolation_level=None)) as db:
+        migrate(db)
+    return path
 
 
 def alter(path, statement):
@@ -33,7 +38,7 @@ def overwrite_pages(path):
 @pytest.mark.parametrize(
     ("harm", "words"),
     [
-        ("PRAGMA user_version = 3", "from a newer Stationwatch"),
+        (f"PRAGMA user_version = {FORMAT + 1}", "from a newer Stationwatch"),
         ("PRAGMA application_id = 7", "not a Stationwatch database"),
         ("UPDATE stations SET record = x'80'", "damaged .a station's state"),
         ("UPDATE journal SET entries = '[[1'", "damaged .the journal"),

@@ -50,11 +50,28 @@ def test_confirm_after_a_false_alarm_ends_the_mute(recorder):
 def test_an_action_from_an_outdated_page_is_refused(recorder):
     (alert,) = recorder.view.firing()
     first = act(recorder, "confirm", alert=alert.id, by="bob", seen=0)
-    with pytest.raises(ConflictError, match="bob marked this `confirm`"):
+    with pytest.raises(ConflictError, match="bob has acted on this") as refusal:
         act(recorder, "false_alarm", alert=alert.id, seen=0)
-    assert recorder.view.firing()
+    assert recorder.view.firing() and refusal.value.action == first.id
     act(recorder, "false_alarm", alert=alert.id, seen=first.id)
     assert not recorder.view.firing()
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("acknowledge", "confirm"), ("take", "close"), ("silence", "silence")]
+)
+def test_an_undo_from_an_outdated_page_is_refused(recorder, first, second):
+    (alert,), now = recorder.view.firing(), recorder.view.now
+    subject = {"alert": alert.id} if first == "acknowledge" else {"station": "p0"}
+    mine = act(recorder, first, by="ann", **subject)
+    theirs = act(recorder, second, by="bob", **subject)
+    with pytest.raises(ConflictError) as refusal:
+        recorder.undo(mine.id, "ann", now, seen=mine.id)
+    assert refusal.value.action == theirs.id
+    recorder.undo(mine.id, "ann", now, seen=theirs.id)
+    commit(recorder)
+    with pytest.raises(ConflictError, match="ann has undone this already"):
+        recorder.undo(mine.id, "bob", now, seen=theirs.id)
 
 
 def test_a_double_tap_is_one_silence_which_one_undo_ends(recorder):

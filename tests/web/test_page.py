@@ -1,9 +1,8 @@
 """The page in Chromium. A tab is as wide as a phone unless a test widens it."""
 
-import re
 import threading
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
@@ -89,12 +88,16 @@ def test_a_ticket_is_worked_with_its_buttons(plant, tab):
     assert "silenced" not in tab.inner_text(".status")
     assert "undone by day shift" in tab.inner_text(".activity")
     tab.press_button("Accept as")
-    assert "resolved" in tab.inner_text(".status")
+    assert "resolved" in tab.inner_text(".status") and "until" not in tab.inner_text(".done")
 
     tab.follow("clicked")
-    tab.get_by_label("From").fill("2100-01-01T08:00")
+    day = datetime.now(UTC) + timedelta(days=200)
+    tab.get_by_label("From").fill(f"{day:%F}T08:00")
     tab.press_button("Silence")
-    assert "from 1 Jan 2100, 08:00 UTC, until 1 Jan 2100, 12:00 UTC" in tab.inner_text(".done")
+    date = f"{day.day} {day:%b %Y}"
+    assert f"would not start until {date}" in tab.inner_text(".banner")
+    tab.press_button("Silence")
+    assert f"from {date}, 08:00 UTC, until {date}, 12:00 UTC" in tab.inner_text(".done")
     assert not tab.errors
 
 
@@ -175,20 +178,6 @@ def test_old_readings_are_dated_once(plant, tab):
     tab.goto(f"{plant.url}/station?name=fine")
     assert "Of 15 Nov 2023, 03:49 UTC" in tab.inner_text("#facts")
     assert "ago" not in tab.inner_text(".readings")
-
-
-def test_an_outdated_page_does_not_override_a_colleague(plant, tab):
-    alert = plant.alert_of(HOSTILE[1])["id"]
-    tab.goto(f"{plant.url}/alerts/{alert}")
-    plant.api.post("actions", json={"type": "confirm", "alert": alert, "by": "crew 2"})
-    tab.get_by_label("Your name").fill("desk")
-    tab.get_by_label("Note").fill("looks fine")
-    tab.press_button("False alarm")
-    assert "crew 2" in tab.inner_text(".banner").casefold() and tab.inner_text("q") == "looks fine"
-    assert re.search(r" at \d+ \w+ \d{4}, \d\d:\d\d UTC, after", tab.inner_text(".banner"))
-    assert [action["by"] for action in plant.alert_of(HOSTILE[1])["actions"]] == ["crew 2"]
-    tab.press_button("False alarm")
-    assert "marked as a false alarm by desk" in tab.inner_text(".status")
 
 
 def test_a_job_is_taken_put_off_and_closed(plant, tab):
@@ -294,6 +283,8 @@ def test_ten_thousand_stations_come_a_page_at_a_time(stalled, tab):
     assert tab.locator(".fleet a").count() == 100 and tab.inner_text(".fleet b") == "S09876"
     tab.follow("Next")
     assert "101–200 of 10,000" in tab.inner_text("main")
+    tab.goto(tab.url + "0000")
+    assert "9,901–10,000 of 10,000" in tab.inner_text("main")
     tab.get_by_label("Search").fill("s0123")
     tab.press_button("Search")
     assert tab.locator(".fleet a").count() == 10

@@ -7,6 +7,7 @@ import pytest
 from monitor.config.root import Config
 from monitor.files.options import TableOptions
 from monitor.files.recordings import read_recordings
+from monitor.records import UserError
 from monitor.replay import report, report_budget
 from monitor.replay.run import Outputs, replay
 from tests.web.plant import CHANNEL, HOSTILE, MARKUP, SETTINGS, START, STEP, readings
@@ -95,6 +96,22 @@ def test_a_replay_under_each_budget_gives_the_tables_count(tmp_path, monkeypatch
         assert counts(budget) == {f"{budget} (set)": tried[budget]}
 
 
+def test_rows_labelled_minus_one_are_in_no_figure_and_other_labels_are_refused(tmp_path):
+    labels = [-1] * 40 + [0] * 40 + [1] * 10 + [0] * 10
+    breaches = {*range(10, 18), *range(80, 88)}  # each clears two readings later
+    rows = [
+        {"time": START + STEP * n, "level": 12 if n in breaches else 1, "fault": label}
+        for n, label in enumerate(labels)
+    ]
+    text = make(tmp_path, rows, label="fault").read_text(encoding="utf-8")
+    figures = dict(re.findall("<dt>(.*?)</dt><dd>(.*?)</dd>", text))
+    assert (figures["precision"], figures["false alerts"]) == ("1.000", "0 of 1")
+    assert "1 of 1 labelled" in figures["detection delay"]
+    assert figures["labelled -1"].startswith("40 rows")
+    with pytest.raises(UserError, match="fault is 2 for"):
+        make(tmp_path, [row | {"fault": 2} for row in rows], label="fault")
+
+
 def test_labels_count_limits_blanks_and_faults_that_were_never_scored(tmp_path):
     faults = {*range(20, 30), *range(100, 110)}
     breaches = {*range(100, 108), *range(140, 148)}  # each clears two readings later
@@ -123,6 +140,7 @@ def test_labels_count_limits_blanks_and_faults_that_were_never_scored(tmp_path):
     [
         ([1], {}, "The data is too short"),
         (range(50), {}, "has 50 steps of 1m (50m), and must have more than 200 (3.3h)"),
+        (range(200), {}, "has 200 steps of 1m (3.3h), and must have more than 200"),
         ([5] * 260, {}, "No alert would have fired"),
         ([n * 7 % 11 for n in range(260)], {}, "Clusters and outliers"),
         ([n * 7 % 11 for n in range(40)], {"fit_first": 10}, "Scores"),

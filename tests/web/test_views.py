@@ -2,15 +2,14 @@
 
 import re
 import time
-from zoneinfo import ZoneInfo
 
 from monitor.daemon import service
 from monitor.records import Action, Sample
-from monitor.web.text import in_zone
 from simulators.embedded_broker import embedded_broker
 from tests.support.brokers import publish
+from tests.support.daemon import Daemon
 from tests.support.programs import wait_until
-from tests.web.plant import SETTINGS, START
+from tests.web.plant import FULL_TANK, SETTINGS, START
 
 
 def words(response):
@@ -66,13 +65,6 @@ def test_an_old_reading_has_its_date_and_a_fresh_one_its_age(stalled):
     assert "newest, 10m ago" in ticket("fresh")
 
 
-def test_a_sentence_gets_its_times_in_the_zone_of_the_page():
-    sentence = "2026-99-01T00:00:00Z marked this at 2026-07-01T22:30:05Z, after you"
-    assert in_zone(sentence, ZoneInfo("Europe/Oslo")) == (
-        "2026-99-01T00:00:00Z marked this at 2 Jul 2026, 00:30 CEST, after you"
-    )
-
-
 def test_a_silenced_station_that_stopped_is_silent_and_not_judged(stalled):
     client = stalled([level("tank")], **SETTINGS)
     turn(client, actions=[Action("silence", "crew", START, station="tank", end=START + 9 * 86400)])
@@ -114,14 +106,44 @@ def test_a_wrong_clock_and_a_channel_that_no_station_has_are_named(stalled):
     assert 'clock_error_seconds{station="tank"} 3000' in client.get("/metrics").text
 
 
-def test_the_page_suggests_a_pattern_for_the_brokers_topics(stalled):
-    with embedded_broker() as port:
-        publish(port, [(f"plant/{name}/flow", 1) for name in ("L1", "<L2>")], retain=True)
-        mqtt = {"url": f"mqtt://127.0.0.1:{port}", "version": "3.1.1"}
-        client = stalled(mqtt=mqtt, inputs=[{"topic": "plnt/{station}/{channel}"}])
-        assert 'action="./topics"' in client.get("/").text
-        text = client.post("/topics").text
-    assert "plant/&lt;L2&gt;/flow" in text and "plant/{station}/{channel}" in text
+def test_a_mistyped_topic_is_found_unasked_whenever_the_stations_report(tmp_path):
+    settings = {"mqtt": {"version": "3.1.1"}, "inputs": [{"topic": "plnt/{station}/{channel}"}]}
+    with (
+        embedded_broker() as port,
+        Daemon(tmp_path, f"mqtt://127.0.0.1:{port}", **settings) as daemon,
+    ):
+
+        def shown():
+            publish(port, [(f"plant/{name}/flow", 1) for name in ("L1", "<L2>")])
+            return "plant/&lt;L2&gt;/flow" in daemon.get("/").text
+
+        wait_until(lambda: "Still listening" in daemon.get("/").text)
+        wait_until(shown)
+        assert "plant/{station}/{channel}" in daemon.get("/").text
+        wait_until(lambda: "no input has matched a message yet" in daemon.log)
+        daemon.reload(inputs=[{"topic": "plant/{station}/{channel}"}])
+        wait_until(lambda: shown() or "Still listening" not in daemon.get("/topics").text)
+        assert "the inputs match 2" in daemon.get("/topics").text
+
+
+def test_a_silence_marks_the_alerts_row_and_cannot_start_in_decades(working):
+    client = working(FULL_TANK, **SETTINGS)
+    silence = {"type": "silence", "station": "tank", "duration": "1h"}
+    far = client.post("/api/v1/actions", json=silence | {"start": "2172-01-01T08:00"})
+    assert far.status_code == 422 and "more than a year" in far.text
+    mark = '<span class="pill">silenced</span>'
+    assert mark not in client.get("/alerts").text
+    client.post("/api/v1/actions", json=silence)
+    assert mark in client.get("/alerts").text
+
+
+def test_going_to_a_time_without_readings_says_where_the_nearest_is(working):
+    hours = [0, 1, 2, 30, 31]
+    samples = [Sample("tank", START - (31 - hour) * 3600, ("level",), (1.0,)) for hour in hours]
+    client = working(samples, **SETTINGS)
+    for hour, said in ((13, "The nearest is 11h earlier"), (2, None)):
+        text = client.get(f"/station?name=tank&span=86400&at={START - (31 - hour) * 3600}").text
+        assert said in " ".join(text.split()) if said else "There is no reading" not in text
 
 
 def test_an_empty_page_says_why(stalled, webhook):

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from monitor.diagnosis.faults import likely_faults
+from monitor.engine.actions import WORK
 from monitor.records import Alert, Cause, Deviation, Finding
 from monitor.runtime.surveyor import Surveyor
 from monitor.store import actions, alerts
@@ -57,15 +58,19 @@ class Fleet(Plant):
         alerts.record(self.db, replace(alert, status="resolved", time=START + day * DAY))
 
     def act(self, type, alert=None, **fields):
+        job = self._surveyor().record(fields["station"], self.view.now) if type in WORK else None
         action = super().act(type, alert, **fields)
-        actions.add(self.db, action)
+        actions.add(self.db, action, job)
         return action
 
     def entries(self):
+        found = self._surveyor().entries(self.view.names(), self.view.now)
+        return {entry.station: entry for entry in ranked(found)}
+
+    def _surveyor(self):
         archive = self.player.archive
-        surveyor = Surveyor(
+        return Surveyor(
             self.view,
             lambda: nullcontext(self.db),
             lambda names: {name: archive.unstored(name, unclosed=True) for name in names},
         )
-        return {e.station: e for e in ranked(surveyor.entries(self.view.names(), self.view.now))}

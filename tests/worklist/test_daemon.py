@@ -54,10 +54,10 @@ def test_a_day_of_work_from_the_list_to_the_report(tmp_path, command):
         assert listed() == {}
         bad = substation("large", 0, 4, 500, 15), substation(HOSTILE, 0, 4, 50, 15)
         send(daemon, port, peers(0, 4), *bad, [sample("tank", 4 * DAY, level=12)])
-        wait_until(lambda: [*listed()] == ["large", HOSTILE, "tank"])
+        wait_until(lambda: [*listed()] == ["tank", "large", HOSTILE])
         table = list(csv.DictReader(io.StringIO(command(daemon, "worklist", "--csv"))))
-        assert [row["station"] for row in table] == ["large", "'" + HOSTILE, "tank"]
-        assert [row["impact.unit"] for row in table] == ["m³/day", "m³/day", ""]
+        assert [row["station"] for row in table] == ["tank", "large", "'" + HOSTILE]
+        assert [row["impact.unit"] for row in table] == ["", "m³/day", "m³/day"]
 
         command(daemon, "take", HOSTILE, "--by", "van 2")
         command(daemon, "put-off", "tank", "--for", "90d")

@@ -1,48 +1,38 @@
 // Keeps a view up to date, and lets charts be read and zoomed. The page works without it.
-"use strict";
+import { morph } from "./morph.js";
 
 const REFRESH_MS = 15000;
 const DRAG_PIXELS = 12;
 const all = (selector) => [...document.querySelectorAll(selector)];
+let refreshes = 0;
 
-// Only the parts marked data-live are replaced. Forms stand outside them, or are left while in use.
-async function refresh() {
-  const stale = document.getElementById("stale");
+// Returns the view as the daemon draws it now, or else a sentence that says why it cannot be had.
+async function fetchView() {
   try {
-    const response = await fetch(location.href, { signal: AbortSignal.timeout(REFRESH_MS) });
+    const response = await fetch(location.href, { redirect: "manual", signal: AbortSignal.timeout(REFRESH_MS - 1000) });
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-    if (!response.ok) {
-      const why = fresh.querySelector("[data-why]")?.textContent;
-      throw new RangeError(why ?? `The answer was HTTP ${response.status}.`);
-    }
-    for (const part of all("[data-live]")) {
-      const next = fresh.getElementById(part.id);
-      if (next && !inUse(part) && !next.isEqualNode(part)) replace(part, next);
-    }
-    document.title = fresh.title;
-    stale.hidden = true;
-    if (pointed !== null) show(pointed);
-  } catch (error) {
-    const why = error instanceof RangeError ? error.message : "Stationwatch does not answer.";
-    stale.querySelector("span").textContent = why;
-    stale.hidden = false;
+    if (fresh.getElementById("view")) return fresh;
+    const signedOff = response.type === "opaqueredirect" || [200, 401, 403].includes(response.status);
+    const why = signedOff ? "Your login has ended." : `The answer was HTTP ${response.status}.`;
+    return fresh.querySelector("[data-why]")?.textContent ?? why;
+  } catch {
+    return "Stationwatch does not answer.";
   }
 }
 
-function inUse(part) {
-  const typed = (field) => field === document.activeElement || field.value !== field.defaultValue;
-  return (drag && part.contains(drag.chart)) || [...part.querySelectorAll("input")].some(typed);
+async function refresh() {
+  const number = ++refreshes, fresh = await fetchView(), stale = document.getElementById("stale");
+  if (number !== refreshes) return; // a later one is under way
+  stale.hidden = typeof fresh !== "string";
+  stale.querySelector("span").textContent = stale.hidden ? "" : fresh;
+  if (!stale.hidden) return;
+  for (const id of ["nav", "view"]) morph(document.getElementById(id), fresh.getElementById(id));
+  document.title = fresh.title;
+  parsed = new WeakMap();
+  if (pointed !== null) show(pointed);
 }
 
-function replace(part, next) {
-  const focused = part.contains(document.activeElement) && document.activeElement.getAttribute("href");
-  const unfolded = [...part.querySelectorAll("details[open]")].map((details) => details.id);
-  part.replaceWith(next);
-  for (const details of next.querySelectorAll("details")) details.open = unfolded.includes(details.id);
-  [...next.querySelectorAll("a")].find((a) => a.getAttribute("href") === focused)?.focus({ preventScroll: true });
-}
-
-const parsed = new WeakMap();
+let parsed = new WeakMap();
 const figures = new Intl.NumberFormat("en", { maximumSignificantDigits: 15 });
 let pointed = null; // the time that every chart gives in figures
 let drag = null;
@@ -112,7 +102,8 @@ addEventListener("pointermove", (event) => {
   const chart = drag?.chart ?? chartOf(event);
   if (chart) show(timeAt(chart, event.clientX));
   if (!drag?.zooms) return;
-  drag.shade ??= chart.appendChild(document.createElementNS(chart.namespaceURI, "rect"));
+  drag.shade ??= document.createElementNS(chart.namespaceURI, "rect");
+  chart.append(drag.shade); // again after an update
   const left = Math.min(drag.x, event.clientX) - chart.getBoundingClientRect().left;
   const sizes = { class: "selection", x: left, width: Math.abs(event.clientX - drag.x), height: "100%" };
   for (const [name, value] of Object.entries(sizes)) drag.shade.setAttribute(name, value);

@@ -31,6 +31,10 @@ class Columns:
             headers.words(name) if meaning else frozenset()
             for name, meaning in zip(self.names, self.meanings, strict=True)
         ]
+        kinds = (headers.INSTALLATION, headers.CUSTOMER)
+        self.customers = [
+            i for kind in kinds for i in self.free if kind.fullmatch(self.meanings[i])
+        ]
         self.next_table: int | None = None  # the line of a further, different header
         self._time_headers = {c for c in header.main_row if headers.meaning(c) in headers.TIME}
         last = grid.head[-1][0]

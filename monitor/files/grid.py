@@ -136,23 +136,17 @@ class Grid:
         with tempfile.NamedTemporaryFile(prefix="stationwatch-", delete=False) as file:
             weakref.finalize(self, Path(file.name).unlink, missing_ok=True)
             run = subprocess.run(
-                [*command, name] if name else command, stdout=file, stderr=subprocess.DEVNULL
+                [*command, *filter(None, [name])], stdout=file, stderr=subprocess.PIPE
             )
-            file.seek(0)
-            first = file.readline()
+        message = run.stderr.decode(errors="replace").strip()
+        if run.returncode == 1 and "Traceback" not in message:
+            problem, _, remedy = message.partition("; ")
+            raise self.doubt(problem, remedy) if remedy else self.error(problem)
         if run.returncode:
             raise self.error(
                 f"cannot be read in {megabytes} MB. Delete any stray cell far from the table"
                 " (Ctrl+End goes to it), or save the sheet as CSV"
             )
-        refusal = json.loads(first) if first.startswith(b"{") else {}
-        if "error" in refusal:
-            raise self.error(f"cannot be read as a spreadsheet ({refusal['error']})")
-        if sheets := refusal.get("sheets"):
-            problem = "found no such sheet with data" if name else "several sheets hold data"
-            raise self.doubt(problem, f"choose among {', '.join(sheets)} with --sheet")
-        if refusal:
-            raise self.error("the file is empty")
         return Path(file.name)
 
     @contextmanager

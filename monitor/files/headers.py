@@ -34,21 +34,13 @@ STATION = word_set(
     "станция 站点 站名 换热站"
 )
 # What a utility bills: a place of delivery, or else a customer. Both outlast their meters.
-CUSTOMERS = [
-    word_set(
-        " ".join(
-            word + end for word in text.split() for end in ("id", "no", "nr", "number", "nummer")
-        )
-    )
-    | word_set(bare)
-    for text, bare in (
-        (
-            "installation installations premise meteringpoint anlagen anlæg anlægs anläggnings",
-            "cups",
-        ),
-        ("customer consumer client account kunde kunden kund klant", "customer kunde kund 户号"),
-    )
-]
+_ID = "s?(?:id|no|nr|number|nummer)"
+INSTALLATION = re.compile(
+    f"(?:installation|premise|meteringpoint|anlagen|anlæg|anläggning){_ID}|cups"
+)
+CUSTOMER = re.compile(
+    f"(?:customer|kunden?|kund)(?:{_ID})?|(?:consumer|client|account|klant){_ID}|户号"
+)
 METER = word_set("meter serial zähler måler mätar")
 CHANNEL = word_set("channel tag tag_name sensor metric variable kanal canal канал 通道 测点")
 VALUE = word_set(

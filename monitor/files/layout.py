@@ -58,7 +58,7 @@ def find_layouts(columns: Columns, options: TableOptions, zone: tzinfo) -> list[
 
 def _layout(columns: Columns, times: TableTimes, options: TableOptions) -> Layout:
     station = columns.find("station", options.station_column, headers.STATION)
-    customers = [i for words in headers.CUSTOMERS for i in columns.named(words) if columns.cells(i)]
+    customers = [i for i in columns.customers if i in columns.free and columns.cells(i)]
     if station is None and customers and not options.station:
         columns.take([station := customers[0]])
     columns.take([index for index in columns.free if _numbers_rows(columns, index)][:1])

@@ -45,7 +45,7 @@ def are_lists(cells: Iterable[str]) -> bool:
 def find_mark(grid: Grid, option: Decimal | None, cells: Iterable[tuple[int, str]]) -> str:
     """The decimal mark, from the first of the numbered cells that shows it. Else empty."""
     if option:
-        return "," if option == Decimal.COMMA else "."
+        return "," if option == "comma" else "."
     doubt = None
     for line, cell in cells:
         if "." not in cell and "," not in cell:

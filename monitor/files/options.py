@@ -2,27 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import Literal
 
-
-class DateOrder(StrEnum):
-    DMY = "dmy"
-    MDY = "mdy"
-    YMD = "ymd"
-
-
-class Decimal(StrEnum):
-    POINT = "point"
-    COMMA = "comma"
-
-
-class TimeUnit(StrEnum):
-    S = "s"
-    MS = "ms"
-    US = "us"
-    NS = "ns"
-    EXCEL = "excel"
+DateOrder = Literal["dmy", "mdy", "ymd"]
+Decimal = Literal["point", "comma"]
+TimeUnit = Literal["s", "ms", "us", "ns", "excel"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,28 +1,28 @@
 """Tables and captures as one stream of samples."""
 
 import heapq
-import tempfile
+import marshal
+import sqlite3
+import sys
 import time as clock
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from functools import partial
-from itertools import chain, groupby, islice
+from itertools import groupby, islice, zip_longest
 from operator import attrgetter, itemgetter
 from pathlib import Path
 
 from monitor.config.root import Config
 from monitor.decode.decoder import Decoder
-from monitor.decode.filter import combine, to_readings
+from monitor.decode.filter import Readings, combine, to_readings
 from monitor.decode.times import AHEAD_SECONDS
 from monitor.decode.units import Quantity
 from monitor.files.capture import is_capture, read_capture
 from monitor.files.grid import Progress
 from monitor.files.options import TableOptions
-from monitor.files.sorting import sort_records
-from monitor.files.table import Reader, Record, with_several_meters
+from monitor.files.table import Reader, with_several_meters
 from monitor.files.text import open_bytes, require_file, share_read
-from monitor.records import Message, Sample, UserError, format_time
-
-__all__ = ["Recordings", "TableOptions", "read_recordings"]
+from monitor.records import Message, Sample, UserError, format_time, shared
 
 MAX_COMBINED_ROWS = 10_000  # of one station and instant; further rows start new samples
 _SORTING_SHARE = 0.2  # of a table's progress, since using its samples takes longer than reading
@@ -30,21 +30,26 @@ _APART_SECONDS = 7 * 86400  # after the row before, from which such a row is no 
 
 
 class Recordings:
-    """Iterate once, for (arrival, sample). The counts fill as it goes."""
+    """Iterate once, for (arrival, sample). The counts fill as it goes.
+
+    Tables come in time order and captures in file order, all merged by arrival.
+    """
 
     def __init__(
         self,
         paths: Iterable[Path],
         config: Config,
-        options: TableOptions,
-        progress: Progress,
-        past_only: bool,
+        options: TableOptions | None = None,
+        progress: Progress = lambda _: None,
+        past_only: bool = False,
     ) -> None:
+        """`past_only` refuses every row in the future, as history that will be stored must."""
         self._config, self._progress, self._past_only = config, progress, past_only
         self.decoder = Decoder(config)
         self.rejections = self.decoder.rejections
         self.recent_rejections = self.decoder.recent_rejections
-        self.reader = Reader(config, options, self.decoder, clock.time() + AHEAD_SECONDS)
+        self.reader = Reader(config, options or TableOptions(), self.decoder)
+        self._future = clock.time() + AHEAD_SECONDS
         self.missing_cells = self.reader.missing_cells
         self._empty = True
         self._captures: list[Path] = []
@@ -83,57 +88,47 @@ class Recordings:
         done = sum(self._done[path] * size for path, size in self._sizes.items())
         self._progress(done / sum(self._sizes.values()))
 
-    def _table_records(self, path: Path) -> Iterator[Record]:
-        for table in self.reader.tables(path):
-            progress = partial(self.advance, [path], _SORTING_SHARE)
-            yield from table.records(table.columns.rows(progress))
-
-    def _without_future(self, records: Iterator[Record]) -> Iterator[Record]:
-        """A simulation may run on into the future. A row that stands alone there is a mistake."""
-        latest = None
-        for record in records:
-            time, place = record[0], record[5]
-            if place and (self._past_only or (latest and time - latest > _APART_SECONDS)):
+    def _sorted_rows(self, db: sqlite3.Connection) -> Iterator[tuple[float, str, Readings]]:
+        """By time and station, and else in file order. The database sorts in bounded memory."""
+        db.execute("CREATE TABLE rows (time, station, meter, readings, file, line)")
+        for number, path in enumerate(self.tables):
+            for table in self.reader.tables(path):
+                rows = table.columns.rows(partial(self.advance, [path], _SORTING_SHARE))
+                packed = ((*r[:3], marshal.dumps(r[3]), number, r[4]) for r in table.records(rows))
+                db.executemany("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?)", packed)
+        query = "SELECT station, min(time), max(time) FROM rows WHERE meter != '' GROUP BY 1, meter"
+        several, latest = with_several_meters(db.execute(query)), None
+        query = "SELECT * FROM rows ORDER BY time, station, meter, rowid"
+        for done, (time, station, meter, readings, file, line) in enumerate(db.execute(query), 1):
+            if not done % 1_000:
+                share = _SORTING_SHARE + (1 - _SORTING_SHARE) * done / db.total_changes
+                self.advance(self.tables, 1.0, share)
+            # A simulation may run on into the future. A row that stands alone there is a mistake.
+            if time > self._future and (
+                self._past_only or time - (latest or time) > _APART_SECONDS
+            ):
+                place = f"{self.tables[file].name}, line {line}"
                 self.decoder.reject("future_time", place, f"{format_time(time)} is in the future")
-            else:
-                latest = time
-                yield record
+                continue
+            latest, name = time, f"{station}/{meter}" if station in several and meter else station
+            yield time, sys.intern(name), marshal.loads(readings)
 
     def _table_samples(self) -> Iterator[tuple[float, Sample]]:
         try:
-            with tempfile.TemporaryFile() as spill:
-                unsorted = chain.from_iterable(map(self._table_records, self.tables))
-                count, records = sort_records(unsorted, spill)
-                if several := with_several_meters(self.reader.meters):
-                    records = (
-                        (r[0], f"{r[1]}/{r[6]}", *r[2:]) if r[1] in several else r for r in records
-                    )
-                done = reported = 0
-                for (time, station), group in groupby(
-                    self._without_future(records), itemgetter(0, 1)
-                ):
-                    while rows := list(islice(group, MAX_COMBINED_ROWS)):
-                        done += len(rows)
-                        if len(rows) == 1:
-                            channels, values, units = rows[0][2:5]
-                            yield time, Sample(station, time, channels, values, units=units)
-                            break
-                        for readings in combine(map(_quantities, rows)):
-                            channels, values, units = to_readings(dict(sorted(readings.items())))
-                            yield time, Sample(station, time, channels, values, units=units)
-                    if done - reported >= 1_000:
-                        reported = done
-                        fraction = _SORTING_SHARE + (1 - _SORTING_SHARE) * done / count
-                        self.advance(self.tables, 1.0, fraction)
-        except OSError as error:
+            with closing(sqlite3.connect("", check_same_thread=False)) as db:  # a temporary file
+                for (time, station), group in groupby(self._sorted_rows(db), itemgetter(0, 1)):
+                    while rows := [row[2] for row in islice(group, MAX_COMBINED_ROWS)]:
+                        for channels, values, units in _combined(rows) if rows[1:] else rows:
+                            yield time, Sample(station, time, shared(channels), values, units=units)
+        except sqlite3.OperationalError as error:
+            remedy = "set TMPDIR to a folder with room"
             raise UserError(
-                f"cannot sort the table in a temporary file: {error.strerror}; "
-                "set TMPDIR to a folder with room"
+                f"cannot sort the table in a temporary file: {error}; {remedy}"
             ) from None
 
     def capture_samples(self) -> Iterator[tuple[float, Sample]]:
         for message in heapq.merge(*map(self._messages, self._captures), key=attrgetter("arrival")):
-            if self._past_only and message.arrival > self.reader.future:
+            if self._past_only and message.arrival > self._future:
                 detail = f"{format_time(message.arrival)} is in the future"
                 self.decoder.reject("future_time", message.topic, detail)
                 continue
@@ -155,23 +150,15 @@ class Recordings:
             )
 
 
-def _quantities(record: Record) -> Iterable[tuple[str, float]]:
-    channels, values, units = record[2:5]
-    if units:
-        values = tuple(Quantity(v, u) if u else v for v, u in zip(values, units, strict=True))
-    return zip(channels, values, strict=True)
+def _combined(rows: list[Readings]) -> list[Readings]:
+    parts = (
+        [
+            (name, Quantity(value, unit) if unit else value)
+            for name, value, unit in zip_longest(*row)
+        ]
+        for row in rows
+    )
+    return [to_readings(dict(sorted(readings.items()))) for readings in combine(parts)]
 
 
-def read_recordings(
-    paths: Iterable[Path],
-    config: Config,
-    options: TableOptions | None = None,
-    progress: Progress | None = None,
-    past_only: bool = False,
-) -> Recordings:
-    """Tables come in time order and captures in file order, all merged by arrival.
-
-    `past_only` refuses every row in the future, as history that will be stored must.
-    """
-    options, progress = options or TableOptions(), progress or (lambda _: None)
-    return Recordings(paths, config, options, progress, past_only)
+read_recordings = Recordings

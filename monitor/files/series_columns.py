@@ -55,7 +55,7 @@ def holds_ids(columns: Columns, index: int) -> bool:
     """Whether a column's whole numbers are surely no readings."""
     cells = columns.cells(index)
     digits = min(map(len, cells), default=0) if all(map(str.isdigit, cells)) else 0
-    if any(columns.meanings[index] in words for words in headers.CUSTOMERS):
+    if index in columns.customers:
         return bool(digits)
     if _IDENTIFIER.search(columns.names[index]):
         return digits >= 6 or bool(digits and columns.words[index] & headers.DEVICE)

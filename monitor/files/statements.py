@@ -20,6 +20,7 @@ _UTC = re.compile(r"(?i)(?<![a-z])(?:utc|gmt)(?![a-z]|.offset)")
 _SUMMER_TIME = {"CEST": "CET", "MESZ": "CET", "EEST": "EET", "BST": "Europe/London"}
 _SUMMER_TIME |= {"EDT": "EST5EDT", "CDT": "CST6CDT", "MDT": "MST7MDT", "PDT": "PST8PDT"}
 _CITIES = re.compile(r"\((?:UTC|GMT)[-+\d:]*\) (\w.*)")  # as Windows lists its zones
+_ORDERS: dict[str, DateOrder] = {"m": "mdy", "y": "ymd"}
 _FORMAT = re.compile(r"(?i)(?<![a-z])(dd?|tt|jj|mm?|y{2,4})[-/.](mm?|dd?)[-/.](?:[yja]{2,4}|dd?)")
 
 
@@ -36,9 +37,7 @@ def stated_zone(header: str, titles: list[list[str]], home: tzinfo) -> tzinfo | 
 def stated_order(header: str, titles: list[list[str]]) -> DateOrder | None:
     """From a format such as DD.MM.YYYY, in the time's header or else in a title."""
     match = _FORMAT.search(" ".join([header, *(cell for row in titles for cell in row)]))
-    return match and {"m": DateOrder.MDY, "y": DateOrder.YMD}.get(
-        match[1][0].lower(), DateOrder.DMY
-    )
+    return match and _ORDERS.get(match[1][0].lower(), "dmy")
 
 
 def _zone_in(text: str, home: tzinfo) -> tzinfo | None:

@@ -1,5 +1,6 @@
 """The station table: a row of facts about each station."""
 
+import re
 from pathlib import Path
 
 from monitor.decode.units import Quantity, factor, split_header
@@ -90,11 +91,17 @@ def _is_unit_row(cells: list[str], key: int) -> bool:
 def _find_header(grid: Grid) -> tuple[int, list[str], int]:
     """The fullest row that names a station column, and that column."""
     rows = sorted(grid.head, key=lambda row: -sum(bool(cell.strip()) for cell in row[1]))
-    ours = headers.STATION - {"stationname"}
-    devices = {word + end for word in headers.DEVICE for end in ("id", "no", "nr", "nummer", "")}
-    for words in ({"station"}, ours, *headers.CUSTOMERS, {"id"}, {"stationname"}, devices):
+    ours, devices = "|".join(headers.STATION - {"stationname"}), "|".join(headers.DEVICE)
+    others = (
+        headers.INSTALLATION,
+        headers.CUSTOMER,
+        "id",
+        "stationname",
+        f"(?:{devices})(?:id|n.*)?",
+    )
+    for kind in ("station", ours, *others):
         for line, cells in rows:
             for index, cell in enumerate(cells):
-                if headers.meaning(cell) in words:
+                if re.fullmatch(kind, headers.meaning(cell)):
                     return line, cells, index
     raise grid.error("found no header row with a `station` column, or one such as `customer_id`")

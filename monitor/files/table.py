@@ -1,7 +1,7 @@
 """Turns the rows of a wide or long table into readings, in file order."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import pairwise
@@ -28,8 +28,7 @@ MAX_TABLES = 100  # in one file, each under a header of its own
 _SWAP_SECONDS = 2 * 86400  # for which an old meter and its successor may both be listed
 OTHERS = ("(others)", "(others)")  # takes the missing cells of further stations and channels
 
-# Time, station, channels, values, units; file and line, if the time is in the future; the meter.
-Record = tuple[float, str, tuple[str, ...], tuple[float, ...], Units, str, str]
+Record = tuple[float, str, str, Readings, int]  # time, station, meter, readings and line
 
 
 @dataclass
@@ -39,9 +38,7 @@ class Reader:
     config: Config
     options: TableOptions
     decoder: Decoder
-    future: float  # the time from which a row is in the future
     missing_cells: Counter[tuple[str, str]] = field(default_factory=Counter)
-    meters: dict[tuple[str, str], tuple[float, float]] = field(default_factory=dict)  # their spans
 
     def tables(self, path: Path, lookahead: int | None = None) -> Iterator["Table"]:
         """Read each before asking for the next: only that shows where the next one starts."""
@@ -56,14 +53,15 @@ class Reader:
         raise whole.error(f"holds more than {MAX_TABLES} tables; export them with one header")
 
 
-def with_several_meters(spans: Mapping[tuple[str, str], tuple[float, float]]) -> set[str]:
-    """The stations whose meters overlap in time, as a swapped one and its successor do not."""
-    ordered = sorted((station, span) for (station, _), span in spans.items())
-    return {a for (a, old), (b, new) in pairwise(ordered) if a == b and _overlap(old, new)}
-
-
-def _overlap(old: tuple[float, float], new: tuple[float, float]) -> bool:
-    return old == new or min(old[1], new[1]) - new[0] > min(_SWAP_SECONDS, (new[1] - old[0]) / 2)
+def with_several_meters(spans: Iterable[tuple[str, float, float]]) -> set[str]:
+    """From each meter's station, first and last time: the stations whose meters run at once."""
+    return {
+        station
+        for (station, since, until), (other, first, last) in pairwise(sorted(spans))
+        if station == other
+        if (since, until) == (first, last)
+        or min(until, last) - first > min(_SWAP_SECONDS, (last - since) / 2)
+    }
 
 
 class Table:
@@ -88,7 +86,6 @@ class Table:
     def records(self, rows: Iterator[Row], whole: bool = True) -> Iterator[Record]:
         times, keys, name = self.layout.times, self.keys, self._grid.path.name
         width, apply = len(self.columns.names), self.decoder.filter.apply
-        future, meters = self._reader.future, self._reader.meters
         first = last = first_fault = None
         title_line = restart_line = 0
         for line, row in rows:
@@ -112,12 +109,8 @@ class Table:
                     raise self._grid.error(problem, restart_line)
                 first, last, restart_line = first or time, time, 0
                 station, readings = apply(station, self._read_cells(station, channels, row), name)
-                if meter and (len(meters) < 3 * MAX_SERIES or (station, meter) in meters):
-                    since, until = meters.get((station, meter), (time, time))
-                    meters[station, meter] = min(since, time), max(until, time)
                 if readings[0]:
-                    place = f"{name}, line {line}" if time > future else ""
-                    yield time, station, *readings, place, meter
+                    yield time, station, meter, readings, line
                 continue
             first_fault = first_fault or (fault[1], line)
             self.decoder.reject(fault[0], f"{name}, line {line}", fault[1])

@@ -12,14 +12,14 @@ from monitor.decode.values import to_number
 from monitor.decode.zones import AmbiguousZone, abbreviations, parse_zone
 from monitor.files.cells import is_text, period_start
 from monitor.files.columns import Columns
-from monitor.files.options import DateOrder, TableOptions, TimeUnit
+from monitor.files.options import DateOrder, TableOptions
 from monitor.files.statements import stated_order, stated_zone
 from monitor.files.time_columns import TimeColumns
 from monitor.records import UserError
 
 MAX_SERIES = 500_000  # followed through a repeated hour at once
 
-_PER_SECOND = {TimeUnit.S: 1, TimeUnit.MS: 1e3, TimeUnit.US: 1e6, TimeUnit.NS: 1e9}
+_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _EXCEL_DAY_ZERO = datetime(1899, 12, 30)
 _EXCEL_DAYS = (32_874, 73_051)  # 1990 to 2100
 _NUMERIC_DATE = re.compile(r"(?:[A-Za-z]+,? +)?(?P<a>\d\d?)(?P<mark>[-/. ]) ?(?P<b>\d\d?)[-/. ]")
@@ -88,7 +88,7 @@ class TableTimes:
     def _parse(self, text: str, zone_cell: str) -> tuple[float, float] | None:
         if len(text) > 10 and not text.endswith("Z"):
             text = period_start(text)
-        if self._order == DateOrder.YMD and _NUMERIC_DATE.match(text):
+        if self._order == "ymd" and _NUMERIC_DATE.match(text):
             text = "20" + text
         try:
             home = self._zone_of_cst if "CST" in text or zone_cell == "CST" else self._home
@@ -97,7 +97,7 @@ class TableTimes:
         except AmbiguousZone as unclear:
             raise self._zone_doubt(unclear) from None
         unit = self._options.time_unit
-        if isinstance(time, float) and unit == TimeUnit.EXCEL:
+        if isinstance(time, float) and unit == "excel":
             if not 0 <= time < 1e6:
                 return None
             time = _EXCEL_DAY_ZERO + timedelta(milliseconds=round(time * 86_400_000))
@@ -134,12 +134,12 @@ class TableTimes:
                 "pass --date-order dmy or --date-order mdy",
             )
         match = _NUMERIC_DATE.match(text)
-        if match and 12 < int(match["b" if order == DateOrder.DMY else "a"]) <= 31:
+        if match and 12 < int(match["b" if order == "dmy" else "a"]) <= 31:
             raise self._grid.error(
                 f"{text!r} does not fit the date order {order}; "
                 "write all dates alike, and check any --date-order"
             )
-        return order == DateOrder.DMY
+        return order == "dmy"
 
     @cached_property
     def _evident_order(self) -> DateOrder | None:
@@ -147,9 +147,9 @@ class TableTimes:
         for text in self._texts():
             if match := _NUMERIC_DATE.match(text):
                 if max(int(match["a"]), int(match["b"])) > 12:
-                    return DateOrder.DMY if int(match["a"]) > 12 else DateOrder.MDY
+                    return "dmy" if int(match["a"]) > 12 else "mdy"
                 dotted = match["mark"] == "."
-        return DateOrder.DMY if dotted else None  # no country writes month.day.year
+        return "dmy" if dotted else None  # no country writes month.day.year
 
     @cached_property
     def _newest_first(self) -> bool:

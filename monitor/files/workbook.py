@@ -21,9 +21,12 @@ def _choose_sheet(path: str, name: str | None) -> Any:
         names = shown if name is None else [n for n in book.sheet_names if n == name]
         loaded = (book.get_sheet_by_name(n, load_merged_cells=False) for n in names)
         sheets = [sheet for sheet in loaded if sheet.height]
-    if len(sheets) > 1:
-        sheets = [sheet for sheet in sheets if _holds_figures(sheet)] or sheets
-    return sheets[0] if len(sheets) == 1 else shown if sheets or name else []
+    sheets = [sheet for sheet in sheets if _holds_figures(sheet)] or sheets
+    if len(sheets) == 1:
+        return sheets[0]
+    problem = "found no such sheet with data" if name else "several sheets hold data"
+    remedy = f"choose among {', '.join(shown)} with --sheet"
+    sys.exit(f"{problem}; {remedy}" if sheets or name else "the file is empty")
 
 
 def _holds_figures(sheet: Any) -> bool:
@@ -41,18 +44,14 @@ def _cell_text(cell: object) -> str:
 
 
 def main(path: str, megabytes: str, name: str | None = None) -> None:
-    """Prints `[line, cells]` for each row, or else one object: the `sheets`, or an `error`."""
+    """Prints `[line, cells]` for each row, or exits with status 1 and a message."""
     for kind, size in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_AS, int(megabytes) << 20)):
         with suppress(ValueError):  # a lower limit is in force
             resource.setrlimit(kind, (size, size))
     try:
         sheet = _choose_sheet(path, name)
     except (CalamineError, OSError) as error:
-        print(json.dumps({"error": str(error)}))
-        return
-    if isinstance(sheet, list):
-        print(json.dumps({"sheets": sheet}))
-        return
+        sys.exit(f"cannot be read as a spreadsheet ({error})")
     for line, cells in enumerate(sheet.iter_rows(), 1):
         if cells.count("") < len(cells):
             print(json.dumps([line, [_cell_text(cell) for cell in cells]]))

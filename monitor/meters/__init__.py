@@ -1,1 +1,1 @@
-"""Gathers substations' meter readings for the ranking, from files or from the stored history."""
+"""Loads many meters' readings into arrays, and gathers what the ranking needs of them."""

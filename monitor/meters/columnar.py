@@ -6,6 +6,7 @@ distinct name, time and flag once, and takes every row that holds more than plai
 
 import csv
 from collections.abc import Callable, Hashable, Iterator
+from functools import lru_cache
 from itertools import compress
 from typing import Any
 
@@ -14,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from monitor.files.cells import is_text
 from monitor.files.grid import Progress, Row
 from monitor.files.table import Table
 from monitor.files.text import open_bytes, share_read
@@ -27,6 +29,7 @@ _CLOCK = (
     r"(?P<rest>Z?| ?[-+]\d\d(?::?\d\d)?| [A-Za-z ]+)$"
 )
 _NUMBER = r"^-?[0-9]+(?:[MARK][0-9]+)?$"
+_is_missing = lru_cache(maxsize=200_000)(is_text)
 
 
 class Irregular(Exception):
@@ -181,12 +184,13 @@ def _times(table: Table, cells: list[Any]) -> Array:
 
 
 def _numbers(table: Table, texts: Any) -> tuple[Array, Mask]:
-    """A column of readings, and which of its cells are plain numbers or empty."""
+    """A column of readings, and which of its cells are plain numbers or hold none."""
     unclear = "," if table.columns.grid.delimiter == "," else "[.,]"
     if not table.mark and pc.match_substring_regex(texts, unclear).true_count:
         raise Irregular  # the first rows did not show the decimal mark
     numeric = pc.match_substring_regex(texts, _NUMBER.replace("MARK", table.mark or "."))
-    plain = pc.or_(numeric, pc.equal(texts, ""))
+    plain = numeric.to_numpy(False, writable=True)
+    plain[~plain] = _each_distinct(texts.filter(pc.invert(numeric)), _is_missing, bool)
     texts = texts if numeric.true_count == len(texts) else pc.if_else(numeric, texts, None)
     texts = pc.replace_substring(texts, ",", ".") if table.mark == "," else texts
-    return texts.cast(pa.float64()).to_numpy(False), plain.to_numpy(False)
+    return texts.cast(pa.float64()).to_numpy(False), plain

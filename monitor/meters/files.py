@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -10,17 +10,17 @@ import numpy as np
 from monitor.config.detection import Detection
 from monitor.config.root import Config
 from monitor.diagnosis.meanings import channels_by_meaning, unit_of
-from monitor.files.grid import Progress, Row
+from monitor.files.grid import Progress
 from monitor.files.options import TableOptions
 from monitor.files.recordings import Recordings, read_recordings
-from monitor.files.table import Table
-from monitor.meters.tracks import Track, Tracks
+from monitor.meters.loading import load
+from monitor.meters.tracks import Full, Track, Tracks
+from monitor.records import UserError
 from monitor.series import Array
 from monitor.worklist import usage
 from monitor.worklist.usage import HOUR, Rate, Usage
 
-COLUMNAR_BYTES = 1 << 20  # from which a table is read column by column
-LOOKAHEAD = 20_000  # rows that the layout of such a table is judged by
+MAX_BYTES = 8 << 30  # of readings
 
 
 def read_usages(
@@ -32,11 +32,12 @@ def read_usages(
     def needed(group: str | None, channels: tuple[str, ...]) -> tuple[bool, ...]:
         return _needed(channels, config if group is None else config.groups[group])
 
-    tracks = Tracks(lambda station, channels: needed(config.group_of(station), channels))
+    tracks = Tracks(lambda station, channels: needed(config.group_of(station), channels), MAX_BYTES)
     recordings = read_recordings(paths, config, options, lambda done: progress(0.7 * done))
-    _load(recordings, tracks)
-    if not len(tracks):
-        recordings.require_readings()
+    try:
+        load(recordings, tracks)
+    except Full:
+        raise UserError(f"the readings take over {MAX_BYTES >> 30} GB; give fewer files") from None
 
     def usages() -> Iterator[tuple[str, Usage | str]]:
         for number, (station, own) in enumerate(tracks.by_station()):
@@ -55,30 +56,6 @@ def _needed(channels: tuple[str, ...], settings: Detection) -> tuple[bool, ...]:
     if not all(name and settings.channel(name).counter for name in chosen):
         chosen = [name for meaning, name in meanings.items() if meaning in usage.MEANINGS]
     return tuple(name in chosen for name in channels)
-
-
-def _load(recordings: Recordings, tracks: Tracks) -> None:
-    def add(table: Table, rows: Iterator[Row], whole: bool) -> None:
-        for time, station, channels, values, units, _, meter in table.records(rows, whole):
-            tracks.add(time, station, channels, values, units, meter)
-
-    columnar = None
-    for path in recordings.tables:
-        progress = partial(recordings.advance, [path], 1.0)
-        if path.stat().st_size * (5 if path.suffix == ".gz" else 1) >= COLUMNAR_BYTES:
-            from monitor.meters.columnar import ColumnarReader, Irregular  # slow to import
-
-            columnar = columnar or ColumnarReader(tracks)
-            try:
-                for table in recordings.reader.tables(path, LOOKAHEAD):
-                    add(table, columnar.read(table, progress), whole=False)
-                continue
-            except Irregular:
-                pass  # readings that are now taken twice count once
-        for table in recordings.reader.tables(path):
-            add(table, table.columns.rows(progress), whole=True)
-    for _, sample in recordings.capture_samples():
-        tracks.add(sample.time, sample.station, sample.channels, sample.values, sample.units)
 
 
 def _usage(tracks: list[Track], settings: Detection) -> Usage | str:

@@ -10,14 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.decode.filter import Units
+from monitor.decode.filter import Readings, Units
 from monitor.files.table import with_several_meters
-from monitor.records import UserError
 from monitor.series import Array
 
-MAX_BYTES = 8 << 30
-
 Column = tuple[str, str | None]  # a channel, and the unit that its input states
+
+
+class Full(Exception):
+    """There are more readings than may be kept. Those so far can still be used."""
 
 
 class Track(NamedTuple):
@@ -41,8 +42,10 @@ class Block:
 class Tracks:
     """`wanted` says which to keep of a station's channels that come in one row."""
 
-    def __init__(self, wanted: Callable[[str, tuple[str, ...]], tuple[bool, ...]]) -> None:
-        self._wanted, self._bytes = wanted, 0
+    def __init__(
+        self, wanted: Callable[[str, tuple[str, ...]], tuple[bool, ...]], most_bytes: int
+    ) -> None:
+        self._wanted, self._room = wanted, most_bytes
         self._owners: dict[tuple[str, str], int] = {}  # by station and meter
         self._blocks: defaultdict[tuple[Column, ...], Block] = defaultdict(Block)
         self.place = lru_cache(maxsize=200_000)(self._place)
@@ -58,15 +61,8 @@ class Tracks:
         block = self._blocks[tuple(compress(zip_longest(channels, units), kept))]
         return self._owners.setdefault((station, meter), len(self._owners)), block, kept
 
-    def add(
-        self,
-        time: float,
-        station: str,
-        channels: tuple[str, ...],
-        values: tuple[float, ...],
-        units: Units,
-        meter: str = "",
-    ) -> None:
+    def add(self, time: float, station: str, meter: str, readings: Readings) -> None:
+        channels, values, units = readings
         owner, block, kept = self.place(station, meter, channels, units)
         if any(kept):
             block.owners.append(owner)
@@ -79,9 +75,9 @@ class Tracks:
         self._count(4 * len(owners) + rows.nbytes)
 
     def _count(self, size: int) -> None:
-        self._bytes += size
-        if self._bytes > MAX_BYTES:
-            raise UserError(f"these readings take over {MAX_BYTES >> 30} GB; give fewer files")
+        self._room -= size
+        if self._room < 0:
+            raise Full
 
     def by_station(self) -> Iterator[tuple[str, list[Track]]]:
         """Every station that was met. Meters that run at once are stations of their own."""
@@ -95,7 +91,7 @@ class Tracks:
             edges = np.concatenate([[0], np.cumsum(np.bincount(ids, minlength=len(owners)))])
             parts.append((columns, rows, np.argsort(ids, kind="stable"), edges))
         spans = zip(owners, first.tolist(), last.tolist(), strict=True)
-        several = with_several_meters({who: (a, b) for who, a, b in spans if who[1] and a <= b})
+        several = with_several_meters((who[0], a, b) for who, a, b in spans if who[1] and a <= b)
         stations: defaultdict[str, list[int]] = defaultdict(list)
         for owner, (station, meter) in enumerate(owners):
             stations[f"{station}/{meter}" if meter and station in several else station].append(

@@ -18,7 +18,8 @@ from typing import Any, NamedTuple
 from threadpoolctl import threadpool_limits
 
 from monitor.config.root import Config, Shard
-from monitor.files.recordings import TableOptions, read_recordings
+from monitor.files.options import TableOptions
+from monitor.files.recordings import read_recordings
 from monitor.records import Action, Alert, Sample, UserError, format_duration, format_time
 from monitor.replay.player import Player
 from monitor.runtime.export import Selection, export

@@ -1,17 +1,18 @@
-"""Recorded data as arrays, thinned to a bounded size."""
+"""Recorded data as arrays."""
 
-from array import array
+from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from monitor.records import Sample
+from monitor.files.recordings import Recordings
+from monitor.meters.loading import load
+from monitor.meters.tracks import Full, Tracks
 from monitor.series import Array, Mask
 
 DAY = 86400
-MAX_READINGS = 8_000_000  # beyond which every series keeps each second one: about 130 MB
+MAX_BYTES = 1 << 30  # of readings; later ones are not looked at
 MAX_SERIES = 5_000  # later ones are not looked at
 
 
@@ -25,12 +26,6 @@ class TimeSeries(NamedTuple):
     def without(self, values: Iterable[float]) -> Self:
         return self.where(~np.isin(self.values, list(values)))
 
-    def rate(self) -> Self:
-        """A counter's increase per hour, where it does not fall."""
-        rises, hours = np.diff(self.values), np.diff(self.times) / 3600
-        keep = (rises >= 0) & (hours > 0)
-        return self._replace(times=self.times[1:][keep], values=rises[keep] / hours[keep])
-
     def means(self, seconds: float) -> Self:
         """The mean of each period of that length that has readings."""
         periods, which = np.unique(self.times // seconds, return_inverse=True)
@@ -40,58 +35,38 @@ class TimeSeries(NamedTuple):
     @property
     def interval(self) -> float:
         """The usual time between readings."""
-        gaps = np.diff(self.times)
-        return float(np.median(gaps[gaps > 0])) if gaps.any() else 0.0
+        return float(np.median(np.diff(self.times))) if len(self.times) > 1 else 0.0
 
 
 Channel = dict[str, TimeSeries]  # by station
 
 
-@dataclass
-class Dataset:
-    channels: dict[str, Channel] = field(default_factory=dict)
-    units: dict[str, set[str]] = field(default_factory=dict)  # that the input states, by channel
-    thinning: int = 1  # one in this many readings was kept
-    complete: bool = True  # False if there were more than MAX_SERIES series
+def gather(recordings: Recordings) -> tuple[dict[str, Channel], dict[str, set[str]], bool]:
+    """By channel, its series and the units that are stated; and whether that is all the data."""
+    kept: set[tuple[str, str]] = set()
 
-    def channels_of(self) -> dict[str, frozenset[str]]:
-        names: dict[str, set[str]] = {}
-        for name, channel in self.channels.items():
-            for station in channel:
-                names.setdefault(station, set()).add(name)
-        return {station: frozenset(names[station]) for station in sorted(names)}
+    def wanted(station: str, names: tuple[str, ...]) -> tuple[bool, ...]:
+        kept.update((station, name) for name in names[: max(MAX_SERIES - len(kept), 0)])
+        return tuple((station, name) in kept for name in names)
 
-
-def gather(samples: Iterable[Sample]) -> Dataset:
-    data = Dataset()
-    kept: dict[tuple[str, str], array[float]] = {}  # times and values, in turn
-    seen: dict[tuple[str, str], int] = {}
-    size = 0
-    for sample in samples:
-        for name, value in zip(sample.channels, sample.values, strict=True):
-            key = name, sample.station
-            if key not in kept and len(kept) == MAX_SERIES:
-                data.complete = False
-                continue
-            count = seen[key] = seen.get(key, -1) + 1
-            if not count % data.thinning:
-                (kept.get(key) or kept.setdefault(key, array("d"))).extend((sample.time, value))
-                size += 1
-        for name, unit in zip(sample.channels, sample.units, strict=False):
-            if unit and (name, sample.station) in kept and len(data.units.get(name, ())) < 5:
-                data.units.setdefault(name, set()).add(unit)
-        if size > MAX_READINGS:
-            kept = {key: array("d", _pairs(pairs)[::2].tobytes()) for key, pairs in kept.items()}
-            size, data.thinning = size // 2, data.thinning * 2
-    for (name, station), flat in sorted(kept.items()):
-        pairs = _pairs(flat)
-        pairs = pairs[np.argsort(pairs[:, 0], kind="stable")]
-        data.channels.setdefault(name, {})[station] = TimeSeries(pairs[:, 0], pairs[:, 1])
-    return data
-
-
-def _pairs(flat: "array[float]") -> Array:
-    return np.frombuffer(flat).reshape(-1, 2)
+    tracks, complete = Tracks(wanted, MAX_BYTES), True
+    try:
+        load(recordings, tracks)
+    except Full:
+        complete = False
+    channels: defaultdict[str, Channel] = defaultdict(dict)
+    units: defaultdict[str, set[str]] = defaultdict(set)
+    for station, own in tracks.by_station():
+        for name, unit, times, values in (track[1:] for track in own):
+            units[name] |= {unit} if unit else set()
+            rows = np.hstack([[times, values], channels[name].get(station, [[], []])])
+            rows = rows[:, np.isfinite(rows[1])]
+            if rows.size:
+                channels[name][station] = TimeSeries(*rows[:, np.unique(rows[0], True)[1]])
+    found = {
+        name: dict(sorted(channels[name].items())) for name in sorted(channels) if channels[name]
+    }
+    return found, units, complete and len(kept) < MAX_SERIES
 
 
 def pooled(channel: Channel) -> Array:

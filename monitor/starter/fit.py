@@ -1,10 +1,13 @@
 """From recorded data to the text of a config."""
 
+from collections import defaultdict
 from collections.abc import Callable
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
 
+from monitor.alerts.wording import listing
 from monitor.config.groups import Preset, preset_settings, preset_text
 from monitor.config.inputs import DEFAULT_INPUTS
 from monitor.config.root import Config
@@ -15,7 +18,7 @@ from monitor.files.recordings import read_recordings
 from monitor.files.text import open_bytes, require_file
 from monitor.records import format_time
 from monitor.starter import fleet, text
-from monitor.starter.dataset import MAX_SERIES, Dataset, gather
+from monitor.starter.dataset import Channel, gather
 from monitor.starter.meanings import guess_meanings
 from monitor.starter.profile import Guess, Profile, profiles
 from monitor.starter.readings import clean
@@ -40,23 +43,25 @@ def fit_preset(
     if inputs:
         config = text.with_section(config, "inputs", ["inputs:", *inputs])
     recordings = read_recordings(paths, settings, options, progress)
-    data = gather(sample for _, sample in recordings)
-    recordings.require_readings()
-
-    channels = profiles(data)
+    data, units, complete = gather(recordings)
+    if not data:
+        recordings.require_readings()
+    channels, stations = profiles(data, units), defaultdict[str, set[str]](set)
+    for name, station in sorted(((n, s) for n in data for s in data[n]), key=itemgetter(1)):
+        stations[station].add(name)
     with np.errstate(all="ignore"):  # readings may be of any size
-        step = fleet.guess_step(channels, data.thinning)
+        step = fleet.guess_step(channels)
         clean(channels, all_zero_is_dead=heating)
         guess_unmeasured(channels)
         derived, meter_step = guess_registers(channels) if heating else ([], None)
         guess_meanings(channels, heating)
         guess_context(channels)
-        groups = fleet.guess_groups(channels, data.channels_of(), heating)
+        groups = fleet.guess_groups(channels, stations, heating)
         silence = fleet.guess_silence(channels, groups)
 
     entries = [row for p in channels for row in text.entry(p.name, _channel_settings(p, preset))]
     config = text.with_section(config, "channels", ["channels:", *entries])
-    measured = {profile.setting("means") for profile in channels} | data.channels.keys()
+    measured = {profile.setting("means") for profile in channels} | data.keys()
     if derived := [
         guess for guess in derived if guess.key not in measured and RETURN not in measured
     ]:
@@ -70,7 +75,9 @@ def fit_preset(
         config = text.with_setting(config, "alerts", silence)
     lacks = _lacks(channels, groups) if heating else []
     notes = [f"left out: {line}" for line in recordings.left_out()] + lacks
-    return "\n".join([*map(text.comment, _heading(data) + lacks), config]), notes
+    return "\n".join(
+        [*map(text.comment, _heading(data, [*stations], complete) + lacks), config]
+    ), notes
 
 
 def _lacks(channels: list[Profile], groups: list[fleet.Group]) -> list[str]:
@@ -87,14 +94,12 @@ def _lacks(channels: list[Profile], groups: list[fleet.Group]) -> list[str]:
     ] * all(profile.setting("means") != "outdoor_temp" for profile in channels)
 
 
-def _heading(data: Dataset) -> list[str]:
-    series = [one for channel in data.channels.values() for one in channel.values()]
-    first, last = min(s.times[0] for s in series), max(s.times[-1] for s in series)
-    stations = list(data.channels_of())
-    names = ", ".join(stations[:4]) + (f" and {len(stations) - 4:,} more" * (len(stations) > 4))
+def _heading(data: dict[str, Channel], stations: list[str], complete: bool) -> list[str]:
+    series = [one for channel in data.values() for one in channel.values()]
+    first, *_, last = map(format_time, sorted(s.times[end] for s in series for end in (0, -1)))
     return [
-        f"Fitted to {names}, from {format_time(first)[:10]} to {format_time(last)[:10]}.",
-        *[f"Only the first {MAX_SERIES:,} series were looked at."] * (not data.complete),
+        f"Fitted to {listing(stations, 4)}, from {first[:10]} to {last[:10]}.",
+        *["There is more data than was looked at."] * (not complete),
         "Check each guess against its evidence. Those that are commented out are unsure.",
     ]
 

@@ -28,7 +28,7 @@ class Group(NamedTuple):
 
 
 def guess_groups(
-    profiles: list[Profile], channels: dict[str, frozenset[str]], heating: bool
+    profiles: list[Profile], channels: dict[str, set[str]], heating: bool
 ) -> list[Group]:
     """Stations with the same channels and season. The largest group comes last."""
     kinds: list[list[str]] = []
@@ -128,22 +128,22 @@ def _guess_season(stations: list[Array]) -> tuple[list[Guess], Mask | None]:
     return [guess], np.isin(np.arange(365), idle_days) if sure else None
 
 
-def guess_step(profiles: list[Profile], thinning: int) -> Guess | None:
+def guess_step(profiles: list[Profile]) -> Guess | None:
     """Where the reporting interval has changed, the longer one lets all of the history count."""
     longest: dict[str, TimeSeries] = {}
     for profile in profiles:
         for station, series in profile.series.items():
             longest[station] = max(longest.get(station, series), series, key=lambda s: len(s.times))
-    changes = [pair for series in longest.values() if (pair := _changed_interval(series, thinning))]
+    changes = [pair for series in longest.values() if (pair := _changed_interval(series))]
     if not changes or 2 * len(changes) < len(longest):
         return None
     slow, fast = map(exact_duration, sorted(changes)[len(changes) // 2])
     return Guess("step", slow, f"readings come every {slow} in part of the data, and else {fast}")
 
 
-def _changed_interval(series: TimeSeries, thinning: int) -> tuple[float, float] | None:
+def _changed_interval(series: TimeSeries) -> tuple[float, float] | None:
     """The longest interval that lasts a tenth of the time, and the shortest, if they differ."""
-    gaps = (np.diff(np.unique(series.times)) / thinning).round()
+    gaps = np.diff(series.times).round()
     blocks = gaps[: len(gaps) // 100 * 100].reshape(-1, 100)
     usual = np.median(blocks, axis=1)
     regular = usual[(np.abs(blocks / usual[:, None] - 1) < 0.1).mean(axis=1) > 0.7]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from monitor.starter.dataset import DAY, Channel, Dataset, pooled
+from monitor.starter.dataset import DAY, Channel, pooled
 from monitor.starter.vocabulary import quantity_of, traits_of, unit_in_name
 
 
@@ -33,10 +33,10 @@ class Profile:
         return guess.value if (guess := self.guesses.get(key)) and guess.sure else None
 
 
-def profiles(data: Dataset) -> list[Profile]:
+def profiles(channels: dict[str, Channel], units: dict[str, set[str]]) -> list[Profile]:
     found = []
-    for name, series in data.channels.items():
-        stated, values = data.units.get(name, set()), pooled(series)
+    for name, series in channels.items():
+        stated, values = units[name], pooled(series)
         unit = unit_in_name(name) if not stated else min(stated) if len(stated) == 1 else None
         switch = values.any() and ((values == 0) | (values == 1)).all()
         quantity = "other" if switch else quantity_of(name, unit)

@@ -5,8 +5,9 @@ import re
 import numpy as np
 
 from monitor.series import Array
-from monitor.starter.dataset import Channel, pooled
+from monitor.starter.dataset import Channel, TimeSeries, pooled
 from monitor.starter.profile import Profile
+from monitor.worklist.usage import increases
 
 # All nines, the ends of integer types with any decimal point, and absolute zero.
 _WELL_KNOWN = re.compile(r"9{3,}|12[78]|255|3276[78]|6553[456]|214748364[78]|429496729[45]|2731?5?")
@@ -33,7 +34,9 @@ def clean(profiles: list[Profile], all_zero_is_dead: bool) -> None:
         _guess_missing(profile, outliers[profile.name], zero)
         profile.series = _without(profile.series, [0.0] if zero else [])
         if profile.setting("counter"):
-            rates = {station: series.rate() for station, series in profile.series.items()}
+            rates = {
+                name: TimeSeries(*increases(*own)[1:3]) for name, own in profile.series.items()
+            }
             profile.series = _without(rates, [])
 
 
@@ -48,7 +51,12 @@ def _guess_missing(profile: Profile, far: dict[float, bool], zero: str | None) -
     reasons = [f"{', '.join(f'{v:g}' for v in values)} lies far from all else"] * bool(values)
     if reasons or zero:
         evidence = "; ".join([*reasons, zero] if zero else reasons)
-        profile.guess("missing", [*values, 0.0] if zero else values, evidence, sure)
+        profile.guess(
+            "missing",
+            [int(v) if v % 1 == 0 and abs(v) < 1e15 else v for v in values] + [0] * bool(zero),
+            evidence,
+            sure,
+        )
 
 
 def _far_values(profile: Profile) -> dict[float, bool]:

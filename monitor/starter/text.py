@@ -1,27 +1,20 @@
 """Writes guesses as YAML, and puts them into a preset's text."""
 
-import json
 import re
 from collections.abc import Iterable
+from math import inf
+
+import yaml
 
 from monitor.starter.profile import Guess
 
 _COMMENT_COLUMN = 36
-_PLAIN = re.compile(r"[^\W\d][\w./ -]*(?<! )|\d+[smhd]")
-_KEYWORDS = ("null", "true", "false", "yes", "no", "on", "off")
 
 
 def scalar(value: object) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {scalar(inner)}" for key, inner in value.items()) + "}"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(scalar, value)) + "]"
-    if isinstance(value, float):
-        return repr(value).removesuffix(".0")
-    if isinstance(value, str) and _PLAIN.fullmatch(value) and value.lower() not in _KEYWORDS:
-        return value
-    text = json.dumps(value, ensure_ascii=False)
-    return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in text)
+    """As YAML on one line."""
+    text = yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, width=inf)
+    return text.strip()[1:-1]
 
 
 def comment(text: str) -> str:

@@ -219,11 +219,9 @@ def test_the_repeated_hour(order, minutes, read):
     assert [(s.time, s.values[0]) for s in samples] == [(t, t) for t in times for _ in "ab"]
 
 
-def test_sorting_through_the_temporary_file(read, monkeypatch):
+def test_rows_of_one_time_and_station_keep_their_order(read):
     rng = random.Random(1)
     rows = [(rng.randrange(300), rng.choice("abc"), n) for n in range(3000)]
-    monkeypatch.setattr("monitor.files.sorting.RUN_CELLS", 2000)
-    monkeypatch.setattr("monitor.files.sorting.BLOCKS_PER_RUN", 7)
     samples = read(table("time,station,n", "{},{},{}", rows))
     assert [(s.time, s.station, *s.values) for s in samples] == sorted(rows)
 

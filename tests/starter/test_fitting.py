@@ -154,10 +154,10 @@ def test_files_without_readings_give_no_config(fit):
         fit("ops", ["a"], s=np.array([[START, np.nan]]))
 
 
-def test_large_data_is_thinned(fit, monkeypatch):
-    monkeypatch.setattr("monitor.starter.dataset.MAX_READINGS", 12_000)
+def test_of_large_data_the_first_part_is_looked_at(fit, monkeypatch):
+    monkeypatch.setattr("monitor.starter.dataset.MAX_BYTES", 60_000)
     config = fit("heating", NAMES, a=substation(1))
-    assert config.channel("Energie [MWh]").counter and config.step == 8 * 3600
+    assert config.channel("Energie [MWh]").counter and "more data than was looked at" in fit.text
 
 
 def test_the_command_takes_what_a_shell_expands(tmp_path):

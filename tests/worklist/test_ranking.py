@@ -101,8 +101,8 @@ def rank(tmp_path, capsys):
 @pytest.fixture(params=["by rows", "by columns"])
 def either_reader(request, monkeypatch):
     if request.param == "by columns":
-        monkeypatch.setattr("monitor.meters.files.COLUMNAR_BYTES", 0)
-        monkeypatch.setattr("monitor.meters.files.LOOKAHEAD", 30)
+        monkeypatch.setattr("monitor.meters.loading.COLUMNAR_BYTES", 0)
+        monkeypatch.setattr("monitor.meters.loading.LOOKAHEAD", 30)
         monkeypatch.setattr("monitor.meters.columnar._BLOCK_BYTES", 4000)
 
 

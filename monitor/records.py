@@ -70,6 +70,7 @@ class Sample(Value, frozen=True):
     invalid: tuple[str, ...] = ()  # other channels, which the device says have no valid value
     retained: bool = False  # the broker's stored copy, which may be of any age
     stamp: float | None = None  # the device's own time, where it gave way to the arrival
+    from_table: bool = False  # a row of a table that was dropped in a folder, or posted
 
 
 class Score(Value, frozen=True):

@@ -34,14 +34,21 @@ def image(folder: Path) -> str:
         assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
         return done.stdout.strip()
 
-    base = do("from", "scratch")
+    # buildah needs a policy on which images to trust. This one allows only those made here.
+    local = {"containers-storage": {"": [{"type": "insecureAcceptAnything"}]}}
+    rules = {"default": [{"type": "reject"}], "transports": local}
+    (folder / "policy.json").write_text(json.dumps(rules))
+    policy = f"--signature-policy={folder}/policy.json"
+
+    base = do("from", policy, "scratch")
     do("add", base, _debian(folder / "debian"), "/")
     do("config", "--env=PATH=/usr/sbin:/usr/bin", f"--env=PIP_CERT=/{_AUTHORITIES}", base)
-    do("commit", "--rm", base, re.findall(r"FROM (\S+)", (DEPLOY / "Dockerfile").read_text())[0])
-    build = "build", "--isolation=chroot", "--pull=never", "-t", "stationwatch"
+    name = re.findall(r"FROM (\S+)", (DEPLOY / "Dockerfile").read_text())[0]
+    do("commit", policy, "--rm", base, name)
+    build = "build", policy, "--isolation=chroot", "--pull=never", "-t", "stationwatch"
     do(*build, "-f", DEPLOY / "Dockerfile", DEPLOY.parent)
     settings = json.loads(do("inspect", "--type=image", "stationwatch"))["OCIv1"]["config"]
-    container = do("from", "--pull=never", "stationwatch")
+    container = do("from", policy, "--pull=never", "stationwatch")
 
     messages = fleet.traffic(3, 120)
     with Mosquitto(folder / "broker") as broker, WebhookServer() as hook:

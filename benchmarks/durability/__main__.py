@@ -11,10 +11,12 @@ from benchmarks.durability import losses, outages
 from benchmarks.durability.bad_payloads import bad_payloads
 from benchmarks.durability.kills import kills
 from benchmarks.durability.mixed import mixed
+from benchmarks.durability.tables import killed_tables
 from benchmarks.durability.year import year
 
 _TRIALS: dict[str, Callable[[Path], str]] = {
     "kills": kills,
+    "tables": killed_tables,
     "broker": outages.broker_restart,
     "overflow": losses.overflow,
     "twin": losses.twin,

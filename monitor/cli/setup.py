@@ -56,10 +56,10 @@ def check(
 
     settings = load_settings(config)
     check_serving(settings)
-    filters = ", ".join(source.filter for source in settings.inputs)
-    print(
-        f"{config or 'The default config'} is valid. It reads {filters} at {settings.mqtt.address}."
-    )
+    places = [f"tables in {source.folder.resolve()}" for source in settings.folders]
+    if settings.filters:
+        places.insert(0, f"{', '.join(settings.filters)} at {settings.mqtt.address}")
+    print(f"{config or 'The default config'} is valid. It reads {', and '.join(places)}.")
     _check_impact(settings)
     if topics:
         _show_topics(settings)

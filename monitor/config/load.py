@@ -41,6 +41,8 @@ def load_config(path: Path | None) -> Config:
     if path is None:
         return Config()
     config = parse_config(_read(path), str(path))
+    if any(source.folder.resolve() == path.resolve().parent for source in config.folders):
+        raise UserError(f"{path}: inputs: every file in a folder is taken, so keep the config out")
     if config.station_table:  # it is kept beside the config, wherever the command is run from
         return config.model_copy(update={"station_table": path.parent / config.station_table})
     return config
@@ -183,12 +185,14 @@ def _explain(detail: ErrorDetails, hidden: dict[str, str]) -> str:
 
 
 def _keys_at(location: tuple[int | str, ...]) -> list[str]:
-    section: type[BaseModel] = Config
+    def fields_of(sections: list[type[BaseModel]]) -> dict[str, Any]:
+        fields = (field for section in sections for field in section.model_fields.items())
+        return {field.alias or name: field.annotation for name, field in fields}
+
+    fields = fields_of([Config])
     for part in location:
-        fields = {field.alias or name: field for name, field in section.model_fields.items()}
-        if part in fields:
-            section = next(sections_in(fields[str(part)].annotation), section)
-    return [field.alias or name for name, field in section.model_fields.items()]
+        fields = fields_of(list(sections_in(fields.get(str(part))))) or fields
+    return list(fields)
 
 
 def sections_in(annotation: Any) -> Iterator[type[BaseModel]]:

@@ -13,6 +13,7 @@ from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_
 
 from monitor.config.broker import Broker
 from monitor.config.detection import Detection
+from monitor.config.folder import Folder, Source
 from monitor.config.groups import Group, Preset, detection_keys, overlay, preset_settings
 from monitor.config.http import Http
 from monitor.config.inputs import DEFAULT_INPUTS, Input
@@ -25,6 +26,7 @@ StationTable = dict[str, dict[str, str]]
 
 class Bounds(Section):
     payload_bytes: int = Field(262_144, gt=0)
+    table_bytes: int = Field(268_435_456, gt=0)  # of one that is dropped in a folder or posted
     nesting: int = Field(16, gt=0, le=100)
     name_length: int = Field(200, gt=0)
     stations: int = Field(100_000, gt=0)
@@ -50,7 +52,7 @@ class Log(Section):
 
 class Config(Detection):
     mqtt: Broker = Broker()
-    inputs: tuple[Input, ...] = DEFAULT_INPUTS
+    sources: tuple[Source, ...] = Field(DEFAULT_INPUTS, alias="inputs")
     timezone: ZoneInfo = ZoneInfo("UTC")
     groups: dict[Name, Group] = {}
     station_table: Path | None = None
@@ -97,8 +99,11 @@ class Config(Detection):
 
     @model_validator(mode="after")
     def _groups_can_work(self) -> Self:
-        if not self.inputs:
-            raise ValueError("inputs: list at least one topic, or leave the key out")
+        if not self.sources:
+            raise ValueError("inputs: list at least one topic or folder, or leave the key out")
+        places = [path.resolve() for path in (self.state_dir, *(f.folder for f in self.folders))]
+        if len(set(places)) < len(places):
+            raise ValueError("inputs: list each folder once, and keep it apart from `state_dir`")
         takes_all = None
         for name, group in self.groups.items():
             if not group.stations and not self.station_table:
@@ -112,6 +117,20 @@ class Config(Detection):
         if self.model.scope != "station" and not self.groups:
             raise ValueError('model.scope: pooling needs a group: groups: {all: {stations: "*"}}')
         return self
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        """What decodes a message. With no topic, the defaults serve captures and posted ones."""
+        return tuple(each for each in self.sources if isinstance(each, Input)) or DEFAULT_INPUTS
+
+    @property
+    def folders(self) -> tuple[Folder, ...]:
+        return tuple(each for each in self.sources if isinstance(each, Folder))
+
+    @property
+    def filters(self) -> list[str]:
+        """What to subscribe to. If that is nothing, no broker is contacted."""
+        return [each.filter for each in self.sources if isinstance(each, Input)]
 
     def with_table(self, table: StationTable) -> Self:
         """With a station table, whose `group` cells may differ in case but must name a group."""

@@ -10,13 +10,15 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
 
+from monitor.config.folder import Folder, TableSettings
 from monitor.config.root import Config
 from monitor.config.values import normal_name
-from monitor.daemon import weekly
+from monitor.daemon import posted, weekly
 from monitor.daemon.metrics import Metrics
 from monitor.daemon.service import Daemon
 from monitor.daemon.topics import TopicWatch
@@ -42,6 +44,7 @@ from monitor.web.models import (
     Rejection,
     Shift,
     StationView,
+    Stored,
     Topics,
     WorkList,
 )
@@ -101,7 +104,9 @@ class Backend:
         counts = daemon.decoder.rejections.copy() + view.rejections
         return Overview(
             problems=[problem for problem in problems if problem],
-            topics=[source.topic for source in self.config.inputs],
+            topics=[
+                f"{s.folder}/" if isinstance(s, Folder) else s.topic for s in self.config.sources
+            ],
             messages=daemon.counts["messages"],
             firing=len(view.firing()),
             rejections=[
@@ -128,6 +133,12 @@ class Backend:
 
     def look_at_topics(self) -> None:
         self.topic_watch.look()
+
+    def take_table(self, path: Path, settings: TableSettings, named: bool) -> Stored:
+        return posted.take_table(self._daemon, path, settings, named)
+
+    def take_payload(self, topic: str, payload: bytes) -> Stored:
+        return posted.take_payload(self._daemon, topic, payload)
 
     def fleet(self, query: FleetQuery) -> Fleet:
         return fleet(self._view, query)

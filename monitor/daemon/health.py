@@ -49,7 +49,7 @@ class Health:
         """We cannot page while we are down, so one alert says so afterwards."""
         if seconds > shortened(OUTAGE_SECONDS, recorder.monitor):
             text = f"Stationwatch {why} for {format_duration(seconds)}"
-            text += f" from {format_time(round(since))}; what the broker kept is judged now"
+            text += f" from {format_time(round(since))}; what waited for it is judged now"
             recorder.monitor.announce("monitor", "outage", time.time(), text)
 
     def watch(self, recorder: Recorder, broker: BrokerStatus, dispatcher: Dispatcher) -> None:
@@ -81,7 +81,9 @@ class Health:
         if not view.counts["scored"] and self.throttle.allows("idle", 900):
             oldest = filter(None, map(view.station, view.names()[:1000]))
             done = max((station.warmup for station in oldest), default=None)
-            topics = ", ".join(source.filter for source in view.config.inputs)
+            topics = ", ".join(
+                [*view.config.filters, *(str(f.folder) for f in view.config.folders)]
+            )
             log.info("nothing is scored yet: %s", why_idle(done, topics))
 
 

@@ -13,6 +13,7 @@ from typing import get_args
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from monitor.daemon.intake import ROW_OUTCOMES
 from monitor.daemon.service import Daemon
 from monitor.decode.decoder import REASONS
 from monitor.engine.view import EngineView, StationView
@@ -62,12 +63,17 @@ def _of_daemon(daemon: Daemon) -> Iterable[Metric]:
     firing = Counter(alert.kind for alert in view.firing())
     fired, open_ = ({kind: by[kind] for kind in get_args(Kind)} for by in (daemon.fired, firing))
     unscored, failed, drops = view.rejections, counts["failed_fits"], broker.broker_dropped
+    intake = daemon.intake
+    table_rows = {outcome: intake.rows[outcome] for outcome in ROW_OUTCOMES}
     rows = (
         ("messages_total", "Messages stored and through the engine.", daemon.counts["messages"]),
         ("messages_rejected_total", "Messages or parts that gave no reading.", rejected, "reason"),
         ("messages_dropped_total", "QoS 0 messages that met a full inbox.", broker.dropped),
         ("messages_redelivered_total", "Copies that were skipped.", broker.redelivered),
         ("messages_waiting", "Messages received and not yet through the engine.", broker.waiting),
+        ("table_rows_total", "Rows of tables dropped or posted.", table_rows, "outcome"),
+        ("table_rows_waiting", "Rows stored and not yet through the engine.", intake.waiting),
+        ("tables_refused_total", "Tables set aside or refused.", intake.refused_tables),
         ("wrong_clocks_total", "Times that gave way to the arrival.", decoder.wrong_clocks),
         ("readings_rejected_total", "Readings that were not scored.", unscored, "reason"),
         ("readings_other_shard_total", "Readings left to other shards.", counts["other_shard"]),

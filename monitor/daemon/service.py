@@ -6,7 +6,7 @@ import queue
 import sqlite3
 import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager
@@ -16,14 +16,16 @@ from typing import Any, TypeVar
 
 from monitor.config.root import Config
 from monitor.daemon import logs
+from monitor.daemon.folders import Folders
 from monitor.daemon.health import Health
+from monitor.daemon.intake import Intake
 from monitor.daemon.overflow import OverflowWatch
 from monitor.daemon.priority import Priority
 from monitor.daemon.reminders import reminder
 from monitor.daemon.signals import Signals
 from monitor.daemon.workers import Workers
 from monitor.daemon.worklist import WorkList
-from monitor.decode.decoder import Decoder
+from monitor.decode.decoder import RECENT_REJECTIONS, Decoder
 from monitor.mqtt import Subscriber
 from monitor.mqtt.redelivery import WINDOW, Receipts
 from monitor.notify.dispatcher import Dispatcher
@@ -55,6 +57,7 @@ class Daemon:
         self, path: Path | None, config: Config, db: sqlite3.Connection, signals: Signals
     ) -> None:
         self.config, self._path, self._signals = config, path, signals
+        self._filters = config.filters
         (engine_idle := threading.Event()).set()
         self._priority = Priority(engine_idle)
         self.recorder = Recorder(db, config, self._priority.give_way)
@@ -72,15 +75,20 @@ class Daemon:
         self.decoder = self._new_decoder(decoder_state.read(db))
         self.dispatcher = self._new_dispatcher()
         self.workers = Workers()
+        self.intake = Intake(db, config, lambda: signals.stop)
+        self._folders = Folders(self.intake, lambda: self.config, self._priority.give_way)
+        self._reasons: deque[str] = deque(maxlen=RECENT_REJECTIONS)  # of the latest rejections
 
         own_id = session.own_client_id(db)
         client_id = config.mqtt.client_id or own_id
         self.recorder.with_commit(partial(session.note_ids, db, own_id, client_id))
         # The broker's session still holds the last run's filters, and must be told to drop them.
         self._stored_filters: list[str] = get_meta(db, "filters") or []
-        stored = Receipts(*receipts.read(db) or ()) if self._stored_filters else None
+        stored = (
+            Receipts(*receipts.read(db) or ()) if self._stored_filters and config.filters else None
+        )
         self.subscriber = Subscriber(
-            config.mqtt, client_id, self._stored_filters or self._filters, stored
+            config.mqtt, client_id, self._stored_filters or config.filters, stored
         )
         self._overflow = OverflowWatch(self.recorder, has_session=stored is not None)
         self._subscribe()
@@ -99,9 +107,21 @@ class Daemon:
             future.cancel()
             raise TimeoutError(self.health.problem() or "the daemon is too busy") from None
 
+    def take_message(self, message: Message) -> tuple[int, list[str]]:
+        """For `call`: as if from the broker. Returns its rows, and why any were left out."""
+        if self.health.backpressure:
+            raise TimeoutError("too many steps wait for models; try again later")
+        self._reasons.clear()
+        samples = self.decoder.decode(message)
+        self.recorder.turn(samples, time.time(), 0.0)
+        self._store_decoder_changes()
+        self.counts["messages"] += 1
+        return len(samples), list(self._reasons)
+
     def run(self) -> None:
         with ExitStack() as stack:
             stack.enter_context(self.worklist.running())  # first, so that it ends after the calls
+            stack.enter_context(self._folders.running())
             stack.callback(self._refuse_calls)
             stack.enter_context(closing(self.workers)).start()
             stack.callback(lambda: self.dispatcher.stop())
@@ -123,8 +143,11 @@ class Daemon:
         results = self._exchange_with_workers()
         health.backpressure = recorder.view.overloaded
         limit, messages = self._limit, []
+        has_rows = self.intake.waiting > 0 and not health.backpressure
         if health.backpressure:
             time.sleep(0.01)
+        elif has_rows:
+            messages = self.subscriber.take(limit, 0)
         else:
             if self._taken < _SMALL_BATCH and not (results or recorder.busy):
                 time.sleep(max(self._ticked + _GATHER_SECONDS - time.monotonic(), 0))
@@ -132,7 +155,7 @@ class Daemon:
                 limit, 0.01 if len(self.workers) or recorder.busy else 0.05
             )
         if (
-            not (messages or results or recorder.busy)
+            not (messages or has_rows or results or recorder.busy)
             and time.monotonic() - self._ticked < _TICK_SECONDS
         ):
             return
@@ -146,14 +169,17 @@ class Daemon:
         with self._priority.engine_at_work():
             samples, broker = self._decode(messages), self.subscriber.status()
             self._overflow.review(broker, len(messages), samples, behind)
-            recorder.turn(samples, time.time(), health.listened(broker.subscribed and not behind))
+            rows, more = ([], False) if health.backpressure else self.intake.take(recorder)
+            # The listening clock stands still within a table, which so arrives at one instant.
+            listened = health.listened(broker.subscribed and not (behind or more))
+            recorder.turn(samples + rows, time.time(), listened)
         health.watch(recorder, broker, self.dispatcher)
+        self._folders.review(recorder.monitor, time.time())
         if len(recorder.view) > self._frozen + _FREEZE_STATIONS:
             self._frozen = len(recorder.view)
             gc.freeze()
-        if changes := self.decoder.take_changes():
-            recorder.with_commit(partial(decoder_state.write, recorder.db, changes))
-        if broker.subscribed and self._stored_filters != self._filters:
+        self._store_decoder_changes()
+        if broker.connected and broker.subscribed and self._stored_filters != self._filters:
             if gone := sorted(set(self._stored_filters) - set(self._filters)):
                 log.warning(
                     "no longer reading %s. If another shard is to watch those stations,"
@@ -164,11 +190,17 @@ class Daemon:
             recorder.remember("filters", self._filters)
         if messages and (new := self.subscriber.receipts).data:
             recorder.with_commit(partial(receipts.add, recorder.db, *new, keep=WINDOW))
-        if self._commit() and messages:
-            self.subscriber.ack()
-            self.counts["messages"] += len(messages)
+        if self._commit():
+            self.intake.committed()
+            if messages:
+                self.subscriber.ack()
+                self.counts["messages"] += len(messages)
         for topic, payload in self.decoder.take_publishes():
             self.subscriber.publish(topic, payload)
+
+    def _store_decoder_changes(self) -> None:
+        if changes := self.decoder.take_changes():
+            self.recorder.with_commit(partial(decoder_state.write, self.recorder.db, changes))
 
     def _decode(self, messages: list[Message]) -> list[Sample]:
         samples: list[Sample] = []
@@ -246,6 +278,9 @@ class Daemon:
                 key for key in _NEEDS_RESTART if getattr(config, key) != getattr(self.config, key)
             ]
             fixed += ["http.listen"] * (config.http.listen != self.config.http.listen)
+            fixed += ["whether there is a `topic` input"] * (
+                bool(config.filters) != bool(self._filters)
+            )
             if fixed:
                 raise UserError(f"{', '.join(fixed)} can change only with a restart")
             if strays := [name for name in self.recorder.view.names() if not config.watches(name)]:
@@ -258,6 +293,7 @@ class Daemon:
         if not self._commit():
             return
         old, self.config, decoder = self.config, config, self.decoder
+        self._filters = config.filters
         logs.set_up(config.log)
         with long_lived():
             self.recorder.reconfigure(config)
@@ -277,12 +313,9 @@ class Daemon:
         self.subscriber.set_filters(self._filters)
         self.subscriber.ignore([topic for r in self.config.notify for topic in r.topics])
 
-    @property
-    def _filters(self) -> list[str]:
-        return [source.filter for source in self.config.inputs]
-
     def _new_decoder(self, state: dict[str, Any] | None) -> Decoder:
         def on_reject(reason: str, topic: str, detail: str) -> None:
+            self._reasons.append(f"{reason.replace('_', ' ')}: {detail}")
             if self.health.throttle.allows(reason):
                 log.warning("rejected: %s", detail, extra={"reason": reason, "topic": topic})
 

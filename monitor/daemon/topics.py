@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from monitor.daemon.service import Daemon
 from monitor.mqtt.survey import Payloads, Survey, describe, listen
+from monitor.records import UserError
 from monitor.web.models import Topics
 
 log = logging.getLogger(__name__)
@@ -40,6 +41,8 @@ class TopicWatch:
 
     def look(self, seconds: float = _LOOK) -> None:
         """Starts to listen for so long, and for longer while no input has matched."""
+        if not self._daemon.config.filters:
+            raise UserError("there is no `topic` input, so no broker is contacted")
         if self._listening.acquire(blocking=False):
             self._payloads, self._problem, self._seconds = {}, None, 0.0
             self._began = time.monotonic()
@@ -54,7 +57,7 @@ class TopicWatch:
 
         def look_if_nothing_comes() -> None:
             while not self._stopping.wait(_GRACE) and not len(self._daemon.recorder.view):
-                if self._daemon.counts["messages"]:
+                if self._daemon.counts["messages"] or not self._daemon.config.filters:
                     return
                 if self._daemon.subscriber.status().subscribed:
                     return self.look(0)

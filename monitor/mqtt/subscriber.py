@@ -75,8 +75,10 @@ class Subscriber:
         self.set_filters(filters)
 
     def start(self) -> None:
+        """With no filter it never connects, and counts as subscribed."""
         self._last_take = time.monotonic() - _AWAY_SECONDS
-        self._thread.start()
+        if self._filters:
+            self._thread.start()
 
     def stop(self) -> None:
         """What is not acknowledged stays with the broker."""
@@ -144,7 +146,7 @@ class Subscriber:
     def status(self) -> BrokerStatus:
         connection, inbox = self._connection, self._inbox
         last = connection if connection and connection.ended else self._previous
-        problem, connected, subscribed = last.ended if last else None, False, False
+        problem, connected, subscribed = last.ended if last else None, False, not self._filters
         recent = time.monotonic() - self._lost_at < _FLAPPING_SECONDS
         flapping = recent and self._losses >= _FLAPPING_LOSSES
         if flapping and last and last.unexplained:

@@ -17,7 +17,7 @@ from monitor.mqtt import Subscriber
 from monitor.records import UserError
 from monitor.runtime.handover import NewShard, OldShard
 from monitor.runtime.placement import Placement
-from monitor.store import checkpoints, history, session
+from monitor.store import checkpoints, history, session, spool
 from monitor.store.database import open_for_reading, open_for_writing
 from monitor.store.sql import get_meta, set_meta, transaction
 
@@ -29,7 +29,7 @@ def subscribe(config: Config) -> None:
     """From now on, the broker keeps this new shard's messages."""
     with _open_empty(config) as db:
         own_id = session.own_client_id(db)
-        filters = [source.filter for source in config.inputs]
+        filters = config.filters
         subscriber = Subscriber(
             config.mqtt, config.mqtt.client_id or own_id, get_meta(db, "filters") or filters
         )
@@ -82,7 +82,7 @@ def generated_client_id(folder: Path) -> str | None:
 
 
 def _session(config: Config) -> list[str | None]:
-    return [config.mqtt.client_id, *sorted(source.filter for source in config.inputs)]
+    return [config.mqtt.client_id, *sorted(config.filters)]
 
 
 def _check_complete(sources: Sequence[OldShard]) -> None:
@@ -123,6 +123,11 @@ def _open_stopped(folder: Path) -> Iterator[sqlite3.Connection]:
             raise UserError(
                 f"the shard in {folder} did not stop cleanly, and only its own config can read its"
                 " newest readings right. Start it, and stop it with SIGTERM."
+            )
+        if spool.waiting_rows(db):
+            raise UserError(
+                f"the shard in {folder} has tables that wait for its engine. Start it, and stop it"
+                " once `stationwatch_table_rows_waiting` is 0."
             )
         yield db
 

@@ -20,9 +20,12 @@ class Arrivals(State):
     live: bool = False  # has sent anything, as against having been backfilled
     dead: bool = False  # its connection is known to be gone
     returned: bool = False  # it once had to make room for another, and has reported again
+    by_table: bool = False  # all that it has sent came in tables
 
     def record(self, now: float, listened: float, advance: float, familiar: bool) -> None:
         """Notes a message, `advance` seconds newer than the last, of `familiar` channels or new."""
+        if self.by_table:
+            self.by_table, self.interval = False, ReportingInterval()
         gap, interval = listened - self.heard, self.interval
         gap = advance if advance > gap else gap
         if self.live and gap > 0:
@@ -31,6 +34,25 @@ class Arrivals(State):
             long_enough = long_enough or self.hurried > interval.usual  # no burst, but a new pace
             interval.observe(gap, familiar and gap >= _BURST and long_enough)
         self.seen, self.heard, self.live, self.dead = now, listened, True, False
+
+    def record_row(self, now: float, listened: float, advance: float) -> None:
+        """Notes a table's row, `advance` seconds newer than the last.
+
+        A table with a day of hourly rows says that the next is due in a day, not in an hour. So the
+        interval is the time that the rows of the last two tables covered.
+        """
+        if self.live and advance <= 0:  # an old row is no sign of life
+            self.seen = now
+        elif self.live and not self.by_table:
+            self.record(now, listened, advance, True)
+        else:
+            interval = self.interval
+            if listened > self.heard:  # the rows of one table all come at one instant
+                interval.usual, interval.last = interval.last, 0.0
+            interval.last += max(advance, 0)
+            interval.longest = max(interval.usual, interval.last)
+            interval.gaps = min(interval.gaps + (advance > 0), 2)
+            self.seen, self.heard, self.live, self.by_table = now, listened, True, True
 
     @property
     def established(self) -> bool:

@@ -81,6 +81,13 @@ class Stream:
         """The samples that are ready after this live message, at the times that we believe."""
         state, steps = self.state, self.state.steps
         arrivals, clock = state.arrivals, state.clock
+        if sample.from_table:  # its time is believed, as in a replay
+            if self.repeats(sample):
+                return ()
+            arrivals.record_row(
+                now, listened, sample.time - steps.newest if steps.newest > -inf else 0
+            )
+            return (sample,)
         if sample.stamp is not None:
             sample = sample.replace(time=sample.stamp, own_time=True, stamp=None)
         familiar = self.channels.knows(sample)

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from monitor.records import UserError
-from monitor.store import actions, alerts, checkpoints, history, session
+from monitor.store import actions, alerts, checkpoints, history, session, spool
 from monitor.store.database import FILE_NAME, explained, locked, open_as_it_is, open_for_reading
 from monitor.store.sql import get_meta, set_meta
 
@@ -123,6 +123,9 @@ def _verify(path: Path, name: Path) -> None:
         deque(checkpoints.journal(db, 0), 0)
         for _, station in history.origins(db):
             history.read_between(db, station)
+        after = 0
+        while after := spool.oldest(db, 1, after)[0]:
+            pass
         alerts.find_alerts(db)
         actions.find_actions(db)
 

@@ -2,6 +2,10 @@
 
 import sqlite3
 
+from monitor.store import spool
+
 
 def migrate(db: sqlite3.Connection) -> None:
     db.execute("ALTER TABLE actions ADD COLUMN job TEXT")
+    for statement in spool.TABLES:
+        db.execute(statement)

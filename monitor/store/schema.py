@@ -1,6 +1,6 @@
 """The tables of the present format. `migrations.py` brings older databases here."""
 
-from monitor.store import outbox
+from monitor.store import outbox, spool
 
 FORMAT = 3
 
@@ -56,4 +56,5 @@ CREATE TABLE actions (
 CREATE INDEX actions_by_alert ON actions (alert);
 CREATE INDEX actions_by_station ON actions (station);
 {outbox.SCHEMA}
+{";".join(spool.TABLES)};
 """

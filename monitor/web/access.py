@@ -49,8 +49,8 @@ class Guard:
             nonlocal size
             message = await receive()
             size += len(message.get("body", b""))
-            if size > MAX_BODY_BYTES:
-                raise HTTPException(413, f"a request may hold {MAX_BODY_BYTES} bytes")
+            if size > (most := request.state.max_body_bytes):
+                raise HTTPException(413, f"a request may hold {most} bytes")
             return message
 
         async def with_headers(message: Message) -> None:
@@ -61,6 +61,7 @@ class Guard:
 
         request, app = Request(scope, bounded), self._app
         request.state.user = None
+        request.state.max_body_bytes = MAX_BODY_BYTES  # which a route may raise
         try:
             self._check(request, self._settings())
         except HTTPException as refusal:

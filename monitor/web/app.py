@@ -14,6 +14,7 @@ from monitor.web.backend import Backend, NotFound
 from monitor.web.forms import conflict_page, forms, refusal_page
 from monitor.web.logins import GUESS_SECONDS, Logins
 from monitor.web.pages import pages
+from monitor.web.readings import readings
 from monitor.web.render import STATIC
 
 _STATUSES = {TimeoutError: 503, NotFound: 404, UserError: 400}
@@ -58,6 +59,7 @@ def create_app(backend: Backend) -> FastAPI:
         return StreamingResponse(parts, media_type="text/plain; version=0.0.4")
 
     app.include_router(api(backend))
+    app.include_router(readings(backend))
     app.include_router(pages(backend))
     app.include_router(forms(backend, logins))
     app.mount("/static", StaticFiles(directory=STATIC))

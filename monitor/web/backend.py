@@ -1,8 +1,10 @@
 """What the page and the API need of the daemon."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Protocol
 
+from monitor.config.folder import TableSettings
 from monitor.config.root import Config
 from monitor.records import UserError
 from monitor.web.models import (
@@ -14,6 +16,7 @@ from monitor.web.models import (
     Overview,
     Shift,
     StationView,
+    Stored,
     Topics,
     WorkList,
 )
@@ -46,6 +49,11 @@ class Backend(Protocol):
 
     def look_at_topics(self) -> None:
         """Starts a look, unless one is under way."""
+
+    def take_table(self, path: Path, settings: TableSettings, named: bool) -> Stored:
+        """Returns once the rows are on disk, as does `take_payload`."""
+
+    def take_payload(self, topic: str, payload: bytes) -> Stored: ...
 
     def fleet(self, query: FleetQuery) -> Fleet: ...
 

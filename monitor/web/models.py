@@ -232,3 +232,11 @@ class WorkList(BaseModel):
     counts: dict[WorkStatus, int]
     unsurveyed: int  # stations that have not been looked at since the start
     jobs: list[Job]
+
+
+class Stored(BaseModel):
+    """What became of posted readings. A row is one station's readings at one instant."""
+
+    rows: int
+    repeated: int = Field(description="Rows that had been taken before, and were skipped.")
+    left_out: list[str] = Field(description="Why any rows could not be read.")

@@ -44,5 +44,6 @@ def test_the_other_pages_name_every_key_of_their_sections():
         text = (DOCS / f"{page}.md").read_text()
         section = Config
         for part in name.split("."):
-            section = next(sections_in(section.model_fields[part].annotation))
+            fields = {field.alias or key: field for key, field in section.model_fields.items()}
+            section = next(sections_in(fields[part].annotation))
         assert [key for key in section.model_fields if not re.search(rf"\b{key}\b", text)] == []

@@ -169,6 +169,7 @@ def test_every_table_is_moved():
             "actions",
         ),
         *("outbox", "outbox_open", "outbox_receivers", "sqlite_sequence"),
+        *("spool", "spooled"),  # the first must be empty, and the second stays behind
     }
 
 

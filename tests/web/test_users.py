@@ -28,7 +28,8 @@ def bearer(token):
 @pytest.mark.parametrize(
     ("http", "words"),
     [
-        *[(f"token: {text}", "is empty") for text in ("${T}", "", '" "', "!abc", "&abc", "#abc")],
+        *[(f"token: {text}", "is empty") for text in ("${T}", "", '" "', "#abc")],
+        *[(f"token: {text}", "put quotes around") for text in ("!abc", "&abc")],
         ("tokens: {a: {token: '${T}'}}", "is empty"),
         ("tokens:", "is empty"),
         ("proxy:", "is empty"),

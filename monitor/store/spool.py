@@ -1,0 +1,94 @@
+"""Rows of tables that are stored and wait for the engine, and a memory of those taken before.
+
+A table is spooled in one transaction. The engine deletes each part in the commit that journals it,
+so each row passes through exactly once. Every spooled row also leaves a hash, by which it is
+skipped if it comes again: in an export that overlaps the last, a repeated request, or a file that a
+crash left in its folder.
+"""
+
+import sqlite3
+import zlib
+from collections.abc import Sequence
+from hashlib import blake2b
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import msgpack
+
+from monitor.records import Sample
+from monitor.store.sql import readable
+
+REMEMBERED_ROWS = 10_000_000  # 80 MB of hashes
+_LEAST_WEIGHT = 20  # in rows, of a part's own place in the table and its index
+_SAMPLES = msgpack.Decoder(list[Sample])
+
+TABLES = (
+    """CREATE TABLE spool (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT,
+    rows INTEGER NOT NULL,
+    samples BLOB NOT NULL
+)""",
+    """CREATE TABLE spooled (
+    total INTEGER PRIMARY KEY,  -- of the rows in all parts up to this one
+    first REAL NOT NULL,
+    last REAL NOT NULL,
+    hashes BLOB NOT NULL
+)""",
+    "CREATE INDEX spooled_by_time ON spooled (last, first)",
+)
+
+
+class Part(NamedTuple):
+    """Rows that are ready to be spooled."""
+
+    rows: int
+    first: float
+    last: float
+    hashes: bytes
+    samples: bytes
+
+
+def new_part(db: sqlite3.Connection, samples: Sequence[Sample]) -> Part | None:
+    """Of those samples that were never spooled, if there are any."""
+    first, last = min(s.time for s in samples), max(s.time for s in samples)
+    rows = (msgpack.encode((s.station, s.time, s.channels, s.values)) for s in samples)
+    hashes = np.frombuffer(b"".join(blake2b(row, digest_size=8).digest() for row in rows), "<u8")
+    query = "SELECT hashes FROM spooled WHERE last >= ? AND first <= ?"
+    known = b"".join(blob for (blob,) in db.execute(query, [first, last]))
+    is_new = ~np.isin(hashes, np.frombuffer(known, "<u8"))
+    if not (new := list(compress(samples, is_new.tolist()))):
+        return None
+    packed = zlib.compress(msgpack.encode(new), 1)
+    return Part(len(new), first, last, hashes[is_new].tobytes(), packed)
+
+
+def add(db: sqlite3.Connection, parts: Sequence[Part]) -> int:
+    """Returns the number of the last part. The oldest hashes go, but never those of these parts."""
+    before = total = db.execute("SELECT coalesce(max(total), 0) FROM spooled").fetchone()[0]
+    seq = 0
+    for rows, first, last, hashes, samples in parts:
+        total += max(rows, _LEAST_WEIGHT)
+        db.execute("INSERT INTO spooled VALUES (?, ?, ?, ?)", [total, first, last, hashes])
+        seq = db.execute("INSERT INTO spool VALUES (NULL, ?, ?)", [rows, samples]).lastrowid or 0
+    db.execute("DELETE FROM spooled WHERE total <= ?", [min(total - REMEMBERED_ROWS, before)])
+    return seq
+
+
+def waiting_rows(db: sqlite3.Connection) -> int:
+    return int(db.execute("SELECT coalesce(sum(rows), 0) FROM spool").fetchone()[0])
+
+
+def oldest(db: sqlite3.Connection, rows: int, after: int = 0) -> tuple[int, list[Sample]]:
+    """Whole parts, until they hold so many rows, and the number of the last of them."""
+    last, samples = 0, list[Sample]()
+    query = "SELECT seq, samples FROM spool WHERE seq > ? ORDER BY seq LIMIT 1"
+    while len(samples) < rows and (part := db.execute(query, [last or after]).fetchone()):
+        with readable("a table that waits for the engine"):
+            samples += _SAMPLES.decode(zlib.decompress(part[1]))
+        last = part[0]
+    return last, samples
+
+
+def remove(db: sqlite3.Connection, until: int) -> None:
+    db.execute("DELETE FROM spool WHERE seq <= ?", [until])

@@ -1,6 +1,7 @@
 """Takes the pictures in docs/images again: `python -m docs.take_pictures [FOLDER]`.
 
-Needs the extra `dev` and Chromium. The page is the demo's, and the report is of `simulate`'s winter.
+Needs the extra `dev`, Chromium and the font Inter. The page is the demo's, and the report is of
+`simulate`'s winter.
 """
 
 import base64

@@ -25,10 +25,10 @@ _PLACES = (
     "Mill Pond Pump", "Wishing Well Pump", "Moat Pump",
 )  # fmt: skip
 _HEATING_FAULTS = (
-    "pump_failure", "leak", "hunting_controller", "closed_valve", "frozen_sensor",
+    "leak", "frozen_sensor", "hunting_controller", "closed_valve", "pump_failure",
     "clogged_strainer", "stuck_valve",
 )  # fmt: skip
-_PUMP_FAULTS = ("dry_running", "never_starts", "clogged_pipe", "left_on")
+_PUMP_FAULTS = ("dry_running", "clogged_pipe", "never_starts", "left_on")
 _FAULT_DAYS = 2
 _BATCH = 200
 
@@ -43,7 +43,7 @@ def _substations(live: float) -> Scenario:
         Fault(smallest, "fouled_exchanger", live - 4 * DAY, strength=1.5),
         *_in_turn(others, _HEATING_FAULTS, live + HOUR / 2 - 3 * DAY, every_days=1),
     ]
-    front = Event("cold_front", live - 8 * DAY, live - 6 * DAY)
+    front = Event("cold_front", live + 2.5 * DAY, live + 4.5 * DAY)
     return replace(plain, faults=tuple(faults), events=(front,))
 
 

@@ -19,5 +19,7 @@ def check_seen(db: sqlite3.Connection, action: Action, by: str, seen: int | None
     station, group = (None, None) if action.alert else (action.station, action.group)
     for entry in find_actions(db, alert=action.alert, station=station, group=group, limit=100):
         other = entry.action
+        if other.type == "retire":  # what came before was done to an earlier station of this name
+            return
         if other.id > seen and other.type in family and other.by != by and not entry.undone:
             raise ConflictError(f"{other.by} has acted on this since you last saw it", other.id)

@@ -37,7 +37,8 @@ def reading_time(action: Action) -> float:
 
 
 def came_after(alert: Alert, action: Action) -> bool:
-    return alert.started > (action.time if alert.kind == "silent" else reading_time(action))
+    done = action.time if alert.kind == "silent" else reading_time(action)
+    return alert.started > done + 1e-5  # an alert's times are rounded when it is stored
 
 
 def is_urgent(case: Case, alert: Alert) -> bool:
@@ -55,7 +56,9 @@ def text_of(alert: Alert) -> str:
         return f"{channel} stands still at {quantity(value, unit)}"
     if rule in ("not_running", "left_running"):
         return f"{'Running' if rule == 'left_running' else 'Off'} far longer than it is in health"
-    return alert.summary.removeprefix(f"{alert.station}: ")
+    text = alert.summary.removeprefix(f"{alert.station}: ")
+    starts_with_name = any(text.startswith(cause.channel) for cause in alert.causes)
+    return text if starts_with_name else text[:1].upper() + text[1:]
 
 
 def headline(alert: Alert) -> str:

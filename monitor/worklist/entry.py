@@ -71,6 +71,7 @@ class Entry:
     evidence: tuple[str, ...] = ()  # sentences
     alerts: tuple[str, ...] = ()  # ids, newest first
     urgent: bool = False
+    critical: bool = False  # by an alert's severity; such an entry is urgent too
     impact: Impact | None = None
     size: float = 0.0  # of the largest deviation, in times what it takes to alert
     trend: Trend | None = None
@@ -128,7 +129,7 @@ def ranked(entries: Iterable[Entry]) -> list[Entry]:
         cost = entry.impact if entry.impact and entry.impact.value > 0 else None
         # Costs in different units cannot be compared, so each unit is a section of the list.
         section = (cost is None, cost and cost.unit != EXCESS_FLOW, cost and cost.unit)
-        place = (not entry.due, entry.status == "closed", not entry.urgent, *section)
-        return (*place, -cost.value if cost else 0, -entry.size, entry.station)
+        place = (not entry.due, entry.status == "closed", not entry.critical, not entry.urgent)
+        return (*place, *section, -cost.value if cost else 0, -entry.size, entry.station)
 
     return sorted(entries, key=rank)

@@ -115,15 +115,16 @@ def _entry(
         evidence=tuple(evidence),
         alerts=tuple(alert.id for alert in sorted(alerts, key=lambda alert: -alert.started)),
         urgent=any(is_urgent(case, alert) for alert in firing),
+        critical=any(alert.severity == "critical" for alert in firing),
         impact=impact if impact and impact.value else None,
         size=max((alert.finding.size for alert in alerts if alert.finding), default=0.0),
         trend=trend,
     )
 
 
-def _weight(case: Case, alert: Alert) -> tuple[bool, bool, float]:
+def _weight(case: Case, alert: Alert) -> tuple[bool, bool, bool, float]:
     size = alert.finding.size if alert.finding else 0.0
-    return is_urgent(case, alert), bool(alert.faults), size
+    return alert.severity == "critical", is_urgent(case, alert), bool(alert.faults), size
 
 
 def _commonest(alerts: Sequence[Alert]) -> list[Fault]:

@@ -100,6 +100,8 @@ def test_a_note_outlives_the_job_that_a_colleague_closes(team):
     anna.press_button("Take anyway")
     ben.goto(f"{team.client.url}/station?name=tank")
     assert "taken by Anna" in ben.inner_text("#story")
+    ben.evaluate("document.querySelector('nav').style.fontSize = '28px'")
+    assert ben.fits() and ben.get_by_role("button", name="Log out").bounding_box()["x"] < 300
 
 
 def test_only_an_action_that_was_not_shown_is_a_conflict(team):

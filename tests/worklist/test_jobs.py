@@ -6,7 +6,7 @@ import pytest
 
 from monitor.store import actions, alerts
 from monitor.worklist.weekly import Period
-from tests.support.plant import DAY, HOUR, START
+from tests.support.plant import DAY, HOUR, START, sample
 from tests.worklist.fleet import Fleet, peers, substation
 
 RETURN = "primary_return_temp"
@@ -91,14 +91,27 @@ def test_a_repair_stays_failed_after_the_trouble_came_back_and_says_who_closed_i
     assert fleet.entries()["s"].handling.action == take.id
 
 
+def test_an_alert_at_the_newest_reading_did_not_come_after_the_close():
+    time = 2 * DAY + 0.1234567  # finer than an alert's time is stored
+    fleet = Fleet().run([sample("s", time, level=12)])
+    fleet.raised("s", time / DAY, "level", 1, rule="limit")
+    fleet.act("close", station="s")
+    assert fleet.entries()["s"].repair.result == "checking"
+
+
 def test_the_headline_onset_and_advice_are_of_one_alert_and_a_critical_one_leads():
     fleet = Fleet().run(substation("s", 0, 3), substation("larger", 0, 3))
     fouled = fleet.raised("s", 1, RETURN, 5, size=9)
     limit = replace(fleet.raised("other", 2, "level", 1, rule="limit", size=1), id="limit")
     alerts.record(fleet.db, replace(limit, station="s", kind="limit", severity="critical"))
     fleet.raised("larger", 1, RETURN, 9, size=50)
-    first, second = fleet.entries().values()
-    assert (first.station, first.urgent, second.urgent) == ("s", True, False)
+    fleet.run(substation("idle", 2, 3)).raised("idle", 2, "flow", -9, rule="not_running", size=50)
+    first, *_ = entries = fleet.entries().values()
+    assert [(e.station, e.urgent) for e in entries] == [
+        ("s", True),
+        ("idle", True),
+        ("larger", False),
+    ]
     assert "level" in first.summary and (first.since, first.check) == (START + 2 * DAY - HOUR, None)
     assert first.evidence[1].startswith(f"Also, since 1 Jan 2026: {RETURN} is off")
     assert first.faults == fouled.faults

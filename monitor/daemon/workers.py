@@ -16,6 +16,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from monitor.config.detection import Detection
+from monitor.config.root import Config
 from monitor.model.fitting import FitRequest, try_fit
 from monitor.model.model import Model
 from monitor.series import Series
@@ -60,9 +61,11 @@ class Workers:
             thread.start()
 
     def submit(self, request: FitRequest, histories: list[Series]) -> None:
-        # The top level's settings are the whole config, secrets and all.
-        settings = {name: getattr(request.settings, name) for name in Detection.model_fields}
-        lean = replace(request, settings=Detection.model_construct(**settings), previous=None)
+        settings = request.settings
+        if isinstance(settings, Config):  # the top level's are the whole config, secrets and all
+            own = {name: getattr(settings, name) for name in Detection.model_fields}
+            settings = Detection.model_construct(**own)
+        lean = replace(request, settings=settings, previous=None)
         self._sizes[request.key] = sum(history.table.nbytes for history in histories)
         self._jobs.put((lean, histories, request.previous.pack() if request.previous else None))
 

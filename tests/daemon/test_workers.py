@@ -2,6 +2,7 @@ from contextlib import closing
 
 from benchmarks.durability import fleet, rigged
 from monitor.config.detection import Detection
+from monitor.config.load import parse_config
 from monitor.daemon import workers
 from monitor.model.fitting import FitRequest
 from tests.support.daemon import Daemon
@@ -15,6 +16,15 @@ def test_a_fit_that_always_hangs_is_given_up(monkeypatch):
         pool.submit(FitRequest("key", (), Detection(), "UTC", 1, None), [])
         assert wait_until(pool.collect, 60) == {"key": "its worker died or hung 3 times"}
         assert pool.restarts == 3 and not len(pool)
+
+
+def test_a_worker_gets_a_groups_settings_whole_and_no_secret():
+    config = parse_config("http: {token: hunter2}\ngroups: {g: {stations: a, peers: true}}")
+    pool = workers.Workers()
+    for station in "ab":
+        pool.submit(FitRequest(station, (), config.settings_for(station), "UTC", 1, None), [])
+    peer, alone = (pool._jobs.get()[0].settings for _ in "ab")
+    assert peer == config.groups["g"] and type(alone) is Detection
 
 
 def test_too_many_waiting_steps_hold_messages_back(tmp_path, mosquitto):

@@ -37,7 +37,10 @@ def serve(path: Path | None, signals: Signals) -> None:
             ),
         ):
             fields = {"http": config.http.listen, "stations": len(daemon.recorder.view)}
-            log.info("started", extra=fields | {"broker": config.mqtt.address})
+            log.info(
+                "started",
+                extra=fields | ({"broker": config.mqtt.address} if config.filters else {}),
+            )
             if not config.notify:
                 log.warning("there is no receiver under `notify`, so alerts will page no one")
             daemon.run()

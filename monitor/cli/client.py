@@ -1,5 +1,6 @@
 """How commands reach the running daemon's API."""
 
+import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,6 +61,9 @@ class Client:
             typer.echo(
                 f"Not whole yet: {plain(left)} stations are still to be looked at.", err=True
             )
+        if "offset" not in response.url.params:
+            for note in json.loads(response.headers.get("stationwatch-notes", "[]")):
+                typer.echo(plain(note), err=True)
         return answer
 
     def rows(self, path: str, limit: int | None, within: str = "", **query: Any) -> list[Any]:

@@ -38,6 +38,11 @@ def worklist(
         "STATUS": _status,
         "SINCE": lambda row: second(row["since"]),
         "IMPACT": lambda row: "{value:g} {unit}".format(**row["impact"]) if row["impact"] else "-",
+        "A YEAR": lambda row: (
+            "{value:,.0f} {unit}".format(**row["impact_per_year"])
+            if row["impact_per_year"]
+            else "-"
+        ),
         "WHAT": lambda row: (
             row["summary"] + (f". {row['repair']['text']}" if row["repair"] else "")
         ),

@@ -46,6 +46,7 @@ class WorklistSettings(Section):
     impact_unit: str = Field("", max_length=40)
     sound_cooling: float | None = Field(None, gt=0)  # K; by default the peers'
     peers_by: Name | None = None  # a column of the station table
-    cooling_margin: float = Field(8.0, gt=0)  # K
+    min_excess_flow: float = Field(1.0, ge=0)  # m³ a day
+    cooling_margin: float | None = Field(None, gt=0)  # K; by default 4, or 8 without a flow
     check_after: PositiveDuration = 86400.0
     faults: dict[str, Signature] = {}

@@ -20,6 +20,7 @@ from monitor.config.root import Config
 from monitor.config.values import normal_name
 from monitor.daemon import posted, weekly
 from monitor.daemon.metrics import Metrics
+from monitor.daemon.ranking import Rankings
 from monitor.daemon.service import Daemon
 from monitor.daemon.topics import TopicWatch
 from monitor.engine import view as engine
@@ -50,6 +51,7 @@ from monitor.web.models import (
 )
 from monitor.web.requests import ActionQuery, AlertQuery, Command, FleetQuery, Paged, epoch_of
 from monitor.worklist.entry import Entry, Status
+from monitor.worklist.ranking import Ranking, Request
 
 _USUAL_STEPS = 300  # in a history whose span is not given
 _ACTIONS_PER_ALERT = 50
@@ -59,6 +61,7 @@ _WARNINGS_SHARE = 0.005  # of a core; a large fleet's warnings are kept for as l
 class Backend:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon, self._metrics = daemon, Metrics(daemon)
+        self._rankings = Rankings(daemon)
         self.topic_watch = TopicWatch(daemon)
         self._warnings: tuple[float, Config | None, list[str]] = 0.0, None, []
 
@@ -224,8 +227,12 @@ class Backend:
         return WorkList(
             counts={status: counts[status] for status in get_args(Status)},
             unsurveyed=self._daemon.worklist.unsurveyed,
+            notes=self._daemon.worklist.notes(),
             jobs=[*map(self._job, wanted[part.offset : part.offset + part.limit])],
         )
+
+    def ranking(self, request: Request, key: str) -> Ranking:
+        return self._rankings.get(request, key)
 
     def job(self, station: str) -> Job | None:
         entries = self._daemon.worklist.entries()

@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any
 
 from monitor.runtime.recorder import Recorder
-from monitor.runtime.surveyor import Surveyor
+from monitor.runtime.surveyor import Surveyor, unjudged_notes
 from monitor.series import Series
 from monitor.store.changes import Changes
 from monitor.store.database import open_for_reading
@@ -37,6 +37,7 @@ class WorkList:
         self._recorder, self._call = recorder, call
         self._entries: dict[str, Entry] = {}
         self._ranked: list[Entry] = []
+        self._unjudged: dict[str, str] = {}
         self._surveyed: set[str] = set()
         self._changes = Changes()
         self._changed: set[str] = set()
@@ -50,6 +51,10 @@ class WorkList:
     def unsurveyed(self) -> int:
         """How many stations have not been looked at yet."""
         return sum(name not in self._surveyed for name in self._recorder.view.names())
+
+    def notes(self) -> list[str]:
+        """Why some substations cannot be listed for their cooling."""
+        return unjudged_notes(self._unjudged.copy())
 
     def cached(self) -> list[Entry]:
         """Ranked, with those that are put off or closed at the end."""
@@ -116,6 +121,10 @@ class WorkList:
         entries = self._surveyor.entries(names, time.time())
         for name in names:
             self._entries.pop(name, None)
+            if reason := self._surveyor.unjudged.pop(name, ""):
+                self._unjudged[name] = reason
+            else:
+                self._unjudged.pop(name, None)
         self._entries.update((entry.station, entry) for entry in entries)
         self._ranked = ranked(self._entries.values())
         self._changed.difference_update(names)
@@ -124,9 +133,11 @@ class WorkList:
 
     def _new_surveyor(self) -> Surveyor:
         view = self._recorder.view
-        return Surveyor(view, partial(open_for_reading, view.config.state_dir), self._unstored)
+        return Surveyor(view, partial(open_for_reading, view.config.state_dir), self.unstored)
 
-    def _unstored(self, names: Sequence[str]) -> dict[str, list[Series]]:
+    def unstored(self, names: Sequence[str]) -> dict[str, list[Series]]:
+        """Those stations' newest steps, fetched from the engine's thread."""
+
         def copy(recorder: Recorder) -> dict[str, list[Series]]:
             return {name: recorder.archive.unstored(name, unclosed=True) for name in names}
 

@@ -181,6 +181,6 @@ sensor_offset:
     - shows: {secondary_return_temp: [high, low]}
       needs: primary_return_temp
     - shows: {primary_return_temp: [high, low]}
-      needs: [secondary_return_temp, flow]
+      needs: secondary_return_temp
     - shows: {primary_supply_temp: [high, low]}
-      needs: [secondary_supply_temp, flow]
+      needs: secondary_supply_temp

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 
 from monitor.diagnosis.meanings import channels_by_meaning
-from monitor.engine.view import EngineView
+from monitor.engine.view import EngineView, StationView
 from monitor.series import Series, merge
 from monitor.store import history
 from monitor.worklist import usage
@@ -26,22 +26,32 @@ def stored_usages(
     """Stations with their usage, or why they have none. `unstored` gives their newest steps."""
     names = list(view.names())
     for first in range(0, len(names), _BATCH):
-        batch = names[first : first + _BATCH]
-        newest = unstored(batch)  # first, so that steps which are stored meanwhile are not missed
+        substations = []
+        for station in filter(None, map(view.station, names[first : first + _BATCH])):
+            if lack := usage.lack_of(channels_by_meaning(station.readings(), station.settings)):
+                yield station.name, lack
+            else:
+                substations.append(station)
+        # These come first, so that steps which are stored meanwhile are not missed.
+        newest = unstored([station.name for station in substations])
         with connect() as db:
-            for station in filter(None, map(view.station, batch)):
+            for station in substations:
                 view.give_way()
-                name, channels = station.name, station.channels()
-                if lack := usage.lack_of(channels_by_meaning(channels, station.settings)):
-                    yield name, lack
-                    continue
-                try:
-                    parts = history.read_between(
-                        db, name, since - MARGIN, until + MARGIN, most=_MOST_STEPS
-                    )
-                except sqlite3.DatabaseError as error:
-                    yield name, f"has a damaged record: {error}"
-                    continue
-                units = {key: channel.unit for key, channel in channels.items() if channel.unit}
-                readings = Readings(merge([*parts, *newest[name]]), station.settings, units)
-                yield name, usage.usage_or_reason(readings.rates(), readings.channels)
+                yield station.name, _usage(db, station, newest[station.name], since, until)
+
+
+def _usage(
+    db: sqlite3.Connection, station: StationView, newest: list[Series], since: float, until: float
+) -> Usage | str:
+    margin = MARGIN + 2 * (station.step or 0)
+    try:
+        parts = history.read_between(
+            db, station.name, since - margin, until + margin, most=_MOST_STEPS
+        )
+    except sqlite3.DatabaseError as error:
+        return f"has a damaged record: {error}"
+    if not parts + newest:
+        return "has no readings in this period"
+    units = {name: channel.unit for name, channel in station.channels().items() if channel.unit}
+    readings = Readings(merge([*parts, *newest]), station.settings, units)
+    return usage.usage_or_reason(readings.rates(), readings.channels)

@@ -81,7 +81,9 @@ def replay(
             report_file.write(report.html(summary, rejections, recordings.left_out()))
         lines += [f"left out: {line}" for line in recordings.left_out()]
         if worklist_file:
-            entries = [entry.to_json() for entry in work_list(player.archive)]
+            due, notes = work_list(player.archive)
+            entries = [entry.to_json() for entry in due]
+            lines += ["", f"On the work list: {len(due):,} of {len(view):,} stations", *notes]
             print(json.dumps(entries, ensure_ascii=False, indent=2), file=worklist_file)
     if labels:
         lines += ["", f"Against the column {labels.column}:"]

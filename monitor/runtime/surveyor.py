@@ -22,8 +22,10 @@ from monitor.store.sql import readable
 from monitor.worklist import cooling
 from monitor.worklist.case import LOOK_BACK, Case
 from monitor.worklist.entry import Entry, Record, ranked
+from monitor.worklist.ranking import Peers, peers_of, station_notes
 from monitor.worklist.readings import Readings
 from monitor.worklist.survey import survey
+from monitor.worklist.usage import is_substation
 
 _MOST_STEPS = 20_000  # of one station at once; of more, an even choice is read
 _MOST_PEERS = 25  # an even choice of a larger group, which is enough for a median
@@ -42,7 +44,8 @@ class Surveyor:
     ) -> None:
         """`unstored` gives those stations' steps that are not in the database yet."""
         self.view, self._connect, self._unstored = view, connect, unstored
-        self._sound = cache(self._sound_of_group)
+        self._sound_of = cache(self._sound_of_peers)
+        self.unjudged: dict[str, str] = {}  # by station: why its cooling is not judged, or empty
 
     def entries(self, names: Sequence[str], now: float) -> list[Entry]:
         # In this order, steps that a checkpoint stores meanwhile are read twice and not missed.
@@ -61,7 +64,9 @@ class Surveyor:
         self, db: sqlite3.Connection, station: StationView, unstored: list[Series], now: float
     ) -> Entry | None:
         try:
-            return survey(self._case(db, station, unstored, now), now, self.view.config.timezone)
+            case = self._case(db, station, unstored, now)
+            self.unjudged[station.name] = case.why_unjudged()
+            return survey(case, now, self.view.config.timezone)
         except sqlite3.DatabaseError as error:  # it must neither pass for sound nor hide the rest
             return Entry(station.name, f"Its record is damaged: {error}", now)
 
@@ -84,7 +89,7 @@ class Surveyor:
             actions=[entry.action for entry in done if not entry.undone],
             present=station.readings(),
             read=partial(self._read, db, station, unstored),
-            peers=partial(self._sound, station.group),
+            peers=partial(self._sound, name),
             info=station.info,
             work=[entry.action for entry in work],
             records=records,
@@ -95,27 +100,29 @@ class Surveyor:
         present, fired = self.view.present(alert), alert.finding
         if present is None or fired is None:
             return alert
-        later = likely_faults(present._replace(size=fired.size), settings)
+        later = likely_faults(present._replace(size=fired.size, causes=fired.causes), settings)
         faults = later if later and present.running == fired.running else alert.faults
         return replace(alert, finding=fired._replace(size=present.size), faults=faults)
 
     @cached_property
-    def _groups(self) -> dict[str | None, list[StationView]]:
-        groups = defaultdict(list)
+    def _peers(self) -> dict[Peers, list[StationView]]:
+        sets = defaultdict(list)
         for station in self.view.stations():
-            groups[station.group].append(station)
-        return groups
+            for peers in peers_of(station.name, self.view.config):
+                sets[peers].append(station)
+        return sets
 
-    def _sound_of_group(self, group: str | None, span: float) -> cooling.Sound | None:
-        """Stations in no group are each other's peers, so that no config is needed."""
-        if group is not None and not self.view.config.groups[group].peers:
-            return None
-        members = self._groups[group]
+    def _sound(self, name: str, span: float) -> cooling.Sound | None:
+        sounds = (self._sound_of(peers, span) for peers in peers_of(name, self.view.config))
+        return next(filter(None, sounds), None)
+
+    def _sound_of_peers(self, shared: Peers, span: float) -> cooling.Sound | None:
+        members = self._peers[shared]
         # Looked at in strides, so that the first substations found are spread over the group.
         stride = len(members) // _MOST_PEERS + 1
         peers: list[StationView] = []
         for station in (each for first in range(stride) for each in members[first::stride]):
-            if cooling.is_substation(channels_by_meaning(station.readings(), station.settings)):
+            if is_substation(channels_by_meaning(station.readings(), station.settings)):
                 peers.append(station)
             if len(peers) == _MOST_PEERS:
                 break
@@ -123,7 +130,7 @@ class Surveyor:
         with self._connect() as db:
             ends = [(peer, peer.newest or 0) for peer in peers]
             read = (self._read(db, p, unstored[p.name], end - span, end + 1) for p, end in ends)
-            return cooling.sound_of_peers(filter(None, map(cooling.meter_of, read)))
+            return cooling.sound_of_peers(filter(None, (readings.usage for readings in read)))
 
     def _read(
         self,
@@ -139,8 +146,17 @@ class Surveyor:
         return Readings(merge([*stored, *unstored]), station.settings, units).between(first, end)
 
 
-def work_list(archive: Archive) -> list[Entry]:
-    """The stations that need a visit, by an engine that runs on this thread."""
+def unjudged_notes(reasons: Mapping[str, str]) -> list[str]:
+    """A line for each reason why stations cannot be listed for their cooling."""
+    stations = defaultdict(list)
+    for station, reason in reasons.items():
+        if reason:
+            stations[f"cooling not judged, as it {reason}"].append(station)
+    return station_notes(stations)
+
+
+def work_list(archive: Archive) -> tuple[list[Entry], list[str]]:
+    """The stations that need a visit, and why others are not judged. For the engine's thread."""
     view = archive.view
 
     def unstored(names: Sequence[str]) -> dict[str, list[Series]]:
@@ -148,4 +164,4 @@ def work_list(archive: Archive) -> list[Entry]:
 
     surveyor = Surveyor(view, lambda: nullcontext(archive.db), unstored)
     entries = (entry for name in view.names() for entry in surveyor.entries([name], view.now))
-    return [entry for entry in ranked(entries) if entry.due]
+    return [entry for entry in ranked(entries) if entry.due], unjudged_notes(surveyor.unjudged)

@@ -1,5 +1,6 @@
 """The JSON API. Names travel in queries and bodies, as no path can hold `..` or a slash safely."""
 
+import json
 from collections.abc import Callable
 from typing import Annotated, TypeVar
 
@@ -10,6 +11,7 @@ from fastapi.security import HTTPBearer
 from monitor.web.access import name_of
 from monitor.web.backend import Backend
 from monitor.web.models import ActionView, AlertView, Fleet, History, Job, Overview, StationView
+from monitor.web.ranking import add_ranking_api
 from monitor.web.requests import (
     ActionQuery,
     AlertQuery,
@@ -83,13 +85,18 @@ def api(backend: Backend) -> APIRouter:
     ) -> list[Job]:
         """The stations that need a visit, the most costly first.
 
-        The list is whole when the header `Stationwatch-Unsurveyed` is 0.
+        The list is whole when the header `Stationwatch-Unsurveyed` is 0. `Stationwatch-Notes`
+        is a JSON array that says why some substations could not be judged.
         """
         statuses = (*DUE, "put_off", "closed") if query.all else DUE
 
         def find(part: Paged) -> list[Job]:
             found = backend.worklist(statuses, part)
             response.headers["stationwatch-unsurveyed"] = str(found.unsurveyed)
+            if found.notes:
+                response.headers["stationwatch-notes"] = json.dumps(
+                    [n[:400] for n in found.notes[:5]]
+                )
             return found.jobs
 
         return _paged(find, query, request, response)
@@ -117,4 +124,5 @@ def api(backend: Backend) -> APIRouter:
         body = body or Undo()
         return backend.undo(id, name_of(request, body.by), body.seen)
 
+    add_ranking_api(router, backend)
     return router

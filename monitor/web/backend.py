@@ -21,6 +21,7 @@ from monitor.web.models import (
     WorkList,
 )
 from monitor.web.requests import ActionQuery, AlertQuery, Command, FleetQuery, Paged
+from monitor.worklist.ranking import Ranking, Request
 
 
 class NotFound(UserError):
@@ -74,6 +75,9 @@ class Backend(Protocol):
     def shift(self, most: int) -> Shift: ...
 
     def worklist(self, statuses: Sequence[str], part: Paged) -> WorkList: ...
+
+    def ranking(self, request: Request, key: str) -> Ranking:
+        """`key` is the request as it was written. A repeated one may be answered from memory."""
 
     def job(self, station: str) -> Job | None:
         """Its entry on the work list."""

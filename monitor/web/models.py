@@ -214,6 +214,7 @@ class Job(BaseModel):
     since: AwareDatetime
     faults: list[str]
     impact: Impact | None
+    impact_per_year: Impact | None
     alerts: list[str] = Field(description="Their ids, newest first.")
     check: str | None = Field(description="What to look at first, for the trouble in `summary`.")
     status: WorkStatus
@@ -231,6 +232,7 @@ class Job(BaseModel):
 class WorkList(BaseModel):
     counts: dict[WorkStatus, int]
     unsurveyed: int  # stations that have not been looked at since the start
+    notes: list[str]  # why some substations cannot be listed for their cooling
     jobs: list[Job]
 
 

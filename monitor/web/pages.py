@@ -13,6 +13,7 @@ from monitor.engine.view import Condition
 from monitor.web.api import DUE
 from monitor.web.backend import Backend, NotFound
 from monitor.web.history import longest_span
+from monitor.web.ranking import add_ranking_pages
 from monitor.web.render import render
 from monitor.web.requests import (
     ActionQuery,
@@ -183,4 +184,5 @@ def pages(backend: Backend) -> APIRouter:
         shown = {"alert": alert, "station": station, "scene": scene, "silences": silences}
         return show(request, "alert.html", **shown)
 
+    add_ranking_pages(router, backend, show)
     return router

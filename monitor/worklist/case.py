@@ -2,22 +2,25 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from monitor.config.channels import formula
 from monitor.config.detection import Detection
+from monitor.config.worklist import FIGURES
 from monitor.diagnosis.meanings import channels_by_meaning
 from monitor.records import Action, Alert
 from monitor.worklist import cooling
-from monitor.worklist.entry import EXCESS_FLOW, Impact, Record
-from monitor.worklist.readings import DAY, Readings
+from monitor.worklist.entry import Record
+from monitor.worklist.impact import EXCESS_FLOW, Impact, by_formula, table_numbers
+from monitor.worklist.ranking import NO_PEERS
+from monitor.worklist.readings import DAY, MARGIN, Readings
+from monitor.worklist.usage import NO_METER, Usage, is_substation, lack_of
 
 LOOK_BACK = 90 * DAY  # the age of the oldest alert or reading that counts
 _WEEK = 7 * DAY
+_LEAST_DAYS = 3  # of poor cooling, for a station to be listed without an alert
 
 
 @dataclass
@@ -43,17 +46,31 @@ class Case:
 
     @cached_property
     def substation(self) -> bool:
-        return cooling.is_substation(channels_by_meaning(self.present, self.settings))
+        return is_substation(channels_by_meaning(self.present, self.settings))
 
     @cached_property
     def week(self) -> Readings:
-        return self.read(self.newest - _WEEK, self.end)
+        return self.read(self.newest - _WEEK - MARGIN, self.end)
 
     def between(self, first: float, end: float) -> Readings:
         """Substations have their week read anyway; for other plant it may be very long."""
         if self.substation and first >= self.newest - _WEEK:
             return self.week.between(first, end)
         return self.read(first, end)
+
+    def _usage(self, first: float, end: float) -> Usage | None:
+        if first >= self.newest - _WEEK:
+            return self.week.usage
+        return self.read(first - MARGIN, end + MARGIN).usage
+
+    def why_unjudged(self) -> str:
+        """Why it cannot be held against a sound substation. Empty if it can, or is other plant."""
+        if lack := lack_of(channels_by_meaning(self.present, self.settings)):
+            has_registers = any(self.settings.channel(name).counter for name in self.present)
+            return lack if lack != NO_METER or has_registers else ""
+        if (usage := self.week.usage) is None or usage.running.hours[-1] < 24 * _LEAST_DAYS - 1:
+            return f"has under {_LEAST_DAYS} days of readings in its last week"
+        return "" if self._sound(self.newest) else NO_PEERS
 
     def _sound(self, first: float) -> cooling.Sound | None:
         if (fixed := self.settings.worklist.sound_cooling) is not None:
@@ -64,14 +81,16 @@ class Case:
         """Since when it has cooled poorly. After a repair, only the time since then counts."""
         if not self.substation:
             return None
-        margin, since = self.settings.worklist.cooling_margin, None
+        since = None
         for span in (_WEEK, LOOK_BACK):  # the long history only where the whole week was poor
             first = max(self.newest - span, repaired or -math.inf)
             sound = self._sound(first)
-            if not sound or not (meter := cooling.meter_of(self.between(first, self.end))):
+            if not sound or not (usage := self._usage(first, self.end)):
                 break
-            least_days = 1 if first == repaired else 3
-            since = cooling.poor_since(meter, sound, margin, least_days) or since
+            least_days = 1 if first == repaired else _LEAST_DAYS
+            since = (
+                cooling.poor_since(usage, sound, self.settings.worklist, first, least_days) or since
+            )
             if since is None or since > self.newest - span + DAY:
                 break
         return since
@@ -80,36 +99,39 @@ class Case:
         """Against the setting or the peers; without either, against what the model expected."""
         if not self.substation:
             return None
-        readings = self.between(first, end)
-        sound = self._sound(first) or cooling.expected_sound(readings)
-        meter = cooling.meter_of(readings)
-        return cooling.shortfall(meter, sound, first, end) if meter and sound else None
+        sound = self._sound(first) or cooling.expected_sound(self.between(first, end))
+        if not sound or not (usage := self._usage(first, end)):
+            return None
+        # Whole steps, and at least one: a step's readings stand for all of it.
+        edges = np.searchsorted(usage.times, (first, end)).clip(max=len(usage.times) - 1)
+        start, stop = usage.times[max(min(edges[0], edges[1] - 1), 0)], usage.times[edges[1]]
+        return (
+            cooling.shortfall(usage, sound, start, stop)
+            if first < self.end and stop >= first
+            else None
+        )
 
     def impact(self, first: float, end: float) -> Impact | None:
         """What the station costs over [first, end), by the config's formula or its excess flow."""
-        settings = self.settings.worklist
+        settings, shortfall = self.settings.worklist, self.shortfall(first, end)
+        figures = zip(FIGURES, shortfall.figures, strict=True) if shortfall else ()
+        terms = {name: figure for name, figure in figures if figure is not None}
+        impact = Impact(terms["excess_flow"], EXCESS_FLOW) if "excess_flow" in terms else None
         if settings.impact:
-            with suppress(KeyError, ArithmeticError):  # it lacks something that the formula needs
-                value = formula(settings.impact)(self._terms(self.between(first, end)))
-                if math.isfinite(value):
-                    return Impact(rounded(value), settings.impact_unit)
-        shortfall = self.shortfall(first, end)
-        if shortfall is None or shortfall.excess is None:
-            return None
-        return Impact(rounded(shortfall.excess), EXCESS_FLOW)
+            terms = table_numbers(self.info) | _means(self.between(first, end)) | terms
+            impact = by_formula(settings, terms) or impact
+        return impact and impact._replace(value=rounded(impact.value))
 
-    def _terms(self, readings: Readings) -> dict[str, float]:
-        """What a formula can name: the station table's numbers, and means while it ran."""
-        terms = {}
-        for name, text in self.info.items():
-            with suppress(ValueError):
-                terms[name] = float(text)
-        for channel in readings.series.channels:
-            for name, expected in ((channel, False), (f"expected.{channel}", True)):
-                values = readings.values(channel, expected)[readings.running]
-                if np.isfinite(values).any():
-                    terms[name] = float(np.nanmean(values))
-        return terms
+
+def _means(readings: Readings) -> dict[str, float]:
+    """Of each channel while the machine ran, and of what was expected of it."""
+    means = {}
+    for channel in readings.series.channels:
+        for name, expected in ((channel, False), (f"expected.{channel}", True)):
+            values = readings.values(channel, expected)[readings.running]
+            if np.isfinite(values).any():
+                means[name] = float(np.nanmean(values))
+    return means
 
 
 def rounded(value: float) -> float:

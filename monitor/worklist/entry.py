@@ -5,15 +5,12 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from monitor.records import ActionType, Fault, format_time
+from monitor.worklist.impact import EXCESS_FLOW as EXCESS_FLOW
+from monitor.worklist.impact import Impact as Impact
+from monitor.worklist.impact import per_year
 
 Status = Literal["open", "taken", "put_off", "closed"]
 Reason = Literal["alert", "recurring", "peers", "unclosed"]
-EXCESS_FLOW = "m³/day"
-
-
-class Impact(NamedTuple):
-    value: float
-    unit: str
 
 
 class Trend(NamedTuple):
@@ -97,6 +94,7 @@ class Entry:
             "faults": [fault.name for fault in self.faults],
             "impact": _to_json(self.impact),
             "alerts": list(self.alerts),
+            "impact_per_year": _to_json(per_year(self.impact)),
             "check": self.check,
             "status": self.status,
             "urgent": self.urgent,

@@ -32,10 +32,12 @@ _COSTLY = 10  # stations whose savings are summed up
 _MOST_NOTES = 20
 _LEAST_HOURS = 12
 _POSSIBLE_COOLING = (2, 120)  # K: the least for a fleet's median, and the most for a station
-NO_PEERS = "has no peers to be compared with; rank three or more, or set `worklist.sound_cooling`"
+NO_PEERS = "has no peers to be compared with; there must be three, or set `worklist.sound_cooling`"
 _UNITS = "has a cooling that is not possible; check the `unit` of its energy and its volume"
 
-Peers = tuple[str | None, str | None]  # a group, and a cell of the station table
+Request = tuple[float | None, float | None, str | None]  # since, until, and the column for peers
+# What peers share: a group and a cell of the station table, or a group, or only the fleet.
+Peers = tuple[str | None, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,7 +154,7 @@ def peers_of(station: str, config: Config, column: str | None = None) -> list[Pe
         return []
     column = column or config.settings_for(station).worklist.peers_by
     cell = config.info_for(station).get(column or "")
-    return [(group, cell), (group, None)] if cell else [(group, None)]
+    return [(group, cell), (group,), ()] if cell else [(group,), ()]
 
 
 def _over_period(station: str, usage: Usage, since: float, until: float) -> _Metered | str:
@@ -182,12 +184,14 @@ def _sound_coolings(
         for peers in choices[one.station]:
             sets[peers].append(one)
     found: dict[str, tuple[float, str | None]] = {}
-    for (_, cell), members in sorted(sets.items(), key=lambda item: item[0][1] is None):
+    for peers, members in sorted(sets.items(), key=lambda item: -len(item[0])):
         if len(members) >= LEAST_PEERS and not all(one.station in found for one in members):
             seasons = _seasons(members)
             median = np.median(np.array([one.cooling for one in members]) / seasons)
             for one, season in zip(members, seasons, strict=True):
-                found.setdefault(one.station, (float(median * season), cell))
+                found.setdefault(
+                    one.station, (float(median * season), peers[1] if peers[1:] else None)
+                )
     return found
 
 
@@ -250,7 +254,7 @@ def _notes(rows: list[Ranked], config: Config, peers_by: str | None) -> list[str
             text = f"shown in m³, as `{settings.impact}` cannot be worked out from the four figures"
             stations[f"{text} and the station table"].append(row.station)
         if (column := peers_by or settings.peers_by) and not (row.peers or settings.sound_cooling):
-            text = f"compared with its whole group, as too few stations share its `{column}`"
+            text = f"compared with stations of every kind, as too few stations share its `{column}`"
             stations[text].append(row.station)
     return station_notes(stations) + lookalike_stations(row.station for row in rows)
 

@@ -142,10 +142,11 @@ def _distinct(faults: Sequence[Fault]) -> tuple[Fault, ...]:
 
 
 def _poor_cooling(case: Case, since: float) -> tuple[Fault, ...]:
-    channel = case.week.channels["primary_return_temp"]
     if not (week := case.shortfall(case.newest - 7 * DAY, case.end)):
         return ()
-    cause = Cause(channel, week.sound - week.cooling, 0.0, unit="K")
+    cause = Cause("cooling", week.cooling, week.sound, unit="K")
+    if channel := case.week.channels.get("primary_return_temp"):
+        cause = Cause(channel, week.sound - week.cooling, 0.0, unit="K")
     return likely_faults(Finding("peers", since, (cause,)), case.settings)
 
 

@@ -175,7 +175,8 @@ def usage_of(by_meaning: Mapping[str, Rate]) -> Usage | None:
     amounts = np.array([known, power, flow, returned, flow + 0 * returned]) * hours
     running = np.zeros((len(amounts), len(edges)))
     np.cumsum(np.where(known & np.isfinite(amounts), amounts, 0), axis=1, out=running[:, 1:])
-    return Usage(edges, Totals(*running), metered)
+    covered = slice(known.argmax(), len(edges) - known[::-1].argmax())
+    return Usage(edges[covered], Totals(*running[:, covered]), metered)
 
 
 def _first_known(best: Array, otherwise: Array) -> Array:

@@ -81,6 +81,7 @@ def test_the_fault_whose_physics_fits_is_named_first(fault, found):
         # Each of these has an everyday cause that its channels cannot rule out.
         finding(METER, flow=3, heat_power=30),
         finding(SUBSTATION, flow=3, heat_power=30),
+        finding(METER, supply_temp=-4),
         finding(METER, flow=-3, heat_power=-30),
         finding({"flow": 50, "current": 20}, flow=-50, current=-20),
         finding({"flow": 50, "current": 20}, flow=-45, current=-8),

@@ -2,8 +2,9 @@
 // keep their focus, what was typed or chosen in them, and whether they are unfolded.
 
 export function morph(live, fresh) {
+  if (live.isEqualNode(fresh)) return;
   if (live.nodeType !== Node.ELEMENT_NODE) {
-    if (live.nodeValue !== fresh.nodeValue) live.nodeValue = fresh.nodeValue;
+    live.nodeValue = fresh.nodeValue;
     return;
   }
   // A field's `value` and `selected` attributes are only its defaults, so the user's input survives.

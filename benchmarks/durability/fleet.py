@@ -10,6 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from monitor.records import format_time
 from monitor.runtime.archive import Archive
 from monitor.runtime.restore import restore
@@ -107,6 +109,7 @@ def histories(archive: Archive) -> dict[str, Series]:
     found = {name: archive.between(name) for name in archive.view.names()}
     for series in found.values():
         series.threshold[:] = series.threshold.astype("float32")  # as it is once on disk
+        series.expected[:] = np.isnan(series.expected)  # which are rounded once a block is full
     return found
 
 

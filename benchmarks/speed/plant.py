@@ -24,7 +24,7 @@ from monitor.records import Sample
 from monitor.runtime.backfill import backfill
 from monitor.runtime.state import pack, unpack
 from monitor.steps.stream import StreamState
-from monitor.store import checkpoints, history
+from monitor.store import blocks, checkpoints, history
 from monitor.store.database import FILE_NAME, open_for_writing
 from monitor.store.records import CheckpointRecord
 from tests.support.recording import feed, recording
@@ -117,8 +117,8 @@ def build(folder: Path, copies: Sequence[Copy]) -> None:
         for origin, copy in enumerate(copies):
             writers[copy[1:3]](origin, copy)
         fleet = pack(FleetState(sequence=len(copies), now=time.time()))
-        blocks = checkpoints.last_id(db, "history")
-        checkpoints.complete(db, CheckpointRecord(1, 0, blocks, fleet, {}))
+        newest = checkpoints.last_id(db, "history")
+        checkpoints.complete(db, CheckpointRecord(1, 0, newest, fleet, {}))
         db.execute("COMMIT")
     with (folder / FILE_NAME).open("rb") as file:
         os.fsync(file.fileno())  # or the daemon's first commits would pay for it
@@ -142,7 +142,7 @@ def _copier(db: sqlite3.Connection, folder: Path, name: str) -> Callable[[int, C
         first = record.rows - _RECENT_STEPS
         recent = history.read_rows(source, old, first, record.rows, history.EVERY_BLOCK)
     span = recent.start[0], recent.start[-1], len(recent)
-    short = [(first, *span, whole[-1][-2], history.encode(recent))]
+    short = [(first, *span, whole[-1][-2], blocks.encode_growing(recent))]
     stream = unpack(record.stream, StreamState)
     stream.shift_listening_clock(-stream.arrivals.heard)
     record.stream = pack(stream)
@@ -156,7 +156,7 @@ def _copier(db: sqlite3.Connection, folder: Path, name: str) -> Callable[[int, C
         stored = structs.replace(record, name=copy.name, training=pack(own))
         checkpoints.write_station(db, origin, 1, msgpack.encode(stored))
         history.name_origin(db, origin, copy.name)
-        blocks = [(origin, *block) for block in (whole if copy.fits else short)]
-        db.executemany("INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", blocks)
+        rows = [(origin, *block) for block in (whole if copy.fits else short)]
+        db.executemany("INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", rows)
 
     return write

@@ -5,7 +5,6 @@ into full ones. Blocks belong to an origin, so a rename changes one row.
 """
 
 import sqlite3
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from math import inf
@@ -13,7 +12,8 @@ from math import inf
 import numpy as np
 import orjson
 
-from monitor.series import FIXED, MEAN, PER_CHANNEL, START, Indices, Series, concatenate, merge
+from monitor.series import Series, concatenate, merge
+from monitor.store import blocks
 from monitor.store.sql import readable
 
 BLOCK_STEPS = 512
@@ -23,42 +23,15 @@ _OF_STATION = "origin IN (SELECT origin FROM origins WHERE station = ?) AND id <
 
 
 @lru_cache(maxsize=256)
-def _columns(channels: int) -> tuple[Indices, Indices]:
-    """Those kept in float64, which are the start and the means, and those kept in float32."""
-    every = np.arange(FIXED + PER_CHANNEL * channels)
-    exact = np.r_[START, every[FIXED + MEAN :: PER_CHANNEL]]
-    return exact, np.setdiff1d(every, exact)
-
-
-def encode(series: Series) -> bytes:
-    """Column by column. The float32 columns go byte by byte, since only their high bytes repeat."""
-    columns, (exact, rough) = series.table.T, _columns(len(series.channels))
-    rough_bytes = np.ascontiguousarray(columns[rough], "<f4").view(np.uint8)
-    planes = rough_bytes.reshape(len(rough), -1, 4).transpose(0, 2, 1)
-    return zlib.compress(columns[exact].astype("<f8").tobytes() + planes.tobytes(), 4)
-
-
-@lru_cache(maxsize=256)
 def _names(channels: str) -> tuple[str, ...]:
     return tuple(orjson.loads(channels))
-
-
-def _decode(steps: int, channels: str, data: bytes) -> Series:
-    names, raw = _names(channels), zlib.decompress(data)
-    exact, rough = _columns(len(names))
-    table = np.empty((steps, len(exact) + len(rough)))
-    table[:, exact] = np.frombuffer(raw, "<f8", steps * len(exact)).reshape(-1, steps).T
-    planes = np.frombuffer(raw, np.uint8, offset=8 * steps * len(exact)).reshape(
-        len(rough), 4, steps
-    )
-    table[:, rough] = np.ascontiguousarray(planes.transpose(2, 0, 1)).view("<f4")[..., 0]
-    return Series(names, table)
 
 
 def _read(db: sqlite3.Connection, ids: Iterable[int]) -> list[Series]:
     query = "SELECT steps, channels, data FROM history WHERE id = ?"
     with readable("a block of history"):
-        return [_decode(*db.execute(query, [id]).fetchone()) for id in ids]
+        rows = (db.execute(query, [id]).fetchone() for id in ids)
+        return [blocks.decode(steps, _names(channels), data) for steps, channels, data in rows]
 
 
 def _full_size(steps: int, span: float) -> int:
@@ -78,6 +51,7 @@ def write(
     for first in range(0, len(series), size):
         block = series[first : first + size]
         starts, number = block.start.tolist(), None if row is None else row + first
+        encode = blocks.encode_full if len(block) == size else blocks.encode_growing
         fields = origin, number, min(starts), max(starts), len(block), names, encode(block)
         db.execute(
             "REPLACE INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (next(free, None), *fields)

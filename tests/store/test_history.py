@@ -5,7 +5,7 @@ import pytest
 
 from monitor.records import Sample
 from monitor.series import blank, merge
-from monitor.store import history
+from monitor.store import blocks, history
 from monitor.store.database import open_scratch
 from tests.support.plant import DAY, HOUR, START
 from tests.support.recording import commit, configured, recording
@@ -16,7 +16,7 @@ def test_small_blocks_are_joined_and_every_bit_of_a_mean_survives(tmp_path):
     series = blank(("a", "b"), 1300)
     series.table[:] = random.normal(size=series.table.shape).astype(np.float32)
     series.start[:], series.mean[:] = np.arange(1300), random.normal(size=(1300, 2)) * 1e30
-    series.mean[7] = np.nan
+    series.mean[7] = series.expected[:] = np.nan
     with open_scratch(tmp_path / "history.db") as db:
         history.name_origin(db, 1, "s")
         for first in range(0, 1300, 13):
@@ -27,6 +27,20 @@ def test_small_blocks_are_joined_and_every_bit_of_a_mean_survives(tmp_path):
         assert merge(blocks).table.tobytes() == series.table.tobytes()
         recent = history.read_rows(db, 1, 1000, 1300, history.EVERY_BLOCK)
         assert recent.table.tobytes() == series[1000:].table.tobytes()
+
+
+@pytest.mark.parametrize(("level", "noise"), [(80, 1), (101_325, 2), (1e-6, 1e-8)])
+def test_a_full_block_is_small_and_its_expected_values_stay_well_within_the_noise(level, noise):
+    random, series = np.random.default_rng(0), blank(("a",), 512)
+    series.start[:], series.count[:] = 900 * np.arange(512), 1
+    series.expected[:, 0] = level + 5 * noise * np.sin(np.arange(512) / 30)
+    series.mean[:] = np.round(series.expected / noise + random.normal(size=(512, 1)), 1) * noise
+    series.mean[200:] += 100 * noise  # a fault must not make the healthy part coarse
+    data = blocks.encode_full(series)
+    back = blocks.decode(512, ("a",), data)
+    assert back.mean.tobytes() == series.mean.tobytes()
+    assert np.abs(back.expected - series.expected).max() < noise / 10
+    assert len(data) < 0.6 * len(blocks.encode_growing(series))
 
 
 @pytest.mark.parametrize("wrong", ["neither", "the station's", "ours"])

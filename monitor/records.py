@@ -1,6 +1,6 @@
 """Value types that every layer shares. Times are epoch seconds."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -209,6 +209,21 @@ class Action:
 
     def covers(self, time: float) -> bool:
         return (self.start or -inf) <= time < (self.end or inf)
+
+
+# A verdict overrules the earlier ones on its alert that say the opposite.
+_OVERRULES = {"confirm": ("false_alarm", "accept"), "false_alarm": ("confirm",)}
+
+
+def standing(history: Sequence[Action]) -> list[Action]:
+    """Those of the actions that no later one overrules. `history` is oldest first."""
+    kept: list[Action] = []
+    overruled: set[tuple[str | None, str]] = set()
+    for action in reversed(history):
+        if (action.alert, action.type) not in overruled:
+            kept.append(action)
+        overruled.update((action.alert, type) for type in _OVERRULES.get(action.type, ()))
+    return kept[::-1]
 
 
 def _finding_to_json(finding: Finding) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""The rules that raise alerts, and an alert's life from firing to resolving."""
+"""The life of an alert: how findings become pages, and what holds them back."""

@@ -5,8 +5,6 @@ from math import inf
 from monitor.records import State
 
 MAX_EPISODES = 500
-# The rules that find a station in the wrong state, and no one channel at fault.
-DUTY = ("no_heat", "not_running", "left_running", "short_cycling")
 
 
 class Episode(State):

@@ -40,10 +40,6 @@ class AlertLog:
         return [alert for _, alert in sorted(changes, key=itemgetter(0))]
 
 
-def slot_of(kind: str, key: str | None = None) -> str:
-    return kind if key is None else f"{kind}:{key}"
-
-
 def alert_id(subject: str | None, kind: Kind, key: str | None, time: float, *marks: object) -> str:
     """The same in every run, so a restart can never page twice for one thing."""
     identity = json.dumps([subject, kind, key, round(time * 1000), *marks])

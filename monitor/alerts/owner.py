@@ -1,18 +1,19 @@
-"""The alerts of one station, one group or the monitor, as rules fire and resolve them.
+"""Turns the findings of one station, one group or the monitor into alerts.
 
-A rule calls `fire` at every step while its condition holds, and `resolve` when it has ended. This
-class turns that into one page, and holds it back during a silence or after an operator's verdict.
+    Found -> precedence -> an open case -> silences -> verdicts -> its alert fires
+    Ended -> the case closes, and its alert resolves
+
+A stage that holds a case back leaves its name in `Case.held`.
 """
 
 from collections.abc import Callable, Mapping
-from math import inf, nan
-from typing import Any
+from dataclasses import replace
+from math import inf
 
-from msgspec import field
-
-from monitor.alerts import wording
-from monitor.alerts.episodes import Episode, Episodes
-from monitor.alerts.log import AlertLog, alert_id, slot_of
+from monitor.alerts import precedence, verdicts
+from monitor.alerts.episodes import Episode
+from monitor.alerts.log import AlertLog, alert_id
+from monitor.alerts.state import AlertsState, Case, finding_of, rule_and_key, slot_of
 from monitor.config.detection import Detection
 from monitor.diagnosis.faults import likely_faults
 from monitor.records import (
@@ -22,34 +23,19 @@ from monitor.records import (
     Finding,
     Kind,
     Severity,
-    State,
     format_time,
+    standing,
 )
+from monitor.rules.rule import Ended, Found, Reports
+from monitor.steps.stream import Stream
 
-Describe = Callable[[Finding, Detection, float], str]  # a finding's sentence at a time
-
-MAX_ACTIONS = 500  # that stand for one owner
-_SIMILAR = 2.0  # times a dismissed alert's deviation, up to which a new one is the same again
+MAX_ACTIONS = 500  # that are kept for one owner
 TROUBLE = ("anomaly", "limit", "stuck")  # the kinds that say something is wrong with the plant
-
-
-class Dismissed(State):
-    """An alert that a verdict has closed, while its rule still finds the condition."""
-
-    alert: Alert
-    action: Action
-
-
-class AlertsState(State):
-    firing: dict[str, Alert] = {}  # by slot, each as it fired
-    present: dict[str, Finding] = {}  # what the rule finds now
-    dismissed: dict[str, Dismissed] = {}
-    episodes: Episodes = field(default_factory=Episodes)
-    actions: list[Action] = []  # those that stand: silences, pauses and verdicts
+NONE_OPEN: Mapping[str, Case] = {}
 
 
 class Alerts:
-    __slots__ = ("_info", "_past", "_unit_of", "group", "log", "settings", "state", "station")
+    __slots__ = ("_info", "_past", "_stream", "group", "log", "settings", "state", "station")
 
     def __init__(
         self,
@@ -59,177 +45,221 @@ class Alerts:
         station: str | None = None,
         group: str | None = None,
         info: Mapping[str, str] | None = None,
-        unit_of: Callable[[str], str | None] | None = None,
+        stream: Stream | None = None,
     ) -> None:
         self.log, self.state, self.settings = log, state, settings
-        self.station, self.group, self._info, self._unit_of = station, group, info, unit_of
+        self.station, self.group, self._info, self._stream = station, group, info, stream
         self._past = False
-        for alert in state.firing.values():
+        for alert in self.all_firing():
             log.track(alert, station)
 
-    def fire(
-        self,
-        kind: Kind,
-        finding: Finding,
-        time: float,
-        key: str | None = None,
-        describe: Describe = wording.deviations,
-        late: bool = False,
-        **details: Any,
-    ) -> None:
-        """Reports that a condition holds. `key` tells apart several alerts of one kind.
+    # What rules report
 
-        `late` says that the reading behind it is not the station's newest.
-        `details` are further fields of the `Alert`: `channel`, `severity`, `members` or `info`.
-        """
-        state, slot = self.state, slot_of(kind, key)
-        finding = state.present[slot] = self._with_units(finding)
-        if slot in state.firing:
+    def open(self, rule: str) -> Mapping[str, Case]:
+        """This rule's open findings, by key."""
+        return self.state.cases.get(rule, NONE_OPEN)
+
+    def take(self, rule: str, reports: Reports) -> float:
+        """Acts on what a rule returned. Returns the seconds until it wants to look again."""
+        wait = inf
+        for report in list(reports):  # a generator is still reading its open findings
+            if isinstance(report, Found):
+                self._found(rule, report)
+            elif isinstance(report, Ended):
+                self.close(rule, report.key, report.time, report.reason)
+            else:
+                wait = min(wait, report.seconds)
+        return wait
+
+    def close(self, rule: str, key: str, time: float, resolution: str) -> None:
+        state = self.state
+        if case := self.open(rule).get(key):
+            del state.cases[rule][key]
+            if not state.cases[rule]:
+                del state.cases[rule]
+            state.episodes.end(slot_of(rule, key), time, resolution)
+            if case.firing:
+                self.log.resolved(case.firing, time, resolution)
+
+    def close_all(
+        self, time: float, resolution: str, which: Callable[[str, Case], bool] = lambda *_: True
+    ) -> None:
+        """Closes every case, or those that `which` selects by their rule and themselves."""
+        for rule, key, case in self.state.each_case():
+            if which(rule, case):
+                self.close(rule, key, time, resolution)
+
+    def _found(self, rule: str, found: Found, info: Mapping[str, str] | None = None) -> None:
+        finding, case = self._with_units(found.finding), self.open(rule).get(found.key)
+        if case is None:
+            settling = precedence.settling(self.settings, self._step)
+            if precedence.is_outranked(self.state, finding, found.time, settling):
+                return
+            for other in precedence.superseded(self.state, finding, settling):
+                self.close(*other, found.time, "superseded")
+            case = self._open(rule, found.key, Case(finding, kind=found.kind))
+        case.finding = finding
+        if case.firing:
             return
-        self._begin_episode(kind, slot, finding)
-        if state.actions and self._holds_back(kind, slot, finding):
-            return
-        state.dismissed.pop(slot, None)
-        owner, text = self.station or self.group, describe(finding, self.settings, time)
+        if self.under("silence", self.log.now):
+            case.held = case.held or "silence"
+        elif verdicts.dismissal(self.standing, case, self.log.now):
+            case.held = "verdict"
+        else:
+            alert = self._new_alert(rule, found, finding, info)
+            self._attach(case, alert)
+            self.log.fired(alert, self.station)
+
+    def _open(self, rule: str, key: str, case: Case) -> Case:
+        self.state.cases.setdefault(rule, {})[key] = case
+        if case.kind in TROUBLE:
+            finding = case.finding
+            channels = tuple(cause.channel for cause in finding.causes)
+            episode = Episode(case.kind, finding.onset, channels=channels, rule=finding.rule)
+            self.state.episodes.ongoing.setdefault(slot_of(rule, key), episode)
+        return case
+
+    def _attach(self, case: Case, alert: Alert) -> None:
+        case.alert, case.held = alert, None
+        case.verdicts = tuple(a.type for a in self.standing if a.alert == alert.id)
+        if episode := self.state.episodes.ongoing.get(alert.slot):
+            episode.alert = alert.id
+
+    def _new_alert(
+        self, rule: str, found: Found, finding: Finding, info: Mapping[str, str] | None
+    ) -> Alert:
+        time, owner = found.time, self.station or self.group
+        text = found.describe(finding, self.settings, time)
         if self._past:
             text += f", in the past: the readings of {format_time(round(time))} came late"
-        severity: Severity = details.pop("severity", None) or self.settings.alerts.severity_of(kind)
-        alert = state.firing[slot] = Alert(
-            self._new_id(kind, key, time, finding if late else None),
+        return Alert(
+            self._new_id(rule, found),
             "firing",
-            kind,
-            severity,
+            found.kind,
+            found.severity or self.settings.alerts.severity_of(found.kind),
             time=time,
             started=time,
             summary=f"{owner}: {text}" if owner else text,
             station=self.station,
+            channel=found.channel,
             group=self.group,
             causes=finding.causes,
-            info=details.pop("info", None) or dict(self._info or {}),
+            members=found.members,
+            info=info or dict(self._info or {}),
             finding=finding,
             faults=likely_faults(finding, self.settings) if self.station else (),
-            slot=slot,
-            **details,
+            slot=slot_of(rule, found.key),
         )
-        if episode := state.episodes.ongoing.get(slot):
-            episode.alert = alert.id
-        self.log.fired(alert, self.station)
 
-    def announce(self, kind: Kind, key: str, time: float, text: str, **details: Any) -> None:
-        """Fires an alert that has a sentence, and no channel behind it."""
-        self.fire(kind, Finding(key, time), time, key, lambda *_: text, **details)
-
-    def resolve(
-        self, kind: Kind, time: float, key: str | None = None, resolution: str = "recovered"
-    ) -> None:
-        """Reports that a condition has ended, if it held."""
-        self.close(slot_of(kind, key), time, resolution)
-
-    def close(self, slot: str, time: float, resolution: str) -> None:
-        state = self.state
-        state.present.pop(slot, None)
-        state.dismissed.pop(slot, None)
-        state.episodes.end(slot, time, resolution)
-        if alert := state.firing.pop(slot, None):
-            self.log.resolved(alert, time, resolution)
-
-    def close_all(self, time: float, resolution: str, but: Kind | None = None) -> None:
-        for slot in {**self.state.firing, **self.state.present}:
-            if slot.partition(":")[0] != but:
-                self.close(slot, time, resolution)
-
-    def open_keys(self, kind: Kind, *rules: str) -> list[str | None]:
-        """The keys of this kind whose condition holds, whether or not anyone has been paged.
-
-        Where several rules share the kind, `rules` selects by the findings' `rule`.
-        """
-        found = {slot: finding_of(alert) for slot, alert in self.state.firing.items()}
-        found |= self.state.present
-        slots = (s.partition(":") for s, f in found.items() if not rules or f.rule in rules)
-        return [key if colon else None for name, colon, key in slots if name == kind]
-
-    def firing(self, kind: Kind, key: str | None = None) -> Alert | None:
-        return self.state.firing.get(slot_of(kind, key))
-
-    def verdicts(self, kind: Kind, key: str | None = None) -> set[ActionType]:
-        """What operators have said of the alert that this condition raised."""
-        dismissed = self.state.dismissed.get(slot_of(kind, key))
-        alert = dismissed.alert if dismissed else self.firing(kind, key)
-        return {action.type for action in self.state.actions if alert and action.alert == alert.id}
-
-    def under(self, type: ActionType, now: float) -> bool:
-        """Whether a silence or a pause is in force at this time of our clock."""
-        return any(action.type == type and action.covers(now) for action in self.state.actions)
-
-    def keep(self, action: Action) -> None:
-        """Adds an action to those that stand, and forgets silences that are over."""
-        actions = self.state.actions[1 - MAX_ACTIONS :]
-        kept = [a for a in actions if a.type != "silence" or (a.end or inf) > action.time]
-        self.state.actions = [*kept, action]
-
-    def adopt(self, alert: Alert) -> None:
-        """Takes over an alert that people have been told of, in place of any other in its slot."""
-        if other := self.state.firing.get(alert.slot):
-            self.log.untrack(other)
-        self.state.firing[alert.slot] = alert
-        self.log.track(alert, self.station)
-        self._begin_episode(alert.kind, alert.slot, finding_of(alert))
-        if episode := self.state.episodes.ongoing.get(alert.slot):
-            episode.alert = alert.id
-
-    def of_the_past(self) -> "Alerts":
-        """Separate slots for what is found in a backlog, under the same silences and verdicts."""
-        state = AlertsState(actions=self.state.actions)
-        names = self.station, self.group, self._info, self._unit_of
-        past = Alerts(self.log, state, self.settings, *names)
-        past._past = True
-        return past
-
-    def _new_id(self, kind: Kind, key: str | None, time: float, late: Finding | None) -> str:
+    def _new_id(self, rule: str, found: Found) -> str:
         """Under a wrong clock two events can have one time, and each must still page."""
-        identity = self.station or self.group, kind, key, time
-        if late:  # by its value, so that a backlog which is sent twice pages once
-            return alert_id(*identity, *(cause.observed for cause in late.causes))
+        key = found.key if rule == found.kind else slot_of(rule, found.key)
+        identity = self.station or self.group, found.kind, key or None, found.time
+        if found.late:  # by its value, so that a backlog which is sent twice pages once
+            return alert_id(*identity, *(cause.observed for cause in found.finding.causes))
         id, used = alert_id(*identity), {episode.alert for episode in self.state.episodes.past}
         while id in used:
             id = alert_id(*identity, id)
         return id
 
-    def _begin_episode(self, kind: Kind, slot: str, finding: Finding) -> None:
-        if kind in TROUBLE and slot not in self.state.episodes.ongoing:
-            channels = tuple(cause.channel for cause in finding.causes)
-            episode = Episode(kind, finding.onset, channels=channels, rule=finding.rule)
-            self.state.episodes.ongoing[slot] = episode
-
     def _with_units(self, finding: Finding) -> Finding:
-        if self._unit_of is None:
+        if self._stream is None:
             return finding
-        causes = (c._replace(unit=c.unit or self._unit_of(c.channel)) for c in finding.causes)
+        unit_of = self._stream.channels.unit_of
+        causes = (c._replace(unit=c.unit or unit_of(c.channel)) for c in finding.causes)
         return finding._replace(causes=tuple(causes))
 
-    def _holds_back(self, kind: Kind, slot: str, finding: Finding) -> bool:
-        now = self.log.now
-        dismissed = self.state.dismissed.get(slot)
-        if self.under("silence", now) or (dismissed and dismissed.action.covers(now)):
-            return True
-        # A verdict also covers the same thing coming back: the same channel, much as far off.
-        patterns = [a.pattern for a in self.state.actions if a.pattern and a.covers(now)]
-        if kind not in ("anomaly", "stuck") or not finding.causes:
-            return False
-        name, deviation = next(iter(pattern_of(finding).items()))
-        return any(0 <= deviation / (pattern.get(name) or nan) <= _SIMILAR for pattern in patterns)
+    @property
+    def _step(self) -> float:
+        return (self._stream and self._stream.state.steps.size) or 1.0
 
+    # Alerts that are a sentence, with no rule behind them. Their kind stands for the rule.
 
-def finding_of(alert: Alert) -> Finding:
-    """What was found when it fired. An alert that 0.1.0 raised has only its causes."""
-    return alert.finding or Finding(alert.kind, alert.onset, alert.causes)
+    def announce(
+        self,
+        kind: Kind,
+        key: str,
+        time: float,
+        text: str,
+        severity: Severity | None = None,
+        info: Mapping[str, str] | None = None,
+    ) -> None:
+        found = Found(kind, key, Finding(key, time), time, lambda *_: text, severity=severity)
+        self._found(kind, found, info)
 
+    def resolve(self, kind: Kind, time: float, key: str, resolution: str = "recovered") -> None:
+        self.close(kind, key, time, resolution)
 
-def pattern_of(finding: Finding) -> dict[str, float]:
-    """Each cause's deviation, strongest first, by a key that says what deviates and how."""
-    pattern = {}
-    for channel, observed, expected, feature, _ in finding.causes:
-        how = "fluctuation" if feature in ("std", "roughness") else finding.rule
-        size = 1.0 if expected is None else (observed or 0) - expected  # a stuck channel has none
-        pattern[channel if how == "anomaly" else slot_of(how, channel)] = size
-    return pattern
+    def open_keys(self, kind: Kind) -> list[str]:
+        return list(self.open(kind))
+
+    def firing(self, rule: str, key: str = "") -> Alert | None:
+        case = self.open(rule).get(key)
+        return case.firing if case else None
+
+    def all_firing(self) -> list[Alert]:
+        return [alert for _, _, case in self.state.each_case() if (alert := case.firing)]
+
+    def case_of(self, id: str) -> Case | None:
+        """The open case that raised this alert."""
+        cases = (case for _, _, case in self.state.each_case())
+        return next((case for case in cases if case.alert and case.alert.id == id), None)
+
+    # What operators do
+
+    @property
+    def standing(self) -> list[Action]:
+        """The actions that no later verdict has overruled."""
+        return standing(self.state.actions)
+
+    def under(self, type: ActionType, now: float) -> bool:
+        """Whether a silence or a pause is in force at this time of our clock."""
+        return any(action.type == type and action.covers(now) for action in self.state.actions)
+
+    def add(self, action: Action, time: float) -> None:
+        """Adds an action to the history, at this time of the readings."""
+        actions = self.state.actions[1 - MAX_ACTIONS :]
+        kept = [a for a in actions if a.type != "silence" or (a.end or inf) > action.time]
+        self.state.actions = [*kept, action]
+        self._follow_verdicts(action.time, time)
+
+    def withdraw(self, action: Action, now: float, time: float) -> None:
+        """Takes an action out of the history, at this time of our clock and of the readings."""
+        self.state.actions = [other for other in self.state.actions if other.id != action.id]
+        self._follow_verdicts(now, time)
+
+    def _follow_verdicts(self, now: float, time: float) -> None:
+        """Closes the alerts that the history dismisses, and brings back those that it does not."""
+        actions = self.standing
+        for _, _, case in self.state.each_case():
+            if (alert := case.alert) is None:
+                continue
+            case.verdicts = tuple(action.type for action in actions if action.alert == alert.id)
+            dismissal = verdicts.dismissal(actions, case, now)
+            if dismissal and case.firing:
+                case.held = "verdict"
+                self.log.resolved(alert, time, verdicts.RESOLUTIONS[dismissal.type])
+            elif case.held == "verdict" and not dismissal:
+                if verdicts.RESOLUTIONS.keys() & case.verdicts:
+                    continue  # it has only run out, so the next report raises a new alert
+                case.alert, case.held = replace(alert, time=max(time, alert.time)), None
+                self.log.fired(case.alert, self.station)
+
+    # Restarts and backlogs
+
+    def adopt(self, alert: Alert) -> None:
+        """Takes over an alert that people have been told of, in place of any other in its slot."""
+        rule, key = rule_and_key(alert.slot)
+        case = self.open(rule).get(key)
+        if case and case.firing:
+            self.log.untrack(case.firing)
+        self._attach(case or self._open(rule, key, Case(finding_of(alert), kind=alert.kind)), alert)
+        self.log.track(alert, self.station)
+
+    def of_the_past(self) -> "Alerts":
+        """Separate cases for what is found in a backlog, under the same silences and verdicts."""
+        state = AlertsState(actions=self.state.actions)
+        names = self.station, self.group, self._info, self._stream
+        past = Alerts(self.log, state, self.settings, *names)
+        past._past = True
+        return past

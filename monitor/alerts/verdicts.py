@@ -1,51 +1,68 @@
-"""What an operator's verdict does to an alert, and how it is taken back."""
+"""What operators' verdicts mean for a finding.
 
+Nothing here keeps state. The history of actions is the record, and an undo takes one out of it.
+"""
+
+from collections.abc import Sequence
 from dataclasses import replace
+from math import nan
 
-from monitor.alerts.owner import Alerts, Dismissed, finding_of, pattern_of
-from monitor.records import Action, ActionType, Alert, UserError
+from monitor.alerts.state import Case, finding_of
+from monitor.records import Action, Alert, Finding, UserError
 
 VERDICTS = ("acknowledge", "confirm", "false_alarm", "accept")
-# A verdict withdraws those before it that say the opposite.
-CONTRADICTS: dict[ActionType, tuple[ActionType, ...]] = {
-    "confirm": ("false_alarm", "accept"),
-    "false_alarm": ("confirm",),
-}
-_RESOLUTIONS = {"false_alarm": "false alarm", "accept": "accepted"}
+RESOLUTIONS = {"false_alarm": "false alarm", "accept": "accepted"}  # of those that close an alert
+_DISMISSIBLE = ("anomaly", "stuck")  # a verdict on another kind is noted, and holds nothing back
+_SIMILAR = 2.0  # times a dismissed alert's deviation, up to which a new one is the same again
 
 
 def check(action: Action, alert: Alert) -> None:
     """Raises `UserError` if this verdict makes no sense for this alert."""
     if alert.station is None and action.type != "acknowledge":
         raise UserError(f"a {alert.kind} alert can only be acknowledged")
-    if action.type == "accept" and alert.kind not in ("anomaly", "stuck"):
+    if action.type == "accept" and alert.kind not in _DISMISSIBLE:
         raise UserError(f"a {alert.kind} alert cannot become normal; change the config instead")
 
 
-def give(alerts: Alerts, action: Action, alert: Alert, time: float) -> Action:
-    """Applies a verdict at this time of the readings. Returns it with what it covers filled in."""
-    state = alerts.state
-    if action.type not in _RESOLUTIONS or alert.kind not in ("anomaly", "stuck"):
-        return replace(action, start=None, end=None)  # noted, but a limit is never held back
+def with_scope(action: Action, alert: Alert, present: Finding | None) -> Action:
+    """The verdict with what it covers filled in. `present` is what the alert's rule finds now."""
+    if action.type not in RESOLUTIONS or alert.kind not in _DISMISSIBLE:
+        return replace(action, start=None, end=None)
     pattern = pattern_of(finding_of(alert))
-    slot = next((slot for slot, firing in state.firing.items() if firing.id == alert.id), None)
-    if slot in state.present:  # the operator judges the deviation as it is now, which may be more
-        for name, deviation in pattern_of(state.present[slot]).items():
-            if name in pattern:
-                pattern[name] = max(pattern[name], deviation, key=abs)
-    action = replace(action, pattern=pattern, channel=alert.channel)
-    if slot is not None:
-        state.dismissed[slot] = Dismissed(state.firing.pop(slot), action)
-        alerts.log.resolved(state.dismissed[slot].alert, time, _RESOLUTIONS[action.type])
-    return action
+    # The operator judges the deviation as it is now, which may be more than when it fired.
+    for name, deviation in pattern_of(present).items() if present else ():
+        if name in pattern:
+            pattern[name] = max(pattern[name], deviation, key=abs)
+    return replace(action, pattern=pattern, channel=alert.channel)
 
 
-def withdraw(alerts: Alerts, action: Action, time: float) -> None:
-    """Ends an action. An alert that it closed fires again at once, if its condition still holds."""
-    state = alerts.state
-    state.actions = [standing for standing in state.actions if standing.id != action.id]
-    for slot, dismissed in list(state.dismissed.items()):
-        if dismissed.action.id == action.id:
-            del state.dismissed[slot]
-            state.firing[slot] = replace(dismissed.alert, time=max(time, dismissed.alert.time))
-            alerts.log.fired(state.firing[slot], alerts.station)
+def dismissal(standing: Sequence[Action], case: Case, now: float) -> Action | None:
+    """The newest verdict that keeps this case from firing: on its own alert, or on one like it."""
+    if case.kind not in _DISMISSIBLE:
+        return None
+    findings = [case.finding, *([finding_of(case.alert)] if case.alert else [])]
+    for action in reversed(standing):
+        if action.type in RESOLUTIONS and action.covers(now):
+            if case.alert and action.alert == case.alert.id:
+                return action
+            if not case.taken and all(covers(action, finding) for finding in findings):
+                return action
+    return None
+
+
+def covers(verdict: Action, finding: Finding) -> bool:
+    """Whether this is the same thing coming back: the same channel, about as far off."""
+    if not verdict.pattern or not finding.causes:
+        return False
+    name, deviation = next(iter(pattern_of(finding).items()))
+    return 0 <= deviation / (verdict.pattern.get(name) or nan) <= _SIMILAR
+
+
+def pattern_of(finding: Finding) -> dict[str, float]:
+    """Each cause's deviation, strongest first, by a key that says what deviates and how."""
+    pattern = {}
+    for channel, observed, expected, feature, _ in finding.causes:
+        how = "fluctuation" if feature in ("std", "roughness") else finding.rule
+        size = 1.0 if expected is None else (observed or 0) - expected  # a stuck channel has none
+        pattern[channel if how == "anomaly" else f"{how}:{channel}"] = size
+    return pattern

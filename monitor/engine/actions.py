@@ -53,10 +53,11 @@ def apply(engine: Engine, action: Action, alert: Alert | None = None) -> Action:
             learning = station.settings.model.warmup.in_seconds(station.step)
             action = replace(action, start=action.time, end=action.time + learning)
         if alert is not None:
-            action = verdicts.give(station.alerts, action, alert, time)
-            if action.type == "accept" or (action.type == "confirm" and alert.status == "resolved"):
-                engine.schedule.refit_soon(station)
-        station.alerts.keep(action)
+            case = station.alerts.case_of(alert.id)
+            action = verdicts.with_scope(action, alert, case.finding if case else None)
+        before = station.alerts.standing
+        station.alerts.add(action, time)
+        _relearn(engine, station, before)
     return action
 
 
@@ -65,18 +66,29 @@ def undo(engine: Engine, action: Action, now: float) -> None:
     if action.type not in UNDOABLE:
         raise UserError(f"a {action.type} cannot be undone")
     if action.type == "pause" and (group := engine.fleet.groups.get(action.group or "")):
-        verdicts.withdraw(group.alerts, action, now)
+        group.alerts.withdraw(action, now, now)
     station = engine.fleet.stations.get(action.station or "")
     if station and any(standing.id == action.id for standing in station.alerts.state.actions):
         engine.fleet.touch(station)
-        verdicts.withdraw(station.alerts, action, _reading_time(station, now))
-        episodes = station.alerts.state.episodes
-        for episode in list(episodes.past) if action.type == "accept" else ():
-            if episode.alert == action.alert:  # it was learnt since, and is no more normal for that
-                episodes.add(Episode("undo", episode.end, station.newest + 1e-3))
-        if action.type in ("accept", "confirm"):
-            engine.schedule.refit_soon(station)
+        before = station.alerts.standing
+        station.alerts.withdraw(action, now, _reading_time(station, now))
+        _relearn(engine, station, before)
         engine.look_at(station, 0)
+
+
+def _relearn(engine: Engine, station: Station, before: list[Action]) -> None:
+    """Has the station refitted if the verdicts that stood `before` left out other history."""
+    after, episodes = station.alerts.standing, station.alerts.state.episodes
+    for action in before:
+        if action.type == "accept" and action not in after:
+            ends = [episode.end for episode in episodes.past if episode.alert == action.alert]
+            if ends:  # it was learnt since, and is no more normal for that
+                episodes.add(Episode("undo", min(ends), station.newest + 1e-3, alert=action.alert))
+    for action in (*before, *after):
+        if (action in before) != (action in after):
+            is_over = station.alerts.case_of(action.alert or "") is None
+            if action.type == "accept" or (action.type == "confirm" and is_over):
+                engine.schedule.refit_soon(station)
 
 
 def _reading_time(station: Station, now: float) -> float:
@@ -112,7 +124,7 @@ def _pause_or_resume(engine: Engine, action: Action) -> Action:
             member.stream.state.arrivals.heard = engine.state.listened
         return action
     action = replace(action, start=action.time)
-    group.alerts.keep(action)
+    group.alerts.add(action, action.time)
     group.stand_down(action.time)
     for member in group.members.values():
         engine.fleet.touch(member)
@@ -136,12 +148,11 @@ def _reset(engine: Engine, station: Station, channel: str | None, time: float) -
         engine.queues.wake_all()
         station.last_score = None
         return
-    findings = {slot: alert.causes for slot, alert in alerts.state.firing.items()}
-    findings |= {slot: finding.causes for slot, finding in alerts.state.present.items()}
-    for slot, causes in findings.items():
-        if slot.startswith(("anomaly", "stuck")) and any(c.channel == channel for c in causes):
-            alerts.close(slot, time, "reset")
-    station.review()
+    for rule, key, case in alerts.state.each_case():
+        if case.kind in ("anomaly", "stuck") and any(
+            c.channel == channel for c in case.finding.causes
+        ):
+            alerts.close(rule, key, time, "reset")
     engine.schedule.refit_soon(station)
 
 
@@ -155,7 +166,7 @@ def _rename(engine: Engine, station: Station, name: str, time: float) -> None:
         raise UserError(f"{name} is in use and has a model of its own; retire it first")
     if other:  # the device has begun to report under its new name, and those steps are kept
         engine.retire(other, time)
-    station.alerts.resolve("silent", time, resolution="renamed")
+    station.alerts.close("silent", "", time, "renamed")
     station.stream.state.arrivals.heard = engine.state.listened
     engine.schedule.cancel(station)  # it asked for history under the old name
     engine.queues.remove(station)
@@ -163,6 +174,5 @@ def _rename(engine: Engine, station: Station, name: str, time: float) -> None:
     renamed = engine.fleet.changed[station.origin] = engine.fleet.add(
         parts_of(station)._replace(name=name)
     )
-    renamed.review()
     engine.look_at(renamed, 0)
     engine.schedule.refit_soon(renamed)

@@ -17,8 +17,8 @@ from math import inf
 import numpy as np
 
 from monitor.alerts.log import AlertLog
-from monitor.alerts.owner import Alerts, AlertsState
-from monitor.alerts.rules import GROUP_RULES, with_hook
+from monitor.alerts.owner import NONE_OPEN, Alerts
+from monitor.alerts.state import AlertsState
 from monitor.config.root import Config
 from monitor.engine import notices
 from monitor.engine.fleet import Fleet, FleetState, GroupParts, StationParts
@@ -29,6 +29,7 @@ from monitor.engine.station import Group, Station
 from monitor.engine.training_state import PlannedFit
 from monitor.model.model import Model
 from monitor.records import Sample
+from monitor.rules.table import GROUP_RULES, with_hook
 from monitor.steps.builder import LateSteps, Opened, Step
 from monitor.steps.interval import PATIENCE, SHORTEST_SILENCE
 from monitor.steps.stream import SHORTEST_IDLE
@@ -118,10 +119,11 @@ class Engine:
                     self.note_error()
                     self.look_at(station, SHORTEST_SILENCE)
         for group in groups.values():
-            if group.alerts.state.firing and group.paused(now, now):
+            if group.alerts.state.cases and group.paused(now, now):
                 group.stand_down(now)
-            for rule in group.rules.values():
-                rule.on_tick(state.listened, group.members, group.alerts)
+            for name, rule in group.rules.items():
+                open = group.alerts.open(name)
+                group.alerts.take(name, rule.on_tick(now, state.listened, group.members, open))
         notices.review(self.fleet, self.monitor)
 
     def drain(self, most: float = inf) -> None:
@@ -263,9 +265,11 @@ class Engine:
                 self._check(station, event)
 
     def _check(self, station: Station, readings: Sample) -> None:
+        cases = station.alerts.state.cases
         for name in self._on_readings if self.live else ():
-            if (wait := station.rules[name].on_readings(readings, station)) < inf:
-                self.look_at(station, wait)
+            open = cases.get(name, NONE_OPEN)
+            if reports := station.rules[name].on_readings(readings, station, open):
+                self.look_at(station, station.alerts.take(name, reports))
 
     def _take_late(self, station: Station, late: LateSteps) -> None:
         series, size = late.series, station.step
@@ -307,7 +311,9 @@ class Engine:
         if opened is not None and group and self.live and not group.paused(opened, work.now):
             try:
                 for name in self._on_opened:
-                    group.rules[name].on_opened(station.name, opened, station.step, group.alerts)
+                    facts = station.name, opened, station.step, group.settings
+                    reports = group.rules[name].on_opened(*facts, group.alerts.open(name))
+                    group.alerts.take(name, reports)
             except Exception:
                 self.note_error()
         return None
@@ -328,10 +334,12 @@ class Engine:
             if wanted := self.schedule.before_step(station, step, patient):
                 return wanted
             if step.overdue or step.retired:
-                for rule in station.rules.values():
-                    rule.on_absence(step, station)
+                alerts.close_all(step.newest, "retired", lambda _, c: c.channel in step.retired)
+                for name, rule in station.rules.items():
+                    alerts.take(name, rule.on_absence(step, station, alerts.open(name)))
             for name in self._on_step:
-                station.rules[name].on_step(step, station)
+                if reports := [*station.rules[name].on_step(step, station, alerts.open(name))]:
+                    alerts.take(name, reports)
             if model := self.schedule.model_of(station):
                 self.scoring.judge(station, model, step)
                 if station.settings.borrowed:
@@ -361,7 +369,8 @@ class Engine:
             return self.retire(station, now)
         elif self.live:
             for name in self._on_quiet:
-                wait = min(wait, station.rules[name].on_quiet(quiet, station))
+                reports = station.rules[name].on_quiet(quiet, station, station.alerts.open(name))
+                wait = min(wait, station.alerts.take(name, reports))
         self.look_at(station, max(min(wait, _LONGEST_WAIT), 1e-3))
 
     def _postpone(self, station: Station) -> None:

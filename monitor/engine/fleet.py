@@ -8,14 +8,15 @@ from typing import NamedTuple
 from msgspec import field
 
 from monitor.alerts.log import AlertLog
-from monitor.alerts.owner import Alerts, AlertsState
-from monitor.alerts.rule import GroupRule, Rule
-from monitor.alerts.rules import GROUP_RULES, RULES
+from monitor.alerts.owner import Alerts
+from monitor.alerts.state import AlertsState
 from monitor.config.root import Config
 from monitor.engine.queue import Work
 from monitor.engine.station import Group, LastScore, Station, name_hash
 from monitor.engine.training_state import TrainingState
 from monitor.records import State
+from monitor.rules.rule import GroupRule, Rule
+from monitor.rules.table import GROUP_RULES, RULES
 from monitor.series import blank
 from monitor.steps.context import Feed, SharedContext
 from monitor.steps.duplicates import RecentHashes
@@ -106,7 +107,7 @@ class Fleet:
         group = self.groups.get(config.group_of(name) or "")
         settings, info = group.settings if group else config, config.info_for(name)
         stream = Stream(name, parts.stream, parts.rows, settings, info, self._shared)
-        names = name, group.name if group else None, info, stream.channels.unit_of
+        names = name, group.name if group else None, info, stream
         alerts = Alerts(self._log, parts.alerts, settings, *names)
         rules = {key: parts.rules.get(key) or rule() for key, rule in RULES.items()}
         station = self.stations[name] = Station(
@@ -134,7 +135,7 @@ class Fleet:
             station = self.stations[self._newcomers.popitem(last=False)[0]]
             arrivals, alerts = station.stream.state.arrivals, station.alerts.state
             settled = arrivals.established or arrivals.returned or station.training.model
-            if arrivals.live and not (settled or alerts.firing or alerts.actions):
+            if arrivals.live and not (settled or alerts.cases or alerts.actions):
                 self.state.evicted.repeats(name_hash(station.name))
                 return station
         return None

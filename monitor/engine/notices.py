@@ -1,9 +1,9 @@
 """The `monitor` alerts that the engine raises about its own limits."""
 
 from monitor.alerts.owner import Alerts
-from monitor.alerts.wording import listing
 from monitor.engine.fleet import Fleet
 from monitor.engine.station import Station
+from monitor.rules.wording import listing
 
 _CROWDED = "stations"
 _CONTEXT = "context:"
@@ -31,10 +31,10 @@ def review(fleet: Fleet, monitor: Alerts) -> None:
             " not watched. Raise the bound, or narrow the topics"
         )
         monitor.announce("monitor", _CROWDED, state.now, text)
-    elif monitor.state.firing:
+    elif monitor.state.cases:
         monitor.resolve("monitor", state.now, _CROWDED)
-    for key in monitor.open_keys("monitor") if monitor.state.firing else ():
-        if key and key.startswith(_CONTEXT):
+    for key in monitor.open_keys("monitor"):
+        if key.startswith(_CONTEXT):
             feed = fleet.context.feeds.get(key.removeprefix(_CONTEXT))
             if feed is None or feed.readings:
                 monitor.resolve("monitor", state.now, key, "recovered" if feed else "reconfigured")

@@ -1,10 +1,12 @@
 """Brings a restored engine's alerts in line with the record of what people were told."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from monitor.alerts.owner import TROUBLE, Alerts
+from monitor.alerts.state import Case, rule_and_key
 from monitor.engine.engine import Engine
 from monitor.records import Alert
+from monitor.rules.rule import GroupRule, Rule
 
 
 def adopt(
@@ -20,37 +22,48 @@ def adopt(
     for station, alert in told:
         if alert.id not in log.firing:
             owner = _owner(engine, station, alert.group)
-            rival = owner.state.firing.get(alert.slot) if owner else None
+            rival = owner.firing(*rule_and_key(alert.slot)) if owner else None
             if owner is None or (rival and rival.id in ids):
                 log.resolved(alert, log.now, "reconfigured")
             else:
                 owner.adopt(alert)
     for group in fleet.groups.values():
         _settle(group.alerts, ids, on_record, log.now)
-        group.review()
+        _end_unjudged(group.alerts, group.rules)
     _settle(engine.monitor, ids, on_record, log.now)
     for member in fleet.stations.values():
         state = member.alerts.state
-        if state.firing or state.present or state.episodes.ongoing:
+        if state.cases or state.episodes.ongoing:
             fleet.touch(member)
             _settle(member.alerts, ids, on_record, member.newest)
-        member.review()
+            _end_unjudged(member.alerts, member.rules)
 
 
 def _settle(alerts: Alerts, told: set[str], on_record: Callable[[str], bool], time: float) -> None:
     """Deals with what the engine has open and the record does not."""
     state = alerts.state
-    for slot, alert in list(state.firing.items()):
-        if alert.id in told:
+    for rule, key, case in state.each_case():
+        if (alert := case.firing) is None or alert.id in told:
             continue
         if on_record(alert.id):  # people have heard of its end
-            alerts.log.untrack(state.firing.pop(slot))
-            alerts.close(slot, time, "recovered")
+            alerts.log.untrack(alert)
+            case.alert = None
+            alerts.close(rule, key, time, "recovered")
         else:
             alerts.log.fired(alert, alerts.station)
     for slot, episode in list(state.episodes.ongoing.items()):
-        if episode.cause in TROUBLE and slot not in state.firing and slot not in state.present:
+        rule, key = rule_and_key(slot)
+        if episode.cause in TROUBLE and key not in alerts.open(rule):
             state.episodes.end(slot, time)
+
+
+def _end_unjudged(alerts: Alerts, rules: Mapping[str, Rule | GroupRule]) -> None:
+    """Closes the findings that no rule would ever end under the present settings."""
+
+    def is_unjudged(rule: str, case: Case) -> bool:
+        return rule not in rules or not rules[rule].applies(case.finding, alerts.settings)
+
+    alerts.close_all(alerts.log.now, "reconfigured", is_unjudged)
 
 
 def _owner(engine: Engine, station: str | None, group: str | None) -> Alerts | None:

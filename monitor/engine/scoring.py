@@ -1,17 +1,18 @@
 """Has steps assessed in batches, and shows each assessed step to the rules."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from monitor.alerts.owner import Alerts
-from monitor.alerts.rule import AssessedStep
-from monitor.alerts.rules import RULES, with_hook
+from monitor.alerts import precedence
+from monitor.alerts.owner import NONE_OPEN, Alerts
 from monitor.engine.schedule import Schedule
 from monitor.engine.station import NO_RULES, LastScore, Station
 from monitor.model.assess import Query, assess, look_back
 from monitor.model.assessment import Assessment
 from monitor.model.model import Model
 from monitor.records import Score, Value
+from monitor.rules.rule import AssessedStep, Rule
+from monitor.rules.table import RULES, with_hook
 from monitor.series import START, Series, concatenate
 from monitor.steps.builder import Step
 
@@ -74,8 +75,7 @@ class Scoring:
         judged = _assessed_step(station, step, rows.row(step.row), assessment, row)
         if station.peers:
             judged.peers = station.group_rules
-        for name in self._rules:
-            rules[name].on_assessment(judged, alerts)
+        _run(self._rules, rules, judged, alerts)
         rows.record(step.row, judged.score, judged.threshold, assessment.results[row][2])
         station.last_score = LastScore(judged.score, judged.threshold, alerts.log.now)
         self._report(judged, alerts)
@@ -91,14 +91,13 @@ class Scoring:
         before = held[held.start < late.start[0]][-self.look_back(station) :]
         steps = concatenate([before, late])
         ((assessment, first),) = assess([Query.of(model, station.settings, steps, len(late))])
-        rules = [rule() for rule in RULES.values() if rule.judges_backlog]
+        rules = {name: rule() for name, rule in RULES.items() if rule.judges_backlog}
         alerts, size = station.alerts.of_the_past(), station.step
         places = [steps.channels.index(name) for name in late.channels]
         for n, values in enumerate(steps.table[len(before) :].tolist()):
             step = Step(values[START], n, values[START], size, 0)
             judged = _assessed_step(station, step, values, assessment, first + n)
-            for rule in rules:
-                rule.on_assessment(judged, alerts)
+            _run(rules, rules, judged, alerts)
             late.score[n], late.threshold[n] = judged.score, judged.threshold
             late.expected[n] = [assessment.results[first + n][2][place] for place in places]
             self._report(judged, alerts)
@@ -116,10 +115,21 @@ class Scoring:
     def _report(self, step: AssessedStep, alerts: Alerts) -> None:
         self._counts["scored"] += 1
         if self.scores is not None:
-            raised = alerts.state.firing.values()
+            raised = alerts.all_firing() if alerts.state.cases else ()
             firing = bool(raised) and any(a.kind in ("anomaly", "stuck") for a in raised)
             facts = step.time, step.station, step.score, step.threshold, firing
             self.scores.append(Score(alerts.log.sequence, *facts))
+
+
+def _run(
+    names: Iterable[str], rules: Mapping[str, Rule], step: AssessedStep, alerts: Alerts
+) -> None:
+    cases = alerts.state.cases
+    for name in names:
+        if cases or step.blamed:
+            step.blamed = precedence.blamed(alerts.state, but=name)
+        if reports := [*rules[name].on_assessment(step, cases.get(name, NONE_OPEN))]:
+            alerts.take(name, reports)
 
 
 def _assessed_step(

@@ -7,11 +7,11 @@ from math import inf
 from zoneinfo import ZoneInfo
 
 from monitor.alerts.owner import Alerts
-from monitor.alerts.rule import GroupRule, Rule
 from monitor.config.detection import Detection
 from monitor.config.groups import Group as GroupSettings
 from monitor.engine.training_state import TrainingState
 from monitor.records import Value
+from monitor.rules.rule import GroupRule, Rule
 from monitor.steps.stream import Stream
 
 NO_RULES: dict[str, GroupRule] = {}
@@ -40,13 +40,8 @@ class Group:
             return True
         return bool(self.alerts.state.actions) and self.alerts.under("pause", now)
 
-    def review(self) -> None:
-        for rule in self.rules.values():
-            rule.review(self.alerts)
-
     def stand_down(self, time: float) -> None:
         self.alerts.close_all(time, "paused")
-        self.review()
 
 
 @dataclass(eq=False, slots=True)
@@ -81,13 +76,17 @@ class Station:
         """The time of its newest reading."""
         return self.stream.state.steps.newest
 
-    def review(self) -> None:
-        for rule in self.rules.values():
-            rule.review(self)
+    @property
+    def now(self) -> float:
+        return self.alerts.log.now
+
+    @property
+    def excused(self) -> bool:
+        return bool(self.alerts.firing("silent")) or self.alerts.under("silence", self.now)
 
     def stand_down(self, time: float, resolution: str) -> None:
         """Closes every alert but those on limits, which hold in any state."""
-        self.alerts.close_all(time, resolution, but="limit")
+        self.alerts.close_all(time, resolution, lambda _, case: case.kind != "limit")
         self.rules = {n: rule if n == "limit" else type(rule)() for n, rule in self.rules.items()}
         for rule in self.group_rules.values():
             rule.forget(self.name)

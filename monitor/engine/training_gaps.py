@@ -4,17 +4,18 @@ from math import inf
 
 from msgspec import structs
 
-from monitor.alerts.episodes import DUTY, Episode
+from monitor.alerts.episodes import Episode
 from monitor.engine.station import Station
 from monitor.model import method
 from monitor.model.assess import look_back
 from monitor.model.training import Gap
+from monitor.rules.rule import STATION_WIDE
 
 
 def gaps_of(station: Station) -> tuple[Gap, ...]:
     """What this station's models must not learn from."""
-    state, lead = station.alerts.state, look_back(station.settings, station.step) * station.step / 2
-    verdicts = {(action.alert, action.type) for action in state.actions}
+    lead = look_back(station.settings, station.step) * station.step / 2
+    verdicts = {(action.alert, action.type) for action in station.alerts.standing}
     episodes = _as_of_last_step(station)
     # Where stations relearn, an incident is normal once another has followed it.
     starts = [episode.start for episode in episodes if episode.cause == "anomaly"]
@@ -32,7 +33,9 @@ def gaps_of(station: Station) -> tuple[Gap, ...]:
         start = episode.start - (lead if anomaly else station.step * (episode.cause == "limit"))
         # Its first steps are left out whole, as the fault may reach further than its causes.
         whole = episode.start + method.METHOD.whole_gap * station.step if anomaly else start
-        everything = not episode.channels or episode.rule in DUTY or (confirmed and not anomaly)
+        everything = (
+            not episode.channels or episode.rule in STATION_WIDE or (confirmed and not anomaly)
+        )
         if everything or episode.end <= whole:
             gaps.append(Gap(start, episode.end, None, suspected))
         else:

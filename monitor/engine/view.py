@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator, Mapping
 from math import isfinite
 from typing import Literal, NamedTuple
 
-from monitor.alerts.group_silence import patience_with
 from monitor.config.detection import Detection
 from monitor.engine.engine import Engine
 from monitor.engine.station import Station
 from monitor.model.fitting import FitRequest
 from monitor.model.model import Model
 from monitor.records import Action, Alert, Finding
+from monitor.rules.group_silence import patience_with
 from monitor.steps.interval import PATIENCE, SHORTEST_SILENCE
 from monitor.steps.stream import HELD_AT_ONCE
 
@@ -117,12 +117,12 @@ class StationView:
     @property
     def alerts(self) -> list[Alert]:
         """Those that are firing."""
-        return list(self._station.alerts.state.firing.values())
+        return self._station.alerts.all_firing()
 
     @property
     def actions(self) -> list[Action]:
         """Its silences, and the verdicts on its alerts. Some may be over."""
-        return list(self._station.alerts.state.actions)
+        return self._station.alerts.standing
 
     def readings(self) -> dict[str, float]:
         """Each channel's newest value, which may be NaN."""
@@ -141,14 +141,14 @@ class StationView:
 
     def condition(self, now: float) -> Condition:
         """One word for it. Only a station whose newest steps were scored is `healthy`."""
-        station, firing = self._station, self._station.alerts.state.firing
+        station, alerts = self._station, self._station.alerts
         arrivals, group = station.stream.state.arrivals, station.group
         paused = group is not None and group.paused(now, now)
         patience = patience_with(station)
         overdue = arrivals.live and self._engine.state.listened - arrivals.heard >= patience
-        if "silent" in firing or (overdue and not paused):
+        if alerts.firing("silent") or (overdue and not paused):
             return "silent"
-        if firing:
+        if alerts.state.cases and alerts.all_firing():
             return "firing"
         if paused:
             return "paused"
@@ -159,7 +159,7 @@ class StationView:
             return "unwatched"
         if now - last.closed > _longest_between_scores(station):
             return "unwatched"
-        held_back = station.alerts.state.present.keys() - station.alerts.state.dismissed.keys()
+        held_back = any(case.alert is None for _, _, case in alerts.state.each_case())
         pending = held_back or any(rule.pending_since for rule in station.rules.values())
         return "pending" if pending else "healthy"
 
@@ -239,8 +239,9 @@ class EngineView:
 
     def present(self, alert: Alert) -> Finding | None:
         """What the rule behind a firing alert finds now."""
-        station, firing = self._station_of(alert), self.alert(alert.id)
-        return station.alerts.state.present.get(firing.slot) if station and firing else None
+        station = self._station_of(alert)
+        case = station.alerts.case_of(alert.id) if station else None
+        return case.finding if case else None
 
     def is_standing(self, alert: Alert) -> bool:
         """Whether this is an anomaly that has been firing for over a day."""

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from monitor.alerts.wording import listing
 from monitor.engine.view import EngineView, StationView
 from monitor.records import Alert, Score, format_duration, format_time
+from monitor.rules.wording import listing
 from monitor.web.views import config_warnings
 
 _MONTH = 30 * 86400

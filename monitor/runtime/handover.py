@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import msgpack
 
-from monitor.alerts.owner import AlertsState
+from monitor.alerts.state import AlertsState
 from monitor.config.root import Config
 from monitor.engine.fleet import FleetState
 from monitor.engine.training_state import TrainingState
@@ -122,14 +122,12 @@ class OldShard:
             return
         self._copy_models(training, home, "", "")
         # What the rule on silence knows is on the old listening clock.
-        rules = {key: rule for key, rule in group.rules.items() if key != "silence"}
+        rules = {key: rule for key, rule in group.rules.items() if key != "fleet"}
         home.groups[name] = GroupRecord(pack(alerts), pack(training), rules)
 
     def _shift_actions(self, alerts: AlertsState) -> None:
         shift = self._actions_before
         alerts.actions = [replace(action, id=action.id + shift) for action in alerts.actions]
-        for dismissed in alerts.dismissed.values():
-            dismissed.action = replace(dismissed.action, id=dismissed.action.id + shift)
 
     def _copy_models(self, training: TrainingState, home: NewShard, old: str, new: str) -> None:
         """A station's keys begin with its origin."""

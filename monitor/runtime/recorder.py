@@ -20,7 +20,7 @@ from math import inf
 from typing import Any
 
 from monitor.alerts.owner import Alerts
-from monitor.alerts.verdicts import CONTRADICTS, VERDICTS
+from monitor.alerts.verdicts import VERDICTS
 from monitor.config.root import Config
 from monitor.engine import actions
 from monitor.model.fitting import FitRequest
@@ -181,7 +181,6 @@ class Recorder:
         entries = action_records.find_actions(db, **subject, limit=100)  # type: ignore[arg-type]
         if entries and not entries[0].undone and _is_repeat(action, entries[0].action):
             return entries[0].action
-        standing = [entry.action for entry in entries if not entry.undone] if alert else []
         check_seen(db, action, action.by, action.seen)
         action = replace(action, id=self._next_action)
         with self._all_or_nothing():
@@ -189,9 +188,6 @@ class Recorder:
         self._entries.append(Acted(action, alert))
         self._next_action += 1
         self.with_commit(partial(action_records.add, db, done, job))
-        for earlier in standing:
-            if earlier.type in CONTRADICTS.get(action.type, ()):
-                self._undo(earlier, action.by, action.time)
         if done.type == "rename" and done.station and done.new_name:
             origin, names = (
                 self._engine.fleet.stations[done.new_name].origin,
@@ -215,9 +211,7 @@ class Recorder:
         if entry is None or entry.undone:
             raise UserError(f"there is no action {id} to undo")
         check_seen(self.db, entry.action, by, None if seen is None else max(seen, id))
-        self._undo(entry.action, by, now)
-
-    def _undo(self, action: Action, by: str, now: float) -> None:
+        action = entry.action
         with self._all_or_nothing():
             actions.undo(self._engine, action, now)
         self._entries.append(Undone(action, now))

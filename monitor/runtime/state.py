@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 import numpy as np
 from msgspec import DecodeError, Raw, msgpack, structs
 
-from monitor.alerts.owner import AlertsState
-from monitor.alerts.rules import GROUP_RULES, RULES
+from monitor.alerts.state import AlertsState
 from monitor.engine.engine import Engine
 from monitor.engine.fleet import FleetState, GroupParts, StationParts
 from monitor.engine.station import Group, LastScore, Station
 from monitor.engine.training_state import TrainingState
+from monitor.rules.table import GROUP_RULES, RULES
 from monitor.series import FIXED, PER_CHANNEL, Series, concatenate
 from monitor.steps.rows import RecentRows
 from monitor.steps.stream import StreamState

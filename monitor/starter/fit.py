@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from monitor.alerts.wording import listing
 from monitor.config.groups import Preset, preset_settings, preset_text
 from monitor.config.inputs import DEFAULT_INPUTS
 from monitor.config.root import Config
@@ -17,6 +16,7 @@ from monitor.files.options import TableOptions
 from monitor.files.recordings import read_recordings
 from monitor.files.text import open_bytes, require_file
 from monitor.records import format_time
+from monitor.rules.wording import listing
 from monitor.starter import fleet, text
 from monitor.starter.dataset import Channel, gather
 from monitor.starter.meanings import guess_meanings

@@ -65,6 +65,9 @@ def taken(db: sqlite3.Connection, alert: str | None = None) -> set[str]:
     """The ids of the alerts that someone has acknowledged or confirmed: that one, or all firing."""
     query = "SELECT actions.alert FROM alerts JOIN actions ON alerts.id = actions.alert"
     query += f" WHERE undone IS NULL AND {_TYPE} IN ('acknowledge', 'confirm') AND "
+    query += f"NOT ({_TYPE} = 'confirm' AND EXISTS (SELECT 1 FROM actions AS later"
+    query += " WHERE later.alert = actions.alert AND later.id > actions.id"
+    query += f" AND undone IS NULL AND {_TYPE} = 'false_alarm')) AND "  # which overrules it
     query += "alerts.id = ?" if alert else "resolved IS NULL"
     return {id for (id,) in db.execute(query, [alert] if alert else [])}
 

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, get_args
 
-from monitor.alerts import wording
 from monitor.config.detection import Detection
 from monitor.config.unmatched import unmatched_channels
 from monitor.diagnosis.meanings import unit_of
 from monitor.engine import view as engine
 from monitor.engine.actions import UNDOABLE
 from monitor.records import Alert, Severity
+from monitor.rules import wording
 from monitor.store.actions import Entry
 from monitor.web.models import ActionView, AlertView, ChannelView, ModelView, StationView
 from monitor.web.text import quantity

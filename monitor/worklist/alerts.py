@@ -1,9 +1,9 @@
 """How the work list reads a station's alerts: which count, which are alike, and their wording."""
 
-from monitor.alerts.wording import quantity
 from monitor.config.worklist import MODEL_RULES
 from monitor.diagnosis.faults import is_harmless, signatures
 from monitor.records import Action, Alert
+from monitor.rules.wording import quantity
 from monitor.worklist.case import Case
 
 

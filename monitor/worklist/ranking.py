@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from monitor.alerts.wording import listing
 from monitor.config.root import Config
 from monitor.config.unmatched import lookalike_stations
 from monitor.records import UserError, format_time
+from monitor.rules.wording import listing
 from monitor.worklist.impact import (
     EXCESS_FLOW,
     Impact,

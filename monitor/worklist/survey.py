@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from datetime import datetime, tzinfo
 from math import isfinite, nan
 
-from monitor.alerts.wording import quantity
 from monitor.config.worklist import MODEL_RULES
 from monitor.diagnosis.faults import likely_faults
 from monitor.records import Action, Alert, Cause, Fault, Finding, format_duration
+from monitor.rules.wording import quantity
 from monitor.worklist.alerts import (
     came_after,
     headline,

@@ -7,8 +7,8 @@ from functools import cached_property
 from math import inf
 from statistics import median
 
-from monitor.alerts.wording import listing
 from monitor.records import Action, Alert, format_duration
+from monitor.rules.wording import listing
 from monitor.worklist.case import rounded
 from monitor.worklist.entry import Entry, Impact
 

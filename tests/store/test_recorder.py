@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from benchmarks.durability.fleet import histories
-from monitor.alerts.limit import LimitRule
-from monitor.alerts.stuck import StuckRule
 from monitor.engine import scoring
 from monitor.engine.schedule import Schedule
 from monitor.records import UserError
+from monitor.rules.limit import LimitRule
+from monitor.rules.stuck import StuckRule
 from monitor.runtime.backfill import backfill
 from monitor.runtime.export import Selection, export
 from monitor.store.actions import find_actions

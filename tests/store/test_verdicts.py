@@ -42,9 +42,19 @@ def test_undo_fires_the_same_alert_again_at_once_with_its_owner(tmp_path, verdic
 def test_confirm_after_a_false_alarm_ends_the_mute(recorder):
     (alert,) = recorder.view.firing()
     act(recorder, "false_alarm", alert=alert.id)
-    act(recorder, "confirm", alert=alert.id, by="bob")
+    confirmed = act(recorder, "confirm", alert=alert.id, by="bob")
     assert [each.id for each in recorder.view.firing()] == [alert.id]
-    assert [entry.undone_by for entry in find_actions(recorder.db)] == [None, "bob"]
+    assert [each.resolution for each in undo(recorder, confirmed)] == ["false alarm"]
+
+
+def test_a_false_alarm_overrules_a_confirmation_until_it_is_undone(tmp_path):
+    with recording(configured(tmp_path, model={})) as recorder:
+        (alert,) = feed(recorder, samples(1, 0, 111))
+        act(recorder, "confirm", alert=alert.id)
+        overruling = act(recorder, "false_alarm", alert=alert.id)
+        assert not recorder.taken
+        undo(recorder, overruling)
+        assert recorder.taken == {alert.id}
 
 
 def test_an_action_from_an_outdated_page_is_refused(recorder):

@@ -6,19 +6,19 @@ from statistics import median
 
 from msgspec import field
 
-from monitor.alerts.causes import MOVED, cause_of, leading, movement
-from monitor.alerts.group_silence import FEWEST
-from monitor.alerts.lifecycle import Lifecycle
-from monitor.alerts.owner import Alerts
-from monitor.alerts.rule import AssessedStep, GroupRule
-from monitor.alerts.wording import listing
+from monitor.config.detection import Detection
 from monitor.config.values import Span
 from monitor.diagnosis.meanings import meaning_of
 from monitor.model import method
 from monitor.model.method import DAY
 from monitor.records import Cause, Finding, State, Value
+from monitor.rules.causes import MOVED, cause_of, leading, movement
+from monitor.rules.lifecycle import Lifecycle
+from monitor.rules.rule import AssessedStep, Ended, Found, GroupRule, Open, Reports
+from monitor.rules.wording import listing
 from monitor.series import Array
 
+FEWEST = 3  # stations that make a fleet
 _SUPPLY = "primary_supply_temp"
 _KEPT_MEDIANS = 16
 _DRIFT_SAMPLE = 31  # peers that stand for a larger group
@@ -77,11 +77,15 @@ class PeersRule(GroupRule):
         shared = median([size for name, size in moves.items() if name != step.station] or [0.0])
         return shared if shared * move > 0 else 0.0
 
-    def on_opened(self, station: str, start: float, size: float, alerts: Alerts) -> None:
+    def on_opened(
+        self, station: str, start: float, size: float, settings: Detection, open: Open
+    ) -> Reports:
+        if self.change.firing != bool(open):
+            self.change = Lifecycle(bool(open))
         peer = self._peer(station)
         peer.published = peer.latest
         if start not in self.medians:
-            self._compare(start, size, alerts)
+            yield from self._compare(start, size, settings)
         # The lower median of the others: which of the middle two that is depends on the own score.
         lower, upper = self.medians[start]
         others = lower if peer.published and peer.published.ratio > lower else upper
@@ -91,16 +95,10 @@ class PeersRule(GroupRule):
     def forget(self, station: str) -> None:
         self.peers.pop(station, None)
 
-    def review(self, alerts: Alerts) -> None:
-        if not getattr(alerts.settings, "peers", False):
-            alerts.resolve("fleet", alerts.log.now, "change", "reconfigured")
-        if self.change.firing != (firing := alerts.firing("fleet", "change") is not None):
-            self.change = Lifecycle(firing)
-
     def _peer(self, station: str) -> Peer:
         return self.peers.get(station) or self.peers.setdefault(station, Peer())
 
-    def _compare(self, start: float, size: float, alerts: Alerts) -> None:
+    def _compare(self, start: float, size: float, settings: Detection) -> Reports:
         reports = {
             name: report
             for name, peer in self.peers.items()
@@ -114,12 +112,12 @@ class PeersRule(GroupRule):
             lower, upper = sorted(report.ratio for report in reports.values())[middle : middle + 2]
             self.medians[start] = lower, upper
             if start > self.time:
-                self._judge_fleet(reports, start, size, alerts)
+                yield from self._judge_fleet(reports, start, size, settings)
 
     def _judge_fleet(
-        self, reports: dict[str, Report], time: float, size: float, alerts: Alerts
-    ) -> None:
-        settings = alerts.settings.alerts
+        self, reports: dict[str, Report], time: float, size: float, detection: Detection
+    ) -> Reports:
+        settings = detection.alerts
         elapsed, self.time = min(time - self.time, 2 * size), time
         bar = 1.0 if self.change.firing else method.METHOD.fleet_change
         changed = sorted([name for name, report in reports.items() if report.ratio > bar])
@@ -134,7 +132,7 @@ class PeersRule(GroupRule):
             hold = method.METHOD.fleet_hold * size
         change = self.change.advance(bad, time, elapsed, Span(hold), Span(3 * clear))
         if change == "resolve":
-            alerts.resolve("fleet", time, "change")
+            yield Ended("", time)
         elif change == "fire":
             firsts = [cause for name in changed for cause in reports[name].causes]
             causes = tuple(
@@ -149,7 +147,7 @@ class PeersRule(GroupRule):
             text += "".join(f", mostly in {cause.channel}" for cause in causes)
             text += f" ({listing(changed)})"
             finding = Finding("peers", self.change.since or time, causes)
-            alerts.fire("fleet", finding, time, "change", lambda *_: text, members=(*changed,))
+            yield Found("fleet", "", finding, time, lambda *_: text, members=(*changed,))
 
 
 def without_supply(step: AssessedStep, sizes: Array) -> Array:

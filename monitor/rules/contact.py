@@ -1,14 +1,11 @@
 """Alerts on a contact that changes, when it was always open or always closed in health."""
 
-from monitor.alerts.owner import Alerts
-from monitor.alerts.rule import AssessedStep, Rule, Watched
-from monitor.alerts.timetable import DAY
 from monitor.config.detection import Detection
 from monitor.diagnosis.meanings import meaning_of
 from monitor.records import Cause, Finding, State
-from monitor.steps.builder import Step
+from monitor.rules.rule import AssessedStep, Ended, Found, Open, Reports, Rule
+from monitor.rules.timetable import DAY
 
-_KEY = "contact "
 _CLEAR_STEPS = 4  # so that a contact that bounces is one alert
 _MOST_CHANGES, _PERIOD = 2, 7 * DAY  # a contact that changes more often is in use, like a door
 
@@ -23,10 +20,15 @@ class ContactRule(Rule):
     changed: dict[str, Change] = {}
     earlier: dict[str, list[float]] = {}  # when each contact's last changes began
 
-    def on_assessment(self, step: AssessedStep, alerts: Alerts) -> None:
+    def on_assessment(self, step: AssessedStep, open: Open) -> Reports:
         contacts = step.assessment.habits.contacts
-        if not contacts and not self.changed:
+        if not (contacts or open):
             return
+        self.changed = {
+            name: self.changed.get(name)
+            or Change(o.finding.causes[0].expected or 0, o.finding.onset)
+            for name, o in open.items()
+        }
         for name, value, spread, _ in step.readings():
             # Readings of 0 and 1 within one step have a mean between them.
             if not (value in (0, 1) or (0 < value < 1 and spread > 0)):
@@ -37,31 +39,14 @@ class ContactRule(Rule):
                 continue
             change.steps_back = change.steps_back + 1 if value == change.healthy else 0
             learnt = contacts.get(name) != change.healthy
-            accepted = learnt and "accept" in alerts.verdicts("anomaly", _KEY + name)
+            accepted = learnt and name in open and open[name].accepted
             if accepted or change.steps_back >= _CLEAR_STEPS:
                 del self.changed[name]
-                alerts.resolve("anomaly", step.time, _KEY + name)
+                yield Ended(name, step.time)
             elif not change.steps_back:
                 cause = Cause(name, 1 - change.healthy, change.healthy)
                 finding = Finding("changed", change.since, (cause,), 1.0, step.running)
-                alerts.fire("anomaly", finding, step.time, _KEY + name, _describe, channel=name)
-
-    def on_absence(self, step: Step, station: Watched) -> None:
-        for name in step.retired:
-            self.changed.pop(name, None)
-            self.earlier.pop(name, None)
-            station.alerts.resolve("anomaly", step.newest, _KEY + name, "retired")
-
-    def review(self, station: Watched) -> None:
-        alerts = station.alerts
-        keys = list(filter(None, alerts.open_keys("anomaly", "changed")))
-        self.changed = {name: c for name, c in self.changed.items() if _KEY + name in keys}
-        for key in keys:
-            if station.settings.role_of(name := key.removeprefix(_KEY)) != "signal":
-                self.changed.pop(name, None)
-                alerts.resolve("anomaly", alerts.log.now, key, "reconfigured")
-            elif alert := alerts.firing("anomaly", key):
-                self.changed.setdefault(name, Change(alert.causes[0].expected or 0.0, alert.onset))
+                yield Found("anomaly", name, finding, step.time, _describe, name)
 
     def _begin(self, name: str, healthy: float, step: AssessedStep) -> None:
         earlier = [time for time in self.earlier.get(name, ()) if time > step.start - _PERIOD]

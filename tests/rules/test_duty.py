@@ -2,10 +2,10 @@
 
 import random
 
-from monitor.alerts.cycling import CyclingRule
-from monitor.alerts.duty import DutyRule
 from monitor.model.habits import Habits
-from tests.alerts.bench import Bench
+from monitor.rules.cycling import CyclingRule
+from monitor.rules.duty import DutyRule
+from tests.rules.bench import Bench
 from tests.support.plant import DAY, HOUR, MINUTE, START
 
 HOURLY = [(START + n * HOUR, START + n * HOUR + 20 * MINUTE) for n in range(-48, 0)]

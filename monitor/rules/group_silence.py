@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from math import inf
 
-from monitor.alerts.owner import Alerts
-from monitor.alerts.rule import GroupRule, Watched
-from monitor.alerts.wording import listing
+from monitor.config.detection import Detection
+from monitor.records import Finding
+from monitor.rules.rule import Ended, Found, GroupRule, Open, Reports, Watched
+from monitor.rules.wording import listing
 from monitor.steps.interval import PATIENCE, SHORTEST_SILENCE
 from monitor.steps.stream import SHORTEST_IDLE
 
@@ -46,20 +47,29 @@ class GroupSilenceRule(GroupRule):
         self.asked |= self.reviewed < heard + patience
         return self.reviewed < heard + patience
 
-    def on_tick(self, listened: float, members: Mapping[str, Watched], alerts: Alerts) -> None:
+    def on_tick(
+        self, now: float, listened: float, members: Mapping[str, Watched], open: Open
+    ) -> Reports:
         self.listened = listened
+        if not open:
+            self.away = []
+        elif not self.away:
+            self.fell = listened - 1
+            self.away = [
+                n for n, m in members.items() if m.stream.state.arrivals.heard < listened - 1
+            ]
         due = self.away and listened - self.reviewed >= _REVIEW_SECONDS + len(members) / 1000
         if not (self.asked or due):
             return
-        self.asked, self.reviewed, now = False, listened, alerts.log.now
+        self.asked, self.reviewed = False, listened
         if self.away:
             listed = [members[name] for name in self.away if name in members]
             still = [m for m in listed if m.stream.state.arrivals.heard <= self.fell]
             if len(still) < FEWEST or 2 * len(still) <= len(listed):
                 self.away, self.ended = [], listened
-                alerts.resolve("fleet", now, "silent")
+                yield Ended("silent", now)
             return
-        expected = [member for member in members.values() if _is_expected(member, now)]
+        expected = [member for member in members.values() if _is_expected(member)]
         # Stations are not all due at the same moment, so a third of the way there counts.
         quiet = sorted(
             member.name
@@ -69,17 +79,18 @@ class GroupSilenceRule(GroupRule):
         if len(quiet) >= FEWEST and 2 * len(quiet) > len(expected):
             self.away, self.fell = quiet, listened
             text = f"{len(quiet)} of {len(expected)} stations fell silent together"
-            alerts.announce("fleet", "silent", now, f"{text} ({listing(quiet)})", members=(*quiet,))
+            text += f" ({listing(quiet)})"
+            yield Found(
+                "fleet", "silent", Finding("silent", now), now, lambda *_: text, members=(*quiet,)
+            )
 
-    def review(self, alerts: Alerts) -> None:
-        alert = alerts.firing("fleet", "silent")
-        if alert and not self.away:
-            self.fell = self.listened
-        self.away = list(alert.members) if alert else []
+    @staticmethod
+    def applies(finding: Finding, settings: Detection) -> bool:
+        return True
 
 
-def _is_expected(member: Watched, now: float) -> bool:
+def _is_expected(member: Watched) -> bool:
     """False for passing ids, for stations under maintenance, and for those long gone."""
-    live, alerts = member.stream.state.arrivals.live, member.alerts
+    live = member.stream.state.arrivals.live
     known = patience_with(member) < member.settings.alerts.retire_after
-    return live and known and not alerts.firing("silent") and not alerts.under("silence", now)
+    return live and known and not member.excused

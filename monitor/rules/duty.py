@@ -7,14 +7,12 @@ Tuesday's by every working hour. A spell alerts when it is far more overdue than
 
 from msgspec import field
 
-from monitor.alerts.no_heat import has_heating_peers
-from monitor.alerts.owner import Alerts
-from monitor.alerts.rule import AssessedStep, Rule, Watched
-from monitor.alerts.timetable import DAY, HOUR, Timetable, hour_of_week
 from monitor.config.detection import Detection
 from monitor.records import Cause, Finding, State, format_duration
+from monitor.rules.heating_peers import has_heating_peers
+from monitor.rules.rule import AssessedStep, Ended, Found, Open, Reports, Rule
+from monitor.rules.timetable import DAY, HOUR, Timetable, hour_of_week
 
-_KEY = "duty"
 _TIMES_LONGER = 3.0  # than the most overdue healthy spell
 _SHIFT = 4 * HOUR  # a machine with longer spells keeps a timetable, and may leave it by so much
 _FEWEST_SPELLS = 4
@@ -41,16 +39,21 @@ class DutyRule(Rule):
     judged: bool = False  # whether it is known what the station usually does at this hour
     limit: float | None = None  # that the present spell has passed
 
-    def on_assessment(self, step: AssessedStep, alerts: Alerts) -> None:
+    def on_assessment(self, step: AssessedStep, open: Open) -> Reports:
         running = step.running
         if running is None or has_heating_peers(step):
             return
         habits = step.assessment.habits
+        if self.running is None and open:
+            finding = open[""].finding
+            self.running, self.since, self.limit = finding.running, finding.onset, _SHIFT
+        elif self.limit is not None and not open:
+            self.limit, self.overdue = None, 0.0
         if self.running is None:
             for start, end, ran in habits.spells:
                 self._follow(ran, start, min(end, step.start))
         if running != self.running and self.limit is not None:
-            alerts.resolve("anomaly", step.time, _KEY)
+            yield Ended("", step.time)
         self._follow(running, step.start, step.start + step.elapsed)
         own, other = self._records()
         if self.limit is None and own.spells >= _FEWEST_SPELLS and self.overdue > 3 * step.size:
@@ -61,14 +64,7 @@ class DutyRule(Rule):
             rule, feature = _FINDINGS[running]
             cause = Cause(habits.load, self.length, self.length - self.overdue, feature, "s")
             finding = Finding(rule, self.since, (cause,), self.overdue / self.limit, running)
-            alerts.fire("anomaly", finding, step.time, _KEY, _describe)
-
-    def review(self, station: Watched) -> None:
-        alerts = station.alerts
-        if self.running is None and (alert := alerts.firing("anomaly", _KEY)) and alert.finding:
-            self.running, self.since, self.limit = alert.finding.running, alert.onset, _SHIFT
-        elif self.limit is not None and _KEY not in alerts.open_keys("anomaly"):
-            self.limit, self.overdue = None, 0.0
+            yield Found("anomaly", "", finding, step.time, _describe)
 
     def _records(self) -> tuple[Record, Record]:
         """Of the present state, and of the other."""

@@ -1,5 +1,5 @@
-from monitor.alerts.stuck import StuckRule
-from tests.alerts.bench import Bench
+from monitor.rules.stuck import StuckRule
+from tests.rules.bench import Bench
 
 LIMITS = {"flow": (12, 0.0), "temp": (12,)}  # steps until stuck, then values at which it may rest
 

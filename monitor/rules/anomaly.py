@@ -5,19 +5,25 @@ from math import inf
 import numpy as np
 from msgspec import field
 
-from monitor.alerts.causes import MOVED, finding_of, movement, of_kinds
-from monitor.alerts.episodes import DUTY
-from monitor.alerts.lifecycle import Lifecycle
-from monitor.alerts.owner import Alerts
-from monitor.alerts.peers import PeersRule, without_supply
-from monitor.alerts.rule import AssessedStep, Rule, Watched
 from monitor.config.values import Span
 from monitor.model import method
 from monitor.model.method import DAY
 from monitor.records import State
+from monitor.rules.causes import MOVED, finding_of, movement, of_kinds
+from monitor.rules.lifecycle import Lifecycle
+from monitor.rules.peers import PeersRule, without_supply
+from monitor.rules.rule import (
+    AssessedStep,
+    Ended,
+    Found,
+    Open,
+    OpenFinding,
+    Reports,
+    Rule,
+)
 from monitor.series import Array
 
-_KEYS = (None, *map(str, range(2, 9)))  # of a station's alerts; at the bound, the oldest gives way
+_KEYS = ("", *map(str, range(2, 9)))  # of a station's alerts; at the bound, the oldest gives way
 _SETTLING = 4  # windows, in which the longest feature comes to show a fault in full
 _RENEWED = 16  # steps between updates of a finding that has lasted
 _CALM = 0.5  # the size below which nothing has begun
@@ -35,7 +41,7 @@ class Involved(State):
 
 
 class Anomaly(State):
-    key: str | None
+    key: str
     onset: float
     state: int | None  # the operating state in which it fired
     causes: list[str]
@@ -46,25 +52,30 @@ class Anomaly(State):
 class AnomalyRule(Rule):
     judges_backlog = True
 
-    open: list[Anomaly] = []
+    followed: list[Anomaly] = []
     pending: Lifecycle = field(default_factory=Lifecycle)
     evidence: float = 0.0
     rising: float | None = None  # since when the steps have not been calm
 
-    def on_assessment(self, step: AssessedStep, alerts: Alerts) -> None:
+    def on_assessment(self, step: AssessedStep, open: Open) -> Reports:
+        if open or self.followed:
+            known = {anomaly.key: anomaly for anomaly in self.followed}
+            self.followed = [known.get(key) or _taken_over(key, open[key]) for key in open]
         size = news = step.assessment.size[step.row]
         self.rising = None if size < _CALM else self.rising or step.start
         ratio, sizes = step.score / step.threshold, None
-        if self.open or ratio > 1:
+        if self.followed or ratio > 1:
             sizes = np.abs(step.assessment.detail.residual[step.row])
-            self._follow(step, sizes, alerts)
-            sizes = self._unexplained(step, sizes, alerts)
+            yield from self._follow(step, sizes, open)
+            sizes = self._unexplained(step, sizes)
             news = float(np.float32(sizes.max()))
             ratio = min(ratio, news)
         stands_out = True
         if isinstance(peers := step.peers.get("peers"), PeersRule):
             # A fault of its own excuses no peer, but what has only just fired may yet be shared.
-            own = self.open and any(each.steps > method.METHOD.whole_gap for each in self.open)
+            own = self.followed and any(
+                each.steps > method.METHOD.whole_gap for each in self.followed
+            )
             allowance, stands_out = peers.report(step, news if own else size, sizes)
             if sizes is not None and news:
                 sizes = without_supply(step, sizes)
@@ -76,16 +87,7 @@ class AnomalyRule(Rule):
         if ratio > 1 or self.pending.since is not None:
             lasted = self._has_lasted(step, ratio)
             if lasted and stands_out and ratio > 1 and sizes is not None:
-                self._fire(step, sizes, alerts)
-
-    def review(self, station: Watched) -> None:
-        keys = station.alerts.open_keys("anomaly", "anomaly")
-        self.open = [anomaly for anomaly in self.open if anomaly.key in keys]
-        for key in _KEYS:
-            alert = station.alerts.firing("anomaly", key)
-            if alert and all(anomaly.key != key for anomaly in self.open):
-                causes = [cause.channel for cause in alert.causes]
-                self.open.append(_anomaly(key, alert.onset, None, causes))
+                yield from self._fire(step, sizes)
 
     @property
     def pending_since(self) -> float | None:
@@ -103,24 +105,24 @@ class AnomalyRule(Rule):
         self.pending.since = (self.pending.since or step.start) if self.evidence else None
         return self.evidence >= constants.evidence
 
-    def _fire(self, step: AssessedStep, sizes: Array, alerts: Alerts) -> None:
+    def _fire(self, step: AssessedStep, sizes: Array) -> Reports:
         since = self.pending.since or step.start
         onset = max(min(self.rising or since, since), since - _settling(step) * step.size / 2)
         self.pending, self.evidence = Lifecycle(), 0.0
-        if len(self.open) == len(_KEYS):
-            alerts.resolve("anomaly", step.time, self.open.pop(0).key, "superseded")
-        key = next(key for key in _KEYS if all(anomaly.key != key for anomaly in self.open))
+        if len(self.followed) == len(_KEYS):
+            yield Ended(self.followed.pop(0).key, step.time, "superseded")
+        key = next(key for key in _KEYS if all(anomaly.key != key for anomaly in self.followed))
         finding = finding_of(step, onset, sizes)
         causes = [cause.channel for cause in finding.causes]
-        self.open.append(_anomaly(key, onset, step.assessment.state[step.row], causes))
-        _involve(self.open[-1], step, sizes)
-        alerts.fire("anomaly", finding, step.time, key)
+        self.followed.append(_anomaly(key, onset, step.assessment.state[step.row], causes))
+        _involve(self.followed[-1], step, sizes)
+        yield Found("anomaly", key, finding, step.time)
 
-    def _follow(self, step: AssessedStep, sizes: Array, alerts: Alerts) -> None:
+    def _follow(self, step: AssessedStep, sizes: Array, open: Open) -> Reports:
         """Keeps each open alert's finding current, and resolves those that are over."""
         signals = step.assessment.signals
         by_channel = dict(zip(signals, sizes.max(axis=0).astype(np.float32).tolist(), strict=True))
-        for anomaly in list(self.open):
+        for anomaly in list(self.followed):
             anomaly.steps += 1
             if _is_settling(anomaly, step):
                 _involve(anomaly, step, sizes)
@@ -128,34 +130,29 @@ class AnomalyRule(Rule):
                 if _has_cleared(involved, by_channel.get(name, 0), anomaly, step):
                     del anomaly.channels[name]
             causes = [name for name in anomaly.causes if name in anomaly.channels]
-            if anomaly.onset >= _off_duty(alerts) - _settling(step) * step.size:
-                self._resolve(anomaly, step, alerts, "superseded")
-            elif not causes:
-                self._resolve(anomaly, step, alerts, "recovered")
+            if not causes:
+                yield self._end(anomaly, step, "recovered")
             elif any(by_channel.get(name, 0) > 1 for name in causes):
-                if _is_relearnt(anomaly, step, alerts):
-                    self._resolve(anomaly, step, alerts, "relearned")
-                elif _is_due(anomaly, alerts):
+                if _is_relearnt(anomaly, step, open[anomaly.key]):
+                    yield self._end(anomaly, step, "relearned")
+                elif _is_due(anomaly, open[anomaly.key]):
                     # Its end is a sudden change too, but says nothing of the fault.
                     lasting = sizes * ~of_kinds(step.assessment.detail.features, "change")[:, None]
                     finding = finding_of(step, anomaly.onset, lasting, anomaly.causes)
                     if finding.size > 1:
-                        alerts.fire("anomaly", finding, step.time, anomaly.key)
+                        yield Found("anomaly", anomaly.key, finding, step.time)
 
-    def _resolve(self, anomaly: Anomaly, step: AssessedStep, alerts: Alerts, how: str) -> None:
-        self.open.remove(anomaly)
-        alerts.resolve("anomaly", step.time, anomaly.key, how)
+    def _end(self, anomaly: Anomaly, step: AssessedStep, how: str) -> Ended:
+        self.followed.remove(anomaly)
+        return Ended(anomaly.key, step.time, how)
 
-    def _unexplained(self, step: AssessedStep, sizes: Array, alerts: Alerts) -> Array:
+    def _unexplained(self, step: AssessedStep, sizes: Array) -> Array:
         """The residuals' sizes, less those that the open alerts of any rule account for."""
-        since = step.start - _settling(step) * step.size
-        recovering = any(e.rule in DUTY and e.end > since for e in alerts.state.episodes.past[-2:])
-        settling = any(_is_settling(anomaly, step) for anomaly in self.open)
-        if recovering or settling or _off_duty(alerts) < inf:
+        if any(_is_settling(anomaly, step) for anomaly in self.followed):
             return sizes * 0
-        if not alerts.state.present:
+        if not (self.followed or step.blamed):
             return sizes
-        covers, blamed = self._covers(alerts)
+        covers, blamed = self._covers(step)
         detail, signals = step.assessment.detail, step.assessment.signals
         size, deviation = np.array([covers.get(name, _UNCOVERED) for name in signals]).T
         off = np.abs(detail.observed[step.row] - detail.expected[step.row])
@@ -166,38 +163,30 @@ class AnomalyRule(Rule):
             explained |= of_kinds(detail.features, "relation")[:, None] & unmoved
         return np.where(explained, 0.0, sizes)
 
-    def _covers(self, alerts: Alerts) -> tuple[dict[str, tuple[float, float]], set[str]]:
+    def _covers(self, step: AssessedStep) -> tuple[dict[str, tuple[float, float]], set[str]]:
         """Per channel, the size and the deviation up to which it is no news; and those at fault."""
-        worse, covers, blamed = method.METHOD.worse, {}, set()
-        for slot, finding in alerts.state.present.items():
-            if finding.rule != "anomaly" and slot.startswith(("anomaly", "stuck")):
-                for name, observed, expected, *_ in finding.causes:
-                    known = (
-                        finding.rule == "drift" and observed is not None and expected is not None
-                    )
-                    covers[name] = 0.0, worse * abs(observed - expected) if known else inf  # type: ignore[operator]
-                    blamed.add(name)
-        for anomaly in self.open:
+        worse, covers, blamed = method.METHOD.worse, {}, {*step.blamed}
+        for name, finding in step.blamed.items():
+            _, observed, expected, *_ = finding.causes[0]
+            moved = abs((observed or 0) - (expected or 0)) if finding.rule == "drift" else inf
+            covers[name] = 0.0, worse * moved
+        for anomaly in self.followed:
             blamed.update(anomaly.causes)
             for name, involved in anomaly.channels.items():
                 # Each page for a fault that keeps growing takes a larger step than the one before.
-                factor = worse ** max(sum(name in other.causes for other in self.open), 1)
+                factor = worse ** max(sum(name in other.causes for other in self.followed), 1)
                 size, deviation = covers.get(name, (0.0, 0.0))
                 size = max(size, factor * involved.size)
                 covers[name] = size, max(deviation, factor * involved.deviation)
         return covers, blamed
 
 
-def _anomaly(key: str | None, onset: float, state: int | None, causes: list[str]) -> Anomaly:
+def _anomaly(key: str, onset: float, state: int | None, causes: list[str]) -> Anomaly:
     return Anomaly(key, onset, state, causes, {name: Involved() for name in causes})
 
 
-def _off_duty(alerts: Alerts) -> float:
-    """Since when the station has been on, off or switching as it never is in health, or inf.
-
-    That is an alert of its own, and the model knows nothing of such times.
-    """
-    return min((f.onset for f in alerts.state.present.values() if f.rule in DUTY), default=inf)
+def _taken_over(key: str, known: OpenFinding) -> Anomaly:
+    return _anomaly(key, known.finding.onset, None, [c.channel for c in known.finding.causes])
 
 
 def _settling(step: AssessedStep) -> int:
@@ -241,14 +230,14 @@ def _has_cleared(involved: Involved, size: float, anomaly: Anomaly, step: Assess
     return change == "resolve"
 
 
-def _is_due(anomaly: Anomaly, alerts: Alerts) -> bool:
+def _is_due(anomaly: Anomaly, known: OpenFinding) -> bool:
     """Whether to report its finding again: at each step while it is new or held back."""
-    lasting = anomaly.steps > method.METHOD.whole_gap and alerts.firing("anomaly", anomaly.key)
+    lasting = anomaly.steps > method.METHOD.whole_gap and not known.held
     return not (lasting and anomaly.steps % _RENEWED)
 
 
-def _is_relearnt(anomaly: Anomaly, step: AssessedStep, alerts: Alerts) -> bool:
+def _is_relearnt(anomaly: Anomaly, step: AssessedStep, known: OpenFinding) -> bool:
     after = step.settings.alerts.relearn_after
     if after is None or step.start - anomaly.onset < after.in_seconds(step.size):
         return False
-    return not alerts.verdicts("anomaly", anomaly.key) & {"acknowledge", "confirm"}
+    return not known.taken

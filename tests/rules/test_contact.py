@@ -1,8 +1,8 @@
 import pytest
 
-from monitor.alerts.contact import ContactRule
 from monitor.model.habits import Habits
-from tests.alerts.bench import Bench
+from monitor.rules.contact import ContactRule
+from tests.rules.bench import Bench
 
 
 def readings(bench, name, *values):

@@ -5,11 +5,11 @@ from functools import cache
 
 import numpy as np
 
-from monitor.alerts.rule import AssessedStep
-from monitor.alerts.wording import rounded
 from monitor.model import method
 from monitor.model.features import KINDS, Kind
 from monitor.records import Cause, Deviation, Finding
+from monitor.rules.rule import AssessedStep
+from monitor.rules.wording import rounded
 from monitor.series import Array, Mask
 
 MOVED = 2.0  # standard deviations from its baseline, from which a channel itself is off

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from monitor.alerts.anomaly import AnomalyRule
-from monitor.alerts.drift import DriftRule
-from tests.alerts.bench import Bench
+from monitor.rules.anomaly import AnomalyRule
+from monitor.rules.drift import DriftRule
+from tests.rules.bench import Bench
 from tests.support.plant import DAY, HOUR, START
 
 FINE, HOT = (60, 60, 0.1), (64, 60, 3)

@@ -2,13 +2,11 @@
 
 from math import exp
 
-from monitor.alerts.owner import Alerts
-from monitor.alerts.rule import AssessedStep, Rule, Watched
-from monitor.alerts.timetable import DAY, HOUR
 from monitor.config.detection import Detection
 from monitor.records import Cause, Finding
+from monitor.rules.rule import AssessedStep, Ended, Found, Open, Reports, Rule
+from monitor.rules.timetable import DAY, HOUR
 
-_KEY = "short_cycling"
 _TIMES_MORE = 2.5  # than the highest healthy rate
 _LEAST_RATE = 5.0  # starts an hour; fewer harm no motor
 _FEWEST_SECONDS = 4 * HOUR  # of health to compare with
@@ -26,33 +24,30 @@ class CyclingRule(Rule):
     # later, or the fault's own beginning would. A period grows from an hour to a day.
     recent: tuple[float, float] = (0.0, 0.0)
     period_end: float = 0.0
-    firing: bool = False
 
-    def on_assessment(self, step: AssessedStep, alerts: Alerts) -> None:
+    def on_assessment(self, step: AssessedStep, open: Open) -> Reports:
         running, habits = step.running, step.assessment.habits
         if running is None:
             return
         if self.running is None:
             for start, end, ran in habits.spells:
                 if start < step.start:
-                    self._follow(ran, start, end - start)
-        self._follow(running, step.start, step.elapsed)
+                    self._follow(ran, start, end - start, bool(open))
+        self._follow(running, step.start, step.elapsed, bool(open))
+        firing = bool(open)
         limit = max(_TIMES_MORE * self.highest, _LEAST_RATE)
-        if self.firing and self.rate < limit / 2:
-            self.firing = False
-            alerts.resolve("anomaly", step.time, _KEY)
+        if firing and self.rate < limit / 2:
+            firing = False
+            yield Ended("", step.time)
         elif self.seen > _FEWEST_SECONDS and self.rate * min(self.seen / DAY, 1) ** 0.5 > limit:
-            self.firing = True  # a first day is cautious
-        if self.firing and habits.load:
+            firing = True  # a first day is cautious
+        if firing and habits.load:
             self.recent = 0.0, 0.0
             cause = Cause(habits.load, self.rate, self.highest, "starts_per_hour", "/h")
-            finding = Finding(_KEY, self.since, (cause,), self.rate / limit, running)
-            alerts.fire("anomaly", finding, step.time, _KEY, _describe)
+            finding = Finding("short_cycling", self.since, (cause,), self.rate / limit, running)
+            yield Found("anomaly", "", finding, step.time, _describe)
 
-    def review(self, station: Watched) -> None:
-        self.firing = _KEY in station.alerts.open_keys("anomaly")
-
-    def _follow(self, running: bool, time: float, seconds: float) -> None:
+    def _follow(self, running: bool, time: float, seconds: float, firing: bool) -> None:
         last, present = self.recent
         if time >= self.period_end:
             self.period_end = time + min(max(self.seen / 8, HOUR), DAY)
@@ -60,7 +55,7 @@ class CyclingRule(Rule):
         started = running and self.running is False
         self.rate = self.rate * exp(min(self.time - time, 0) / HOUR) + started
         self.recent = last, max(present, self.rate * started)
-        if self.rate <= self.highest and not self.firing:
+        if self.rate <= self.highest and not firing:
             self.since = time
         self.running, self.time, self.seen = running, time, self.seen + seconds
 

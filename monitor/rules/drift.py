@@ -9,16 +9,15 @@ from itertools import pairwise
 from math import inf, isnan, log2
 from statistics import fmean, median, stdev
 
-from monitor.alerts.causes import evidence_of
-from monitor.alerts.owner import Alerts
-from monitor.alerts.peers import PeersRule
-from monitor.alerts.rule import AssessedStep, Rule, Watched
-from monitor.alerts.wording import quantity, rounded
 from monitor.config.detection import Detection
 from monitor.diagnosis.meanings import MEANINGS, meaning_of
 from monitor.model import method
 from monitor.model.method import DAY
 from monitor.records import Cause, Deviation, Finding, State, format_duration
+from monitor.rules.causes import evidence_of
+from monitor.rules.peers import PeersRule
+from monitor.rules.rule import AssessedStep, Ended, Found, Open, Reports, Rule
+from monitor.rules.wording import quantity, rounded
 
 _SAMPLES = 720  # in a period; more add nothing to its mean
 _FIRST_PERIOD = 64  # steps
@@ -59,14 +58,17 @@ class DriftRule(Rule):
     period: float = 0.0
     start: float = -inf  # of the present period
     sampled: float = -inf
+    blamed: set[str] = set()  # by other rules, in the present period
 
-    def on_assessment(self, step: AssessedStep, alerts: Alerts) -> None:
+    def on_assessment(self, step: AssessedStep, open: Open) -> Reports:
         assessment, row = step.assessment, step.row
+        if step.blamed:
+            self.blamed.update(step.blamed)
         if 0 <= step.start - self.sampled < self.period / _SAMPLES or step.running is False:
             return
         self.sampled = step.start
         if not 0 <= step.start - self.start < self.period:
-            self._close_period(step, alerts)
+            yield from self._close_period(step, open)
         levels = assessment.adjusted[row]
         for place, name in enumerate(assessment.signals):
             if not isnan(value := levels[place]):
@@ -74,19 +76,18 @@ class DriftRule(Rule):
                 trend.total += value
                 trend.count += 1
 
-    def review(self, station: Watched) -> None:
-        keys = station.alerts.open_keys("anomaly", "drift")
-        for name, trend in list(self.trends.items()):
-            if trend.wear and _key(name, trend.wear) not in keys:
-                del self.trends[name]
-
-    def _close_period(self, step: AssessedStep, alerts: Alerts) -> None:
-        blamed, closed = _blamed(alerts, self.start), []
+    def _close_period(self, step: AssessedStep, open: Open) -> Reports:
+        keys = {_key(name, t.wear): name for name, t in self.trends.items() if t.wear}
+        for key in sorted(open.keys() - keys.keys()):
+            yield Ended(key, step.time, "relearned")
+        for key in keys.keys() - open.keys():
+            del self.trends[keys[key]]
+        blamed, self.blamed, closed = self.blamed, {*step.blamed}, []
         for name, trend in list(self.trends.items()):
             key = _key(name, trend.wear) if trend.wear else ""
-            if name not in step.assessment.signals or "accept" in alerts.verdicts("anomaly", key):
+            if name not in step.assessment.signals or (key in open and open[key].accepted):
                 del self.trends[name]
-                alerts.resolve("anomaly", step.time, key, "retired")
+                yield Ended(key, step.time, "retired")
             elif trend.count and (trend.wear or name not in blamed):
                 level = float(f"{trend.total / trend.count:.6g}")
                 trend.times = [*trend.times[1 - _MOST :], self.start + self.period / 2]
@@ -98,7 +99,7 @@ class DriftRule(Rule):
             if not trend.wear and len(trend.levels) >= _FEWEST and self._is_own(name, step):
                 trend.wear = _find_wear(name, trend, step)
             if trend.wear:
-                _follow(name, trend, trend.wear, step, alerts)
+                yield from _follow(name, trend, trend.wear, step, open)
         if self.period < DAY and any(len(t.levels) >= _DOUBLE_AT for t in self.trends.values()):
             self.period *= 2
             for trend in self.trends.values():
@@ -124,15 +125,8 @@ def _halved(values: list[float]) -> list[float]:
     return [fmean(values[n : n + 2]) for n in range(0, len(values), 2)]
 
 
-def _blamed(alerts: Alerts, since: float) -> set[str]:
-    """The channels that were behind an alert since then. Limits run ahead, and do not count."""
-    episodes = alerts.state.episodes
-    recent = [e for e in episodes.all() if e.end > since and e.cause != "limit"]
-    return {name for episode in recent for name in episode.channels}
-
-
 def _key(name: str, wear: Wear) -> str:
-    return f"drift {wear.pages} {name}"
+    return f"{wear.pages} {name}"
 
 
 def _find_wear(name: str, trend: Trend, step: AssessedStep) -> Wear | None:
@@ -187,28 +181,28 @@ def _can_wear(name: str, step: AssessedStep) -> bool:
     return machine and "temp" not in meaning
 
 
-def _follow(name: str, trend: Trend, wear: Wear, step: AssessedStep, alerts: Alerts) -> None:
+def _follow(name: str, trend: Trend, wear: Wear, step: AssessedStep, open: Open) -> Reports:
     level = trend.levels[-1]
     size = (level - wear.steady) / wear.paged
     after = step.settings.alerts.relearn_after
-    taken = alerts.verdicts("anomaly", _key(name, wear)) & {"acknowledge", "confirm"}
-    relearnt = after and _key(name, wear) in alerts.open_keys("anomaly") and not taken
+    known = open.get(_key(name, wear))
+    relearnt = after and known and not known.taken
     if size < 0.5 / wear.pages or relearnt:
         how = "relearned" if relearnt else "recovered"
-        alerts.resolve("anomaly", step.time, _key(name, wear), how)
+        yield Ended(_key(name, wear), step.time, how)
         trend.wear = None
         if relearnt:
             trend.times, trend.levels = [], []
         return
     if size > method.METHOD.worse ** (wear.pages + 1):
-        alerts.resolve("anomaly", step.time, _key(name, wear), "superseded")
+        yield Ended(_key(name, wear), step.time, "superseded")
         wear.pages += 1
     residual = (level - wear.steady) / max(wear.scatter, abs(wear.paged) / method.METHOD.steadiness)
     others = (each for each in evidence_of(step) if each[:2] != (name, "value"))
     evidence = (Deviation(name, "value", level, wear.steady, residual), *others)
     cause = Cause(name, *rounded(level, wear.steady), "trend")
     finding = Finding("drift", wear.onset, (cause,), size, step.running, evidence)
-    alerts.fire("anomaly", finding, step.time, _key(name, wear), _describe)
+    yield Found("anomaly", _key(name, wear), finding, step.time, _describe)
 
 
 def _describe(finding: Finding, _: Detection, time: float) -> str:

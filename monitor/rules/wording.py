@@ -1,12 +1,14 @@
 """The sentences that wake people up."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from monitor.config.detection import Detection
 from monitor.diagnosis.faults import FLUCTUATIONS
 from monitor.diagnosis.meanings import unit_of
 from monitor.records import Cause, Finding, format_duration
+
+Describe = Callable[[Finding, Detection, float], str]  # a finding's sentence at a time
 
 
 def rounded(observed: float, expected: float) -> tuple[float, float]:

@@ -5,10 +5,11 @@ from math import isnan, nan
 import numpy as np
 
 from monitor.alerts.log import AlertLog
-from monitor.alerts.owner import Alerts, AlertsState
-from monitor.alerts.rule import AssessedStep
+from monitor.alerts.owner import Alerts
+from monitor.alerts.state import AlertsState
 from monitor.model.assessment import Assessment, Detail
 from monitor.model.habits import Habits
+from monitor.rules.rule import AssessedStep
 from tests.support.plant import MINUTE, START, configured
 
 
@@ -51,6 +52,7 @@ class Bench:
             self.alerts.log.now = time = START + self.size * self.steps
             values = [time, nan, nan, *(x for value in observed[0] for x in (value, 0, 1, nan))]
             facts = self.size, time, time, self.size, values, assessment, 0, score, 1.0, runs, {}
-            self.rule.on_assessment(AssessedStep("s", self.settings, *facts), self.alerts)
+            step = AssessedStep("s", self.settings, *facts)
+            self.alerts.take("rule", self.rule.on_assessment(step, self.alerts.open("rule")))
             self.steps += 1
         return self.alerts.log.take()

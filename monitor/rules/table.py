@@ -1,0 +1,41 @@
+"""The rules, in the order they run. A rule's state and findings are stored by its name."""
+
+from collections.abc import Mapping
+
+from monitor.rules.anomaly import AnomalyRule
+from monitor.rules.contact import ContactRule
+from monitor.rules.cycling import CyclingRule
+from monitor.rules.drift import DriftRule
+from monitor.rules.duty import DutyRule
+from monitor.rules.group_silence import GroupSilenceRule
+from monitor.rules.heating_peers import HeatingPeers
+from monitor.rules.limit import LimitRule
+from monitor.rules.no_heat import NoHeatRule
+from monitor.rules.peers import PeersRule
+from monitor.rules.rule import GroupRule, Rule
+from monitor.rules.silence import SilenceRule
+from monitor.rules.stuck import StuckRule
+
+RULES: dict[str, type[Rule]] = {
+    "limit": LimitRule,
+    "silent": SilenceRule,
+    "stuck": StuckRule,
+    "contact": ContactRule,
+    "no_heat": NoHeatRule,
+    "duty": DutyRule,
+    "cycling": CyclingRule,
+    "anomaly": AnomalyRule,
+    "drift": DriftRule,
+}
+
+GROUP_RULES: dict[str, type[GroupRule]] = {
+    "fleet": GroupSilenceRule,
+    "peers": PeersRule,
+    "no_heat": HeatingPeers,
+}
+
+
+def with_hook(hook: str, table: Mapping[str, type] = RULES) -> tuple[str, ...]:
+    """The names of the rules that override this hook."""
+    unused = getattr(Rule, hook, None), getattr(GroupRule, hook, None)
+    return tuple(name for name, rule in table.items() if getattr(rule, hook) not in unused)

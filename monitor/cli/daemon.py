@@ -8,6 +8,6 @@ def run(config: ConfigOption = None) -> None:
     from monitor.daemon.signals import Signals
 
     signals = Signals()  # before the slow imports, so that an early SIGTERM is a clean exit too
-    from monitor.daemon.main import serve
+    from monitor.serve import serve
 
     serve(config, signals)

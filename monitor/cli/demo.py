@@ -64,7 +64,7 @@ def demo(
 
     signals = Signals()  # before the slow imports, so that an early Ctrl-C is a clean exit too
     signal.signal(signal.SIGHUP, signal.getsignal(signal.SIGTERM))  # the terminal was closed
-    from monitor.daemon.main import serve
+    from monitor.serve import serve
     from simulators.demo import PAST_DAYS, PLAYED_HOURS, Story, printing_receiver
     from simulators.embedded_broker import embedded_broker
 

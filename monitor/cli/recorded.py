@@ -127,8 +127,8 @@ def export(
     ] = None,
 ) -> None:
     """Print the stored history as CSV: a row per station and step."""
-    from monitor.runtime.export import Selection
-    from monitor.runtime.export import export as write
+    from monitor.export.table import Selection
+    from monitor.export.table import export as write
     from monitor.runtime.settings import load_settings
 
     settings = load_settings(config)

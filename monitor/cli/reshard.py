@@ -34,8 +34,8 @@ def reshard(
 ) -> None:
     """Move stations to a new layout of shards, with their history, models and alerts."""
     from monitor.files.recordings import read_recordings
-    from monitor.runtime import reshard as steps
-    from monitor.runtime.placement import Placement
+    from monitor.moves import reshard as steps
+    from monitor.moves.placement import Placement
     from monitor.runtime.settings import load_settings
 
     if subscribe == bool(folders):

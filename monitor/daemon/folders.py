@@ -11,12 +11,12 @@ from typing import NamedTuple
 from monitor.alerts.owner import Alerts
 from monitor.config.folder import Folder
 from monitor.config.root import Config
+from monitor.daemon.delivery import MAX_ROWS, Delivery
 from monitor.daemon.drop_folder import REJECTED, DropFolder, Version, version_of
 from monitor.daemon.intake import Intake
 from monitor.daemon.logs import Throttle
 from monitor.notify.notice import one_line
 from monitor.records import UserError
-from monitor.runtime.delivery import MAX_ROWS, Delivery
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from functools import partial
 from itertools import islice
 
 from monitor.config.root import Config
+from monitor.daemon.delivery import MAX_ROWS, Delivery
 from monitor.records import Sample
-from monitor.runtime.delivery import MAX_ROWS, Delivery
 from monitor.runtime.recorder import Recorder
 from monitor.store import spool
 from monitor.store.database import FILE_NAME

@@ -14,10 +14,10 @@ from functools import partial
 from typing import Any
 
 from monitor.runtime.recorder import Recorder
-from monitor.runtime.surveyor import Surveyor, unjudged_notes
 from monitor.series import Series
 from monitor.store.changes import Changes
 from monitor.store.database import open_for_reading
+from monitor.survey.surveyor import Surveyor, unjudged_notes
 from monitor.worklist.entry import Entry, ranked
 
 log = logging.getLogger(__name__)

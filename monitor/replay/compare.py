@@ -18,11 +18,11 @@ from typing import Any, NamedTuple
 from threadpoolctl import threadpool_limits
 
 from monitor.config.root import Config, Shard
+from monitor.export.table import Selection, export
 from monitor.files.options import TableOptions
 from monitor.files.recordings import read_recordings
 from monitor.records import Action, Alert, Sample, UserError, format_duration, format_time
 from monitor.replay.player import Player
-from monitor.runtime.export import Selection, export
 from monitor.store import actions, alerts
 from monitor.store.database import FILE_NAME, open_for_reading, open_scratch
 

@@ -16,9 +16,9 @@ from monitor.records import Alert, Sample, Score, UserError, format_time
 from monitor.replay.player import Player, play
 from monitor.replay.quality import Labels
 from monitor.replay.summary import Summary
-from monitor.runtime.surveyor import work_list
 from monitor.store import alerts as alert_records
 from monitor.store.database import open_scratch
+from monitor.survey.surveyor import work_list
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,9 @@ from types import SimpleNamespace
 import pytest
 
 from benchmarks.durability.losses import STOCK, number_told, reporting
+from monitor.backend import reports
 from monitor.config.root import Config
-from monitor.daemon import overflow, reports
+from monitor.daemon import overflow
 from monitor.daemon.health import why_idle
 from monitor.daemon.service import Daemon
 from monitor.mqtt import Subscriber

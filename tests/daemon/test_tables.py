@@ -12,9 +12,9 @@ from monitor.config.folder import TableSettings
 from monitor.config.load import load_config
 from monitor.config.root import Config
 from monitor.daemon import drop_folder
+from monitor.daemon.delivery import Delivery
 from monitor.daemon.drop_folder import DropFolder
 from monitor.records import UserError
-from monitor.runtime.delivery import Delivery
 from monitor.store import spool
 from monitor.store.database import open_scratch
 from tests.support.daemon import Daemon

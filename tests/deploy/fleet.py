@@ -3,8 +3,8 @@
 import io
 from dataclasses import replace
 
+from monitor.export.table import Selection, export
 from monitor.records import Sample
-from monitor.runtime.export import Selection, export
 from simulators.heating import Fault, Scenario, simulate
 
 GROUPS = {"north": "S0[1-3]", "south": "S0[4-6]", "west": "S0[7-9]"}

@@ -8,9 +8,9 @@ import pytest
 
 from monitor.config.root import Config
 from monitor.model.fitting import try_fit
+from monitor.moves import reshard
+from monitor.moves.placement import Placement
 from monitor.records import Action, Sample, UserError
-from monitor.runtime import reshard
-from monitor.runtime.placement import Placement
 from monitor.runtime.recorder import Recorder
 from monitor.store.actions import find_actions
 from monitor.store.alerts import find_alerts

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 from benchmarks.durability.fleet import START, STEP
+from monitor.export.table import Selection, export
 from monitor.records import Sample
-from monitor.runtime.export import Selection, export
 from monitor.store import migrations
 from monitor.store.actions import find_actions
 from monitor.store.alerts import find_alerts

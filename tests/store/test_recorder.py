@@ -10,11 +10,11 @@ import pytest
 from benchmarks.durability.fleet import histories
 from monitor.engine import scoring
 from monitor.engine.schedule import Schedule
+from monitor.export.table import Selection, export
 from monitor.records import UserError
 from monitor.rules.limit import LimitRule
 from monitor.rules.stuck import StuckRule
 from monitor.runtime.backfill import backfill
-from monitor.runtime.export import Selection, export
 from monitor.store.actions import find_actions
 from monitor.store.alerts import find_alerts
 from tests.support.recording import act, commit, configured, feed, recording, samples, turn

@@ -10,8 +10,8 @@ import httpx
 import pytest
 from playwright.sync_api import sync_playwright
 
+from monitor.backend.shard import Backend
 from monitor.daemon import service
-from monitor.daemon.backend import Backend
 from monitor.runtime.settings import load_settings
 from monitor.store.database import open_for_writing
 from monitor.web.server import serving

@@ -7,8 +7,8 @@ from dataclasses import replace
 from monitor.diagnosis.faults import likely_faults
 from monitor.engine.actions import WORK
 from monitor.records import Alert, Cause, Deviation, Finding
-from monitor.runtime.surveyor import Surveyor
 from monitor.store import actions, alerts
+from monitor.survey.surveyor import Surveyor
 from monitor.worklist.entry import ranked
 from tests.support.plant import DAY, HOUR, START, Plant, sample, together
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from monitor.runtime.surveyor import work_list
+from monitor.survey.surveyor import work_list
 from tests.support.plant import HOUR, sample
 from tests.worklist.fleet import Fleet, peers, substation
 

@@ -15,14 +15,14 @@ from typing import Any, get_args
 
 import numpy as np
 
+from monitor.backend import posted, weekly
+from monitor.backend.ranking import Rankings
+from monitor.backend.topics import TopicWatch
 from monitor.config.folder import Folder, TableSettings
 from monitor.config.root import Config
 from monitor.config.values import normal_name
-from monitor.daemon import posted, weekly
 from monitor.daemon.metrics import Metrics
-from monitor.daemon.ranking import Rankings
 from monitor.daemon.service import Daemon
-from monitor.daemon.topics import TopicWatch
 from monitor.engine import view as engine
 from monitor.engine.actions import WORK
 from monitor.records import Action, Alert

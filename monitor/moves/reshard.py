@@ -13,10 +13,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from monitor.config.root import Config
+from monitor.moves.handover import NewShard, OldShard
+from monitor.moves.placement import Placement
 from monitor.mqtt import Subscriber
 from monitor.records import UserError
-from monitor.runtime.handover import NewShard, OldShard
-from monitor.runtime.placement import Placement
 from monitor.store import checkpoints, history, session, spool
 from monitor.store.database import open_for_reading, open_for_writing
 from monitor.store.sql import get_meta, set_meta, transaction

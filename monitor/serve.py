@@ -4,9 +4,10 @@ import logging
 import sys
 from pathlib import Path
 
-from monitor.daemon import logs, weekly
-from monitor.daemon.backend import Backend
-from monitor.daemon.reports import sending_reports
+from monitor.backend import weekly
+from monitor.backend.reports import sending_reports
+from monitor.backend.shard import Backend
+from monitor.daemon import logs
 from monitor.daemon.service import Daemon, long_lived
 from monitor.daemon.signals import Signals
 from monitor.runtime.settings import check_serving, load_settings

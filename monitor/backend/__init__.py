@@ -1,0 +1,1 @@
+"""The running daemon, as the page and the API see it."""

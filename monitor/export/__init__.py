@@ -1,0 +1,1 @@
+"""Writes the stored history out."""

@@ -1,0 +1,1 @@
+"""Moves stations between databases, with all that is stored of them."""

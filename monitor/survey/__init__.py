@@ -1,0 +1,1 @@
+"""Reads what the work list needs from the engine and its database."""

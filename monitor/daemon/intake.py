@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice
 
 from monitor.config.root import Config
 from monitor.daemon.delivery import MAX_ROWS, Delivery
@@ -18,7 +17,6 @@ from monitor.store.database import FILE_NAME
 from monitor.store.sql import side_transaction
 
 ROW_OUTCOMES = ("stored", "repeated", "left_out")
-_PART_ROWS = 2000  # that the engine takes in one turn
 _WAIT_SECONDS = 10.0
 
 
@@ -53,11 +51,9 @@ class Intake:
 
         Raises OSError, and has then stored none.
         """
-        samples = delivery.samples()
         with self._storing:
             with side_transaction(self._path, False, _WAIT_SECONDS) as db:
-                batches = iter(lambda: list(islice(samples, _PART_ROWS)), [])
-                parts = [part for batch in batches if (part := spool.new_part(db, batch))]
+                parts = spool.new_parts(db, delivery.samples())
             with side_transaction(self._path, True, _WAIT_SECONDS) as db:
                 last = spool.add(db, parts)
             stored = sum(part.rows for part in parts)
@@ -75,7 +71,7 @@ class Intake:
         """The rows for the engine's next turn, and whether more wait. Then call `committed`."""
         if self.waiting <= 0:
             return [], False
-        last, samples = spool.oldest(recorder.db, _PART_ROWS)
+        last, samples = spool.oldest(recorder.db, spool.PART_ROWS)
         recorder.with_commit(partial(spool.remove, recorder.db, last))
         self._taken = last, len(samples)
         return samples, self.waiting > len(samples)

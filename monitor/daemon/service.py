@@ -170,9 +170,10 @@ class Daemon:
             samples, broker = self._decode(messages), self.subscriber.status()
             self._overflow.review(broker, len(messages), samples, behind)
             rows, more = ([], False) if health.backpressure else self.intake.take(recorder)
+            samples += map(self.decoder.filter.in_first_units, rows)
             # The listening clock stands still within a table, which so arrives at one instant.
             listened = health.listened(broker.subscribed and not (behind or more))
-            recorder.turn(samples + rows, time.time(), listened)
+            recorder.turn(samples, time.time(), listened)
         health.watch(recorder, broker, self.dispatcher)
         self._folders.review(recorder.monitor, time.time())
         if len(recorder.view) > self._frozen + _FREEZE_STATIONS:

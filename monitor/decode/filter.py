@@ -13,7 +13,7 @@ from monitor.config.values import normal_name
 from monitor.decode.memory import Memory
 from monitor.decode.units import Quantity, conversion
 from monitor.decode.values import UNSAFE, Reject, excerpt
-from monitor.records import shared
+from monitor.records import Sample, shared
 
 MAX_CACHED_NAMES = 500_000
 
@@ -34,7 +34,7 @@ class _Plan(NamedTuple):
 class ReadingFilter:
     def __init__(self, config: Config, reject: Reject, first_units: Memory) -> None:
         self._first_units = first_units  # by station/channel
-        self.conversions = lru_cache(maxsize=100_000)(self._find_conversions)
+        self._conversions = lru_cache(maxsize=100_000)(self._find_conversions)
         self._config = config
         self._reject = reject
         self._plans: dict[tuple[str, tuple[str, ...]], _Plan] = {}
@@ -55,11 +55,21 @@ class ReadingFilter:
             if not all(keep):
                 channels, values = tuple(compress(channels, keep)), tuple(compress(values, keep))
                 units = tuple(compress(units, keep))
-        if units:
-            channels, changes, units = self.conversions(station, channels, units)
-            if changes:
-                values = tuple(map(_converted, values, changes))
-        return station, (channels, values, units)
+        readings = channels, values, units
+        return station, self._convert(station, *readings) if units else readings
+
+    def in_first_units(self, sample: Sample) -> Sample:
+        """Converts a sample that another decoder read, which did not know the earlier units."""
+        if not sample.units:
+            return sample
+        readings = self._convert(sample.station, sample.channels, sample.values, sample.units)
+        return sample.replace(channels=readings[0], values=readings[1], units=readings[2])
+
+    def _convert(
+        self, station: str, channels: tuple[str, ...], values: tuple[float, ...], units: Units
+    ) -> Readings:
+        channels, changes, units = self._conversions(station, channels, units)
+        return channels, tuple(map(_converted, values, changes)) if changes else values, units
 
     def _find_conversions(
         self, station: str, channels: tuple[str, ...], units: Units

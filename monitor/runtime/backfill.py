@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from itertools import islice
 
 from monitor.config.root import Config
+from monitor.decode.decoder import Decoder
 from monitor.engine.view import EngineView
 from monitor.records import Sample
 from monitor.runtime import checkpoint, restore
-from monitor.store import checkpoints
+from monitor.store import checkpoints, decoder_state
 from monitor.store.database import open_for_writing
 from monitor.store.sql import transaction
 
@@ -20,7 +21,8 @@ def backfill(config: Config, samples: Iterable[Sample]) -> EngineView:
     with open_for_writing(config.state_dir) as db, transaction(db):
         checkpoints.discard_unfinished(db)
         archive = restore.restore(db, config)
-        engine, remaining, now = archive.engine, iter(samples), time.time()
+        engine, now, decoder = archive.engine, time.time(), Decoder(config, decoder_state.read(db))
+        remaining = map(decoder.filter.in_first_units, samples)
         restore.check_shard(db, engine)
         # No one is told of any change to alerts here: the daemon's start brings them in line.
         engine.stop_judging()
@@ -30,6 +32,7 @@ def backfill(config: Config, samples: Iterable[Sample]) -> EngineView:
                 engine.ingest(sample, now)
             engine.drain()
             checkpoint.write_whole(archive)
+        decoder_state.write(db, decoder.take_changes())
         engine.finish(before=now)
         engine.drain()
         engine.state.now = last_run  # or the daemon would not see how long it has been away

@@ -8,9 +8,10 @@ crash left in its folder.
 
 import sqlite3
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
-from itertools import compress
+from itertools import compress, groupby, islice
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from msgspec import msgpack
 from monitor.records import Sample
 from monitor.store.sql import readable
 
+PART_ROWS = 2000  # that the engine takes in one turn
 REMEMBERED_ROWS = 10_000_000  # 80 MB of hashes
 _LEAST_WEIGHT = 20  # in rows, of a part's own place in the table and its index
 _SAMPLES = msgpack.Decoder(list[Sample])
@@ -49,11 +51,27 @@ class Part(NamedTuple):
     samples: bytes
 
 
-def new_part(db: sqlite3.Connection, samples: Sequence[Sample]) -> Part | None:
-    """Of those samples that were never spooled, if there are any."""
-    first, last = min(s.time for s in samples), max(s.time for s in samples)
-    rows = (msgpack.encode((s.station, s.time, s.channels, s.values)) for s in samples)
-    hashes = np.frombuffer(b"".join(blake2b(row, digest_size=8).digest() for row in rows), "<u8")
+def new_parts(db: sqlite3.Connection, samples: Iterable[Sample]) -> list[Part]:
+    """Of samples in time order, each once, and without those that were spooled before."""
+    rows = _distinct(samples)
+    batches = iter(lambda: dict(islice(rows, PART_ROWS)), {})
+    return [part for batch in batches if (part := _new_part(db, batch))]
+
+
+def _distinct(samples: Iterable[Sample]) -> Iterator[tuple[bytes, Sample]]:
+    """With their hashes. Tables that overlap may come together, and then repeat each other."""
+    for _, instant in groupby(samples, attrgetter("time")):
+        seen = set()
+        for sample in instant:
+            row = msgpack.encode((sample.station, sample.time, sample.channels, sample.values))
+            if (digest := blake2b(row, digest_size=8).digest()) not in seen:
+                seen.add(digest)
+                yield digest, sample
+
+
+def _new_part(db: sqlite3.Connection, by_hash: dict[bytes, Sample]) -> Part | None:
+    samples, hashes = list(by_hash.values()), np.frombuffer(b"".join(by_hash), "<u8")
+    first, last = samples[0].time, samples[-1].time
     query = "SELECT hashes FROM spooled WHERE last >= ? AND first <= ?"
     known = b"".join(blob for (blob,) in db.execute(query, [first, last]))
     is_new = ~np.isin(hashes, np.frombuffer(known, "<u8"))

@@ -15,6 +15,7 @@ from monitor.daemon import drop_folder
 from monitor.daemon.delivery import Delivery
 from monitor.daemon.drop_folder import DropFolder
 from monitor.records import UserError
+from monitor.runtime.backfill import backfill
 from monitor.store import spool
 from monitor.store.database import open_scratch
 from tests.support.daemon import Daemon
@@ -155,13 +156,38 @@ def test_files_that_come_together_are_merged_by_time(tmp_path):
         assert [each.station for each in delivery.samples()] == ["a0", "b0"] * 300
 
 
+def test_tables_that_overlap_and_come_together_count_each_row_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(spool, "PART_ROWS", 7)
+    with tempfile.TemporaryFile() as spill, open_scratch(tmp_path / "db") as db:
+        delivery = Delivery(Config(), spill, lambda _: None)
+        for name, steps in {"first.csv": range(6), "second.csv": range(4, 9)}.items():
+            (tmp_path / name).write_text(table("a", 10, steps))
+            delivery.add(tmp_path / name, TableSettings())
+        assert sum(part.rows for part in spool.new_parts(db, delivery.samples())) == 10 * 9
+
+
+def test_a_unit_that_changes_between_tables_and_messages_is_converted(daemon):
+    for day, power in ((1, "950 W"), (2, "1.2 kW")):
+        daemon.post(f"time,power\n2026-01-0{day},{power}\n", station="units")
+    assert daemon.metric("reading", station="units") == 1200
+    daemon.post("1.5 kW", topic="plant/units/power")
+    assert daemon.metric("reading", station="units") == 1500
+
+
+def test_a_backfill_keeps_to_the_units_that_came_before_it(tmp_path):
+    config = Config(state_dir=tmp_path)
+    backfill(config, [sample("a", DAY, power=950).replace(units=("W",))])
+    view = backfill(config, [sample("a", 2 * DAY, power=1.2).replace(units=("kW",))])
+    assert view.station("a").readings() == {"power": 1200}
+
+
 def test_the_memory_of_rows_is_bounded_but_holds_the_newest_table(tmp_path, monkeypatch):
     monkeypatch.setattr(spool, "REMEMBERED_ROWS", 50)
     parts = [[sample("a", 100 * part + n, x=1) for n in range(100)] for part in range(3)]
     with open_scratch(tmp_path / "db") as db:
-        spool.add(db, [spool.new_part(db, parts[0])])
-        spool.add(db, [spool.new_part(db, part) for part in parts[1:]])
-        assert [bool(spool.new_part(db, part)) for part in parts] == [True, False, False]
+        spool.add(db, spool.new_parts(db, parts[0]))
+        spool.add(db, spool.new_parts(db, parts[1] + parts[2]))
+        assert [bool(spool.new_parts(db, part)) for part in parts] == [True, False, False]
 
 
 def test_daily_tables_of_hourly_rows_are_silent_only_once_they_stop():

@@ -23,7 +23,7 @@ from tests.support.servers import DEPLOY
 
 _AUTHORITIES = "etc/ssl/certs/ca-certificates.crt"
 # By default buildah asks for higher limits than a confined root may have.
-_ISOLATION = "--isolation=chroot", "--ulimit=nofile=1024:1024", "--ulimit=nproc=4096:4096"
+_LIMITS = "--ulimit=nofile=1024:1024", "--ulimit=nproc=4096:4096"
 
 
 def image(folder: Path) -> str:
@@ -47,10 +47,10 @@ def image(folder: Path) -> str:
     do("config", "--env=PATH=/usr/sbin:/usr/bin", f"--env=PIP_CERT=/{_AUTHORITIES}", base)
     name = re.findall(r"FROM (\S+)", (DEPLOY / "Dockerfile").read_text())[0]
     do("commit", policy, "--rm", base, name)
-    build = "build", policy, *_ISOLATION, "--pull=never", "-t", "stationwatch"
+    build = "build", policy, "--isolation=chroot", *_LIMITS, "--pull=never", "-t", "stationwatch"
     do(*build, "-f", DEPLOY / "Dockerfile", DEPLOY.parent)
     settings = json.loads(do("inspect", "--type=image", "stationwatch"))["OCIv1"]["config"]
-    container = do("from", policy, "--pull=never", "stationwatch")
+    container = do("from", policy, *_LIMITS, "--pull=never", "stationwatch")
 
     messages = fleet.traffic(3, 120)
     with Mosquitto(folder / "broker") as broker, WebhookServer() as hook:
@@ -60,7 +60,7 @@ def image(folder: Path) -> str:
         (volume := folder / "volume").mkdir()
         os.chown(volume, 10001, 10001)
         inside = [
-            *("run", *_ISOLATION, f"--volume={volume}:{settings['WorkingDir']}"),
+            *("run", "--isolation=chroot", f"--volume={volume}:{settings['WorkingDir']}"),
             *(f"--volume={daemon.config}:/etc/stationwatch/config.yaml:ro", container, "--"),
             *settings["Entrypoint"],
         ]

@@ -9,6 +9,9 @@ from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 from msgspec import Struct, structs
 
+DateOrder = Literal["dmy", "mdy", "ymd"]
+DecimalMark = Literal["point", "comma"]
+TimeUnit = Literal["s", "ms", "us", "ns", "excel"]
 Kind = Literal["anomaly", "limit", "stuck", "silent", "fleet", "monitor"]
 Severity = Literal["info", "warning", "error", "critical"]
 ActionType = Literal[

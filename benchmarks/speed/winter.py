@@ -20,7 +20,7 @@ _STORE = """
 import sys
 from itertools import islice
 from pathlib import Path
-from monitor.files.recordings import read_recordings
+from monitor.files.recordings import Recordings
 from monitor.runtime.settings import load_settings
 try:
     from tests.support.recording import feed, recording
@@ -29,7 +29,7 @@ except ImportError:
 config = load_settings(Path("configs/heating.yaml")).model_copy(
     update={"state_dir": Path(sys.argv[2]), "retention": 1e9}
 )
-samples = (sample for _, sample in read_recordings([Path(sys.argv[1])], config))
+samples = (sample for _, sample in Recordings([Path(sys.argv[1])], config))
 with recording(config) as recorder:
     while batch := list(islice(samples, 16)):
         feed(recorder, batch, checkpoint=True)

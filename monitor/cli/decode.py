@@ -4,13 +4,15 @@ import sys
 from collections.abc import Iterable
 from io import BufferedIOBase
 from pathlib import Path
-from typing import Annotated, cast
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
 from monitor.cli.table_options import with_table_options
-from monitor.files.options import TableOptions
 from monitor.records import Sample, format_time
+
+if TYPE_CHECKING:
+    from monitor.config.folder import TableSettings
 
 MAX_UNITS_SHOWN = 200
 
@@ -22,19 +24,19 @@ def decode(
     ],
     config: Annotated[Path | None, typer.Option("--config", "-c", help="The config file.")] = None,
     *,
-    table: TableOptions,
+    table: "TableSettings",
 ) -> None:
     """Print one JSON line per reading, and the reasons for rejections."""
     from monitor.config.load import load_config
     from monitor.decode.decoder import Decoder
     from monitor.files.capture import is_capture, read_capture
-    from monitor.files.recordings import read_recordings
+    from monitor.files.recordings import Recordings
     from monitor.files.text import open_bytes
 
     settings = load_config(config)
     piped = str(capture) == "-"
     if not piped and capture.is_file() and not is_capture(capture):
-        recordings = read_recordings([capture], settings, table)
+        recordings = Recordings([capture], settings, table)
         decoder = recordings.decoder
         decoder.on_reject = _print_rejection
         count = _print_readings((sample for _, sample in recordings), flush=False)

@@ -1,6 +1,7 @@
 """The `stationwatch` command. Each command imports what it needs, so that `--help` is quick."""
 
 import gc
+import io
 import os
 import sys
 from importlib.metadata import version
@@ -68,6 +69,8 @@ def main() -> None:
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
     gc.set_threshold(50_000, 20, 20)  # a batch makes thousands of objects, and no cycles
+    if isinstance(sys.stdout, io.TextIOWrapper):  # tables and JSON are UTF-8 in every locale
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         app(prog_name="stationwatch")
     except UserError as error:

@@ -4,15 +4,17 @@ import json
 import sys
 from math import inf
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from monitor.cli.client import Client, Url, plain
 from monitor.cli.common import ConfigOption, moment, progress_bar
 from monitor.cli.table_options import with_table_options
-from monitor.files.options import TableOptions
 from monitor.records import UserError
+
+if TYPE_CHECKING:
+    from monitor.config.folder import TableSettings
 
 _SHOWN = 20
 _PATIENCE = 600.0  # seconds; the daemon reads every station's history for this
@@ -43,7 +45,7 @@ def rank(
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
     url: Url = None,
     *,
-    table: TableOptions,
+    table: "TableSettings",
 ) -> None:
     """Rank substations by the water that their poor cooling wastes, and say what that costs."""
     from monitor.meters.csv_out import write_ranking
@@ -68,7 +70,7 @@ def rank(
 def _from_files(
     files: list[Path],
     config: Path | None,
-    table: TableOptions,
+    table: "TableSettings",
     since: str | None,
     until: str | None,
     peers_by: str | None,

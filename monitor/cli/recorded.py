@@ -12,10 +12,10 @@ import typer
 from monitor.cli.client import plain
 from monitor.cli.common import ConfigOption, Files, moment, progress_bar
 from monitor.cli.table_options import with_table_options
-from monitor.files.options import TableOptions
 from monitor.records import Sample, UserError
 
 if TYPE_CHECKING:
+    from monitor.config.folder import TableSettings
     from monitor.files.recordings import Recordings
 
 
@@ -35,10 +35,10 @@ def replay(
         typer.Option(metavar="N", min=10, help="Fit once, on each station's first N rows."),
     ] = None,
     *,
-    table: TableOptions,
+    table: "TableSettings",
 ) -> None:
     """Run recorded data through the daemon's engine, and print what it would have raised."""
-    from monitor.files.recordings import read_recordings
+    from monitor.files.recordings import Recordings
     from monitor.replay import run
     from monitor.runtime.settings import load_settings
 
@@ -49,23 +49,23 @@ def replay(
         taken.add(output.resolve())
     settings = load_settings(config)
     with progress_bar("Replaying") as progress:
-        recordings = read_recordings(files, settings, table, progress)
+        recordings = Recordings(files, settings, table, progress)
         outputs = run.Outputs(scores, alerts, report, worklist)
         lines = run.replay(settings, recordings, outputs, label, fit_first, files, config)
     print("\n".join(lines))
 
 
 @with_table_options
-def backfill(files: Files, config: ConfigOption = None, *, table: TableOptions) -> None:
+def backfill(files: Files, config: ConfigOption = None, *, table: "TableSettings") -> None:
     """Load history, so that scoring starts with the first live step. Stop the daemon first."""
-    from monitor.files.recordings import read_recordings
+    from monitor.files.recordings import Recordings
     from monitor.runtime.backfill import backfill as load
     from monitor.runtime.settings import load_settings
     from monitor.web.views import config_warnings
 
     settings = load_settings(config)
     with progress_bar("Loading") as progress:
-        recordings = read_recordings(files, settings, table, progress, past_only=True)
+        recordings = Recordings(files, settings, table, progress, past_only=True)
         view = load(settings, _samples(recordings))
     stations = list(view.stations())
     warm = sum(station.warmup >= 1 for station in stations)
@@ -91,7 +91,7 @@ def compare(
     config: ConfigOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON object.")] = False,
     *,
-    table: TableOptions,
+    table: "TableSettings",
 ) -> None:
     """Show the alerts that a new config would add, drop or move. Changes nothing."""
     from monitor.replay.compare import compare as run

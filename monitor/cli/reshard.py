@@ -33,7 +33,7 @@ def reshard(
     ] = False,
 ) -> None:
     """Move stations to a new layout of shards, with their history, models and alerts."""
-    from monitor.files.recordings import read_recordings
+    from monitor.files.recordings import Recordings
     from monitor.moves import reshard as steps
     from monitor.moves.placement import Placement
     from monitor.runtime.settings import load_settings
@@ -65,7 +65,7 @@ def reshard(
             raise UserError(f"--assign {text}: write STATIONS=CONFIG, with one of the new configs")
         assigned.append((pattern, str(Path(shard))))
     heard = {
-        name: {sample.station for _, sample in read_recordings([capture], config)}
+        name: {sample.station for _, sample in Recordings([capture], config)}
         for name, config in shards.items()
         if capture
     }

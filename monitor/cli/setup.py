@@ -8,10 +8,10 @@ import typer
 
 from monitor.cli.common import ConfigOption, progress_bar
 from monitor.cli.table_options import with_table_options
-from monitor.files.options import TableOptions
 from monitor.records import UserError
 
 if TYPE_CHECKING:
+    from monitor.config.folder import TableSettings
     from monitor.config.root import Config
 
 
@@ -24,7 +24,7 @@ def init(
         typer.Option("--from", metavar="FILE...", help="Fit it to these tables or captures."),
     ] = None,
     *,
-    table: TableOptions,
+    table: "TableSettings",
 ) -> None:
     """Print a starting config."""
     from monitor.config.groups import preset_text

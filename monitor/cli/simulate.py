@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from monitor.cli.table_options import with_table_options
-from monitor.files.options import TableOptions
 from monitor.records import Sample, UserError, format_time
 
 if TYPE_CHECKING:
+    from monitor.config.folder import TableSettings
     from monitor.config.root import Config
     from simulators.scenario import Scenario
 
@@ -68,7 +68,7 @@ def simulate(
         bool, _broker("Move a table's times so that it ends just before now.", "--end-now")
     ] = False,
     *,
-    table: TableOptions,
+    table: "TableSettings",
 ) -> None:
     """Simulate substations or pumps, to a file or a broker. Or publish a recorded table."""
     from monitor.config.values import parse_duration
@@ -152,12 +152,12 @@ def _settings(path: Path | None, url: str | None) -> "Config":
 
 
 def _recorded(
-    files: list[Path], settings: "Config", table: TableOptions, end_now: bool
+    files: list[Path], settings: "Config", table: "TableSettings", end_now: bool
 ) -> Iterable[Sample]:
-    from monitor.files.recordings import read_recordings
+    from monitor.files.recordings import Recordings
 
     def read() -> Iterable[Sample]:
-        return (sample for _, sample in read_recordings(files, settings, table) if sample.values)
+        return (sample for _, sample in Recordings(files, settings, table) if sample.values)
 
     last, now = max((sample.time for sample in read()), default=0), time.time()
     if last > now and not end_now:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from monitor.files.options import DateOrder, Decimal, TableOptions, TimeUnit
+from monitor.records import DateOrder, DecimalMark, TimeUnit
 
 
 def _option(name: str, metavar: str | None, text: str) -> Any:
@@ -25,7 +25,7 @@ OPTIONS: dict[str, Any] = {
     "value_column": Annotated[
         str | None, _option("--value-column", "NAME", "Holds the value, in a long table.")
     ],
-    "ignore_columns": Annotated[
+    "ignore_column": Annotated[
         list[str] | None, _option("--ignore-column", "NAME", "Is not read. May be repeated.")
     ],
     "good_quality": Annotated[
@@ -40,7 +40,7 @@ OPTIONS: dict[str, Any] = {
     "time_unit": Annotated[
         TimeUnit | None, _option("--time-unit", None, "What a time given as a number counts.")
     ],
-    "decimal": Annotated[Decimal | None, _option("--decimal", None, "The decimal mark.")],
+    "decimal": Annotated[DecimalMark | None, _option("--decimal", None, "The decimal mark.")],
     "delimiter": Annotated[
         str | None, _option("--delimiter", "CHAR", "What separates cells: a character, or tab.")
     ],
@@ -52,15 +52,16 @@ OPTIONS: dict[str, Any] = {
 
 
 def with_table_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Turns a command's keyword-only `table: TableOptions` into the options above."""
+    """Turns a command's keyword-only `table: TableSettings` into the options above."""
 
     @functools.wraps(command)
     def wrapper(**arguments: Any) -> None:
-        given = {name: value for name in OPTIONS if (value := arguments.pop(name, None))}
-        table = TableOptions(**given)
-        command(**arguments, table=table)
+        from monitor.config.folder import TableSettings
 
-    own = inspect.signature(command, eval_str=True).parameters.values()
+        given = {name: value for name in OPTIONS if (value := arguments.pop(name, None))}
+        command(**arguments, table=TableSettings(**given))
+
+    own = inspect.signature(command).parameters.values()
     parameters = [parameter for parameter in own if parameter.name != "table"] + [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
         for name, option in OPTIONS.items()

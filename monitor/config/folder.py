@@ -7,10 +7,14 @@ from pydantic import Field, PlainValidator
 
 from monitor.config.inputs import Input
 from monitor.config.values import Name, Names, PositiveDuration, Section
+from monitor.records import DateOrder, DecimalMark, TimeUnit
 
 
 class TableSettings(Section):
-    """The options that settle an ambiguous table, named as on the command line."""
+    """The options that settle an ambiguous table, named as on the command line.
+
+    None lets the file decide.
+    """
 
     time_column: str | None = None
     station_column: str | None = None
@@ -19,9 +23,9 @@ class TableSettings(Section):
     ignore_column: Names = ()
     good_quality: Literal["0", "1"] | None = None
     station: Name | None = Field(None, min_length=1)
-    date_order: Literal["dmy", "mdy", "ymd"] | None = None
-    time_unit: Literal["s", "ms", "us", "ns", "excel"] | None = None
-    decimal: Literal["point", "comma"] | None = None
+    date_order: DateOrder | None = None
+    time_unit: TimeUnit | None = None
+    decimal: DecimalMark | None = None
     delimiter: str | None = None
     encoding: str | None = None
     sheet: str | None = None

@@ -14,20 +14,17 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from msgspec import msgpack
-from pydantic import TypeAdapter
 
 from monitor.config.folder import TableSettings
 from monitor.config.root import Config
 from monitor.files.grid import Progress
-from monitor.files.options import TableOptions
-from monitor.files.recordings import read_recordings
+from monitor.files.recordings import Recordings
 from monitor.files.text import open_bytes
 from monitor.records import Sample, UserError
 
 MAX_ROWS = 10_000_000  # of one table
 _BLOCK_ROWS = 200  # the merge holds one block of each table
 _SAMPLES = msgpack.Decoder(list[Sample])
-_OPTIONS = TypeAdapter(TableOptions)
 _OPTION = re.compile(r"(?<![\w-])--([a-z][a-z-]+)")
 
 
@@ -60,9 +57,7 @@ class Delivery:
 
     def _add(self, path: Path, settings: TableSettings) -> TableRead:
         _check_size(path, self._config.bounds.table_bytes)
-        given = settings.model_dump(include=set(TableSettings.model_fields))
-        options = _OPTIONS.validate_python(given | {"ignore_columns": given.pop("ignore_column")})
-        recordings = read_recordings([path], self._config, options, self._progress, past_only=True)
+        recordings = Recordings([path], self._config, settings, self._progress, past_only=True)
         samples = (s.replace(from_table=True, own_time=True, stamp=None) for _, s in recordings)
         blocks, stations, rows = [], set[str](), 0
         while block := list(islice(samples, _BLOCK_ROWS)):

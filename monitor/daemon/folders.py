@@ -135,9 +135,10 @@ class Folders:
     def _set_aside(self, folder: DropFolder) -> _Trouble | None:
         if not (files := folder.rejected()):
             return None
-        (file, reason), more = files[0], len(files) - 1
+        file, reason = files[0]
+        more = f" and {len(files) - 1} more" if len(files) > 1 else ""
         text = (
-            f"{one_line(file.name)}{f' and {more} more' * bool(more)} could not be read:"
+            f"{one_line(file.name)}{more} could not be read:"
             f" {one_line(reason.strip(), 400)}. Move mended files back from"
             f" {folder.path / REJECTED}, or delete them"
         )

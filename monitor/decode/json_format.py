@@ -147,7 +147,7 @@ class JsonFormat:
 
         def numbers_messages(key: str) -> bool:
             unlike_a_name = len(times) > 1 or re.search(r"^\d|\d{3}", min(names[key]))
-            return bool(times and unlike_a_name) and key.lower() == "id" != known
+            return bool(times and unlike_a_name) and key.lower() == "id" and known != "id"
 
         keys = [key for key in names if not numbers_messages(key)]
         differing = [key for key in keys if len(names[key]) > 1]

@@ -48,10 +48,10 @@ class SenmlFormat:
         for channel, unit, *_ in records:
             if unit:
                 units.setdefault(channel, set()).add(unit)
-        first = {
-            name: self._first_units.first(f"{route.station}/{name}", min(own) * (len(own) == 1))
-            for name, own in units.items()
-        }
+        first = {}
+        for name, stated in units.items():
+            only = min(stated) if len(stated) == 1 else ""
+            first[name] = self._first_units.first(f"{route.station}/{name}", only)
         found: list[Found] = []
         for channel, unit, time, own, value in records:
             if unit:

@@ -36,7 +36,7 @@ MEANINGS = {
 }
 _BY_OTHER_NAME = {other: name for name, meaning in MEANINGS.items() for other in meaning.also}
 _HEAT = ("heat_power", "heat_energy", "energy")
-_RATE_OF = {"energy": "power", "volume": "flow"}
+AMOUNTS = {"energy": "power", "volume": "flow"}  # used in a reading's period, and their rates
 
 
 def canonical(meaning: str) -> str:
@@ -48,7 +48,7 @@ def meaning_of(channel: str, settings: Detection) -> str:
     """A counter's channel is its rate, so a counter of energy means power."""
     own = settings.channel(channel)
     meaning = canonical(own.means or channel)
-    return _RATE_OF.get(meaning, meaning) if own.counter else meaning
+    return AMOUNTS.get(meaning, meaning) if own.counter else meaning
 
 
 def channels_by_meaning(channels: Iterable[str], settings: Detection) -> dict[str, str]:

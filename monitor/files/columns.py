@@ -38,10 +38,8 @@ class Columns:
         self.next_table: int | None = None  # the line of a further, different header
         self._time_headers = {c for c in header.main_row if headers.meaning(c) in headers.TIME}
         last = grid.head[-1][0]
-        self.head = [row for _, row in takewhile(lambda row: row[0] <= last, self.rows())]
-        self.head = [
-            row for row in self.head if not self.is_header(row) and row[0][:1] != "#"
-        ] or self.head
+        head = [row for _, row in takewhile(lambda row: row[0] <= last, self.rows())]
+        self.head = [row for row in head if not self.is_header(row) and row[0][:1] != "#"] or head
         self.cells = cache(self._cells)
 
     def rows(self, progress: Progress | None = None) -> Iterator[Row]:

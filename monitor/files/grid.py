@@ -16,7 +16,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Self
 
-from monitor.files.options import TableOptions
+from monitor.config.folder import TableSettings
 from monitor.files.text import open_bytes, read_lines, require_file, share_read
 from monitor.records import UserError
 
@@ -46,7 +46,7 @@ class TableDoubt(UserError):
 class Grid:
     """Can be read any number of times, so that a doubt can be settled by looking ahead."""
 
-    def __init__(self, path: Path, options: TableOptions) -> None:
+    def __init__(self, path: Path, options: TableSettings) -> None:
         self.path = path
         self.delimiter = ""  # none for a spreadsheet
         self._source = path

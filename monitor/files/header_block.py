@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass
 from itertools import accumulate, takewhile
 
+from monitor.config.folder import TableSettings
 from monitor.decode.units import known_unit, split_header, stated_unit
 from monitor.files import headers
 from monitor.files.cells import is_date, is_epoch, is_text
 from monitor.files.grid import Grid, Row
-from monitor.files.options import TableOptions
 
 MAX_ROWS = 8  # of the header, on either side of its main row
 
@@ -29,7 +29,7 @@ class Header:
     titles: list[list[str]]  # the rows above the main row
 
 
-def find_header(grid: Grid, options: TableOptions) -> Header:
+def find_header(grid: Grid, options: TableSettings) -> Header:
     time_words = headers.TIME | {headers.meaning(options.time_column or "time")}
     place = _main_row(grid, time_words)
     if place is None:

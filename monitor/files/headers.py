@@ -65,6 +65,15 @@ def meaning(cell: str) -> str:
     return "" if cell.startswith("'") else fold(re.sub(r"[(\[（].*|(?i:[ _]utc)$", "", cell))
 
 
+def names_customers(cell: str) -> bool:
+    return any(kind.fullmatch(meaning(cell)) for kind in (INSTALLATION, CUSTOMER))
+
+
+def whole_id(cell: str) -> str:
+    """A spreadsheet or a data frame may have saved the id 772 as 772.0."""
+    return re.sub(r"^(\d+)[.,]0$", r"\1", cell)
+
+
 def escape(name: str, channel: bool = False) -> str:
     """Puts an apostrophe before a name that would not survive a spreadsheet or our reader."""
     bare = name.lstrip("'")

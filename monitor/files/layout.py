@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from datetime import tzinfo
 from itertools import pairwise
 
+from monitor.config.folder import TableSettings
 from monitor.decode.units import Quantity, known_unit
 from monitor.files import headers
 from monitor.files.cells import is_text
 from monitor.files.columns import Columns
 from monitor.files.numbers import to_cell_number
-from monitor.files.options import TableOptions
 from monitor.files.quality import Flag, find_flags
 from monitor.files.series_columns import find_series, holds_ids, label_columns, names_devices
 from monitor.files.table_times import TableTimes
@@ -36,9 +36,9 @@ class Layout:
     flags: list[Flag]
 
 
-def find_layouts(columns: Columns, options: TableOptions, zone: tzinfo) -> list[Layout]:
+def find_layouts(columns: Columns, options: TableSettings, zone: tzinfo) -> list[Layout]:
     """One, unless series stand side by side, each with its own time column."""
-    for name in options.ignore_columns:
+    for name in options.ignore_column:
         folded = headers.fold(name)  # one of several files may well lack it
         columns.take([i for i in columns.free if headers.fold(columns.names[i]) == folded])
     times = find_times(columns, options.time_column)
@@ -51,16 +51,18 @@ def find_layouts(columns: Columns, options: TableOptions, zone: tzinfo) -> list[
     seen: Counter[str] = Counter()
     for layout in layouts:
         for index, name in layout.values.items():
-            seen[name] += bool(name)
-            layout.values[index] += f" ({seen[name]})" * (seen[name] > 1)
+            seen[name] += 1
+            if name and seen[name] > 1:
+                layout.values[index] = f"{name} ({seen[name]})"
     return layouts
 
 
-def _layout(columns: Columns, times: TableTimes, options: TableOptions) -> Layout:
+def _layout(columns: Columns, times: TableTimes, options: TableSettings) -> Layout:
     station = columns.find("station", options.station_column, headers.STATION)
     customers = [i for i in columns.customers if i in columns.free and columns.cells(i)]
     if station is None and customers and not options.station:
-        columns.take([station := customers[0]])
+        station = customers[0]
+        columns.take([station])
     columns.take([index for index in columns.free if _numbers_rows(columns, index)][:1])
     value = _find_value(columns, options)
     flags = find_flags(columns, value, options.good_quality)
@@ -124,14 +126,12 @@ def _numbers_rows(columns: Columns, index: int) -> bool:
     if not _ROW_NUMBER.fullmatch(columns.names[index]) or not all(map(str.isdecimal, cells)):
         return False
     words = columns.words[index]
-    counts = len(cells) > 2 and {int(b[:20]) - int(a[:20]) for a, b in pairwise(cells)} in (
-        {1},
-        {-1},
-    )
+    steps = {int(b[:20]) - int(a[:20]) for a, b in pairwise(cells)}
+    counts = len(cells) > 2 and steps in ({1}, {-1})
     return counts and not words & (headers.DEVICE | headers.PLACE | headers.QUANTITY)
 
 
-def _find_value(columns: Columns, options: TableOptions) -> int | None:
+def _find_value(columns: Columns, options: TableSettings) -> int | None:
     """Takes the column whose header says no more than that it holds the values."""
     if options.value_column:
         return columns.find("value", options.value_column, headers.VALUE)
@@ -148,7 +148,7 @@ def _find_value(columns: Columns, options: TableOptions) -> int | None:
     return found[0]
 
 
-def _find_channel(columns: Columns, value: int | None, options: TableOptions) -> list[int]:
+def _find_channel(columns: Columns, value: int | None, options: TableSettings) -> list[int]:
     """Takes the columns that name the channel by their header, even if they never change."""
     if options.channel_column or (value is not None and len(columns.named(headers.CHANNEL)) == 1):
         index = columns.find("channel", options.channel_column, headers.CHANNEL)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from monitor.decode.units import split_unit
 from monitor.decode.values import to_number, with_unit
 from monitor.files.grid import Grid
-from monitor.files.options import Decimal
+from monitor.records import DecimalMark
 
 _PLAIN_SIGNS = str.maketrans("−－．，", "--.,")
 _NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
@@ -42,7 +42,7 @@ def are_lists(cells: Iterable[str]) -> bool:
     return alike or any(to_cell_number(cell) is None for cell in lists)
 
 
-def find_mark(grid: Grid, option: Decimal | None, cells: Iterable[tuple[int, str]]) -> str:
+def find_mark(grid: Grid, option: DecimalMark | None, cells: Iterable[tuple[int, str]]) -> str:
     """The decimal mark, from the first of the numbered cells that shows it. Else empty."""
     if option:
         return "," if option == "comma" else "."

@@ -12,6 +12,7 @@ from itertools import groupby, islice, zip_longest
 from operator import attrgetter, itemgetter
 from pathlib import Path
 
+from monitor.config.folder import TableSettings
 from monitor.config.root import Config
 from monitor.decode.decoder import Decoder
 from monitor.decode.filter import Readings, combine, to_readings
@@ -19,7 +20,6 @@ from monitor.decode.times import AHEAD_SECONDS
 from monitor.decode.units import Quantity
 from monitor.files.capture import is_capture, read_capture
 from monitor.files.grid import Progress
-from monitor.files.options import TableOptions
 from monitor.files.table import Reader, with_several_meters
 from monitor.files.text import open_bytes, require_file, share_read
 from monitor.records import Message, Sample, UserError, format_time, shared
@@ -39,7 +39,7 @@ class Recordings:
         self,
         paths: Iterable[Path],
         config: Config,
-        options: TableOptions | None = None,
+        options: TableSettings | None = None,
         progress: Progress = lambda _: None,
         past_only: bool = False,
     ) -> None:
@@ -48,7 +48,7 @@ class Recordings:
         self.decoder = Decoder(config)
         self.rejections = self.decoder.rejections
         self.recent_rejections = self.decoder.recent_rejections
-        self.reader = Reader(config, options or TableOptions(), self.decoder)
+        self.reader = Reader(config, options or TableSettings(), self.decoder)
         self._future = clock.time() + AHEAD_SECONDS
         self.missing_cells = self.reader.missing_cells
         self._empty = True
@@ -159,6 +159,3 @@ def _combined(rows: list[Readings]) -> list[Readings]:
         for row in rows
     )
     return [to_readings(dict(sorted(readings.items()))) for readings in combine(parts)]
-
-
-read_recordings = Recordings

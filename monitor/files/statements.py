@@ -6,7 +6,7 @@ from itertools import pairwise
 from zoneinfo import ZoneInfo, available_timezones
 
 from monitor.decode.zones import abbreviations, parse_zone
-from monitor.files.options import DateOrder
+from monitor.records import DateOrder
 
 _ABOUT_ZONES = re.compile(
     r"(?i)time[ _]?zone|zeitzone|(?:utc|gmt)[ _]offset|tijdzone|\btz\b|time(?:stamp)?s (?:are|in)\b"

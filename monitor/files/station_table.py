@@ -1,14 +1,15 @@
 """The station table: a row of facts about each station."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
+from monitor.config.folder import TableSettings
 from monitor.decode.units import Quantity, factor, split_header
 from monitor.files import headers
 from monitor.files.grid import Grid, TableDoubt
 from monitor.files.header_block import is_unit
 from monitor.files.numbers import find_mark, to_cell_number
-from monitor.files.options import TableOptions
 from monitor.records import UserError
 
 MAX_STATIONS = 100_000
@@ -26,18 +27,18 @@ _KNOWN = {
 }
 
 
-def read_station_table(path: Path) -> dict[str, dict[str, str]]:
-    """The filled cells of each station's row, by column name."""
+def read_station_table(path: Path, numeric: Iterable[str] = ()) -> dict[str, dict[str, str]]:
+    """The filled cells of each station's row, by column name. Formulas read the `numeric` ones."""
     try:
-        return _read(path)
+        return _read(path, numeric)
     except TableDoubt as doubt:  # a config has no place for the options that would settle it
         raise UserError(
             f"{doubt.problem}; save it as one sheet of UTF-8 CSV, with numbers such as 1250 or 1.25"
         ) from None
 
 
-def _read(path: Path) -> dict[str, dict[str, str]]:
-    grid = Grid(path, TableOptions())
+def _read(path: Path, numeric: Iterable[str]) -> dict[str, dict[str, str]]:
+    grid = Grid(path, TableSettings())
     header_line, header, key = _find_header(grid)
     names = [
         _KNOWN.get(headers.meaning(split_header(cell)[0]), headers.unescape(cell))
@@ -47,11 +48,13 @@ def _read(path: Path) -> dict[str, dict[str, str]]:
     if repeated := [name for name in names if name and names.count(name) > 1]:
         raise grid.error(f"two columns are called {repeated[0]!r}; rename one", header_line)
     stations: dict[str, dict[str, str]] = {}
-    loads: list[tuple[int, dict[str, str]]] = []
+    rows: list[tuple[int, dict[str, str]]] = []
     for line, row in grid.rows():
         if line <= header_line or (len(row) == 1 and len(names) > 1):  # a title or a footnote
             continue
         cells = [headers.unescape(cell) for cell in row] + [""] * (len(names) - len(row))
+        if headers.names_customers(header[key]):
+            cells[key] = headers.whole_id(cells[key])
         if not stations and _is_unit_row(cells, key):
             continue
         if any(cells[len(names) :]):
@@ -65,20 +68,27 @@ def _read(path: Path) -> dict[str, dict[str, str]]:
         if headers.fold(cells[key]) == "total":
             continue
         stations[cells[key]] = facts
-        if "rated_load" in facts:
-            loads.append((line, facts))
-    mark = find_mark(grid, None, ((line, f["rated_load"]) for line, f in loads))
-    first_unit = None
-    for line, facts in loads:
-        load = to_cell_number(facts["rated_load"], mark or ".")
-        if isinstance(load, Quantity):
-            first_unit = first_unit or load.unit
-            load = float(f"{load * (factor(load.unit, first_unit) or 0):.15g}")
-        if load is None or load <= 0:
-            problem = f"the rated load {facts['rated_load']!r} is not a number above zero"
-            raise grid.error(f"{problem}; write all in one unit, or leave it empty", line)
-        facts["rated_load"] = str(load).removesuffix(".0")
+        rows.append((line, facts))
+    for column in sorted({"rated_load", *numeric}):
+        _write_plainly(grid, column, [(line, facts) for line, facts in rows if column in facts])
     return stations
+
+
+def _write_plainly(grid: Grid, column: str, rows: list[tuple[int, dict[str, str]]]) -> None:
+    """Rewrites the column's numbers with a decimal point, no grouping, and in its first unit."""
+    mark = find_mark(grid, None, ((line, facts[column]) for line, facts in rows))
+    first_unit = None
+    for line, facts in rows:
+        number = to_cell_number(facts[column], mark or ".")
+        if isinstance(number, Quantity):
+            first_unit = first_unit or number.unit
+            scale = factor(number.unit, first_unit)
+            number = scale and number * scale
+        if column == "rated_load" and (number is None or number <= 0):
+            problem = f"the rated load {facts[column]!r} is not a number above zero"
+            raise grid.error(f"{problem}; write all in one unit, or leave it empty", line)
+        if number is not None:
+            facts[column] = f"{number:.15g}"
 
 
 def _is_unit_row(cells: list[str], key: int) -> bool:
@@ -92,14 +102,8 @@ def _find_header(grid: Grid) -> tuple[int, list[str], int]:
     """The fullest row that names a station column, and that column."""
     rows = sorted(grid.head, key=lambda row: -sum(bool(cell.strip()) for cell in row[1]))
     ours, devices = "|".join(headers.STATION - {"stationname"}), "|".join(headers.DEVICE)
-    others = (
-        headers.INSTALLATION,
-        headers.CUSTOMER,
-        "id",
-        "stationname",
-        f"(?:{devices})(?:id|n.*)?",
-    )
-    for kind in ("station", ours, *others):
+    billed = headers.INSTALLATION, headers.CUSTOMER
+    for kind in ("station", ours, *billed, "id", "stationname", f"(?:{devices})(?:id|n.*)?"):
         for line, cells in rows:
             for index, cell in enumerate(cells):
                 if re.fullmatch(kind, headers.meaning(cell)):

@@ -8,6 +8,7 @@ from itertools import pairwise
 from math import isfinite
 from pathlib import Path
 
+from monitor.config.folder import TableSettings
 from monitor.config.root import Config
 from monitor.config.values import normal_name
 from monitor.decode.decoder import Decoder
@@ -17,10 +18,9 @@ from monitor.decode.values import excerpt
 from monitor.files.columns import Columns
 from monitor.files.grid import Grid, Row
 from monitor.files.header_block import find_header
-from monitor.files.headers import fold, unescape
+from monitor.files.headers import fold, unescape, whole_id
 from monitor.files.layout import Layout, find_layouts
 from monitor.files.numbers import are_lists, find_mark, to_cell_number
-from monitor.files.options import TableOptions
 from monitor.files.text import unpacked
 
 MAX_SERIES = 100_000  # whose missing cells are kept track of
@@ -36,7 +36,7 @@ class Reader:
     """Reads tables, and keeps what holds across all of them."""
 
     config: Config
-    options: TableOptions
+    options: TableSettings
     decoder: Decoder
     missing_cells: Counter[tuple[str, str]] = field(default_factory=Counter)
 
@@ -126,6 +126,8 @@ class Table:
         """The station, meter and channels of a row that has these cells in its naming columns."""
         layout, stem = self.layout, self._stem
         labels = [unescape(cell) for cell in cells]
+        if layout.station and layout.station[0] in self.columns.customers:
+            labels[0] = whole_id(labels[0])
         station = "/".join(filter(None, labels[: len(layout.station)]))
         if not layout.station:
             station = normal_name(self._reader.options.station or stem)

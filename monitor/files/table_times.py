@@ -7,15 +7,15 @@ from functools import cached_property, lru_cache
 from itertools import groupby, islice, pairwise
 from zoneinfo import ZoneInfo
 
+from monitor.config.folder import TableSettings
 from monitor.decode.times import from_epoch, instants, parse_time
 from monitor.decode.values import to_number
 from monitor.decode.zones import AmbiguousZone, abbreviations, parse_zone
 from monitor.files.cells import is_text, period_start
 from monitor.files.columns import Columns
-from monitor.files.options import DateOrder, TableOptions
 from monitor.files.statements import stated_order, stated_zone
 from monitor.files.time_columns import TimeColumns
-from monitor.records import UserError
+from monitor.records import DateOrder, UserError
 
 MAX_SERIES = 500_000  # followed through a repeated hour at once
 
@@ -27,13 +27,11 @@ _NUMERIC_DATE = re.compile(r"(?:[A-Za-z]+,? +)?(?P<a>\d\d?)(?P<mark>[-/. ]) ?(?P
 
 class TableTimes:
     def __init__(
-        self, columns: Columns, time: TimeColumns, options: TableOptions, home: tzinfo
+        self, columns: Columns, time: TimeColumns, options: TableSettings, home: tzinfo
     ) -> None:
         self._columns, self._grid, self._options, self._home = columns, columns.grid, options, home
-        self.text, self.indices = (
-            time.text,
-            [*time.indices, *[time.zone or 0] * (time.zone is not None)],
-        )
+        self.text = time.text
+        self.indices = [index for index in (*time.indices, time.zone) if index is not None]
         header, titles = columns.header, columns.header.titles
         stated = " ".join(header.texts[index] for index in time.indices)
         self._order = options.date_order or stated_order(stated, titles)

@@ -47,13 +47,15 @@ class _Series(dict[str, int]):
 
     def __missing__(self, cells: str) -> int:
         """The owner in the high bits and the target in the low 16; -1 for unusable names."""
-        table, self[cells] = self.table, -1
+        table = self.table
+        self[cells] = -1
         row = _row(table, table.naming_columns, cells)
         station, meter, channels = table.series(*(row[index] for index in table.keys))
         if not table.decoder.filter.fault("station", station) and len(self.targets) < 1 << 16:
             owner, block, kept = self._tracks.place(station, meter, channels, table.units(row))
             target = self._target_numbers.setdefault((id(block), kept), len(self.targets))
-            self.targets += [(block, kept)] * (target == len(self.targets))
+            if target == len(self.targets):
+                self.targets.append((block, kept))
             self[cells] = owner << 16 | target
         return self[cells]
 
@@ -87,7 +89,8 @@ class ColumnarReader:
                 for index in (indices := list(compress(table.values, kept))):
                     numbers[index] = numbers.get(index) or _numbers(table, cells[index])
                     plain &= numbers[index][1] | (targets != target)
-                taken += [(block, target, indices)] * bool(indices)
+                if indices:
+                    taken.append((block, target, indices))
             places = np.flatnonzero(~plain)
             odd = zip(places.tolist(), *(c.take(places).to_pylist() for c in cells), strict=True)
             others = ragged + [(line + at, row) for at, *row in odd if any(map(str.strip, row))]

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from monitor.config.detection import Detection
+from monitor.config.folder import TableSettings
 from monitor.config.root import Config
 from monitor.diagnosis.meanings import channels_by_meaning, unit_of
 from monitor.files.grid import Progress
-from monitor.files.options import TableOptions
-from monitor.files.recordings import Recordings, read_recordings
+from monitor.files.recordings import Recordings
 from monitor.meters.loading import load
 from monitor.meters.tracks import Full, Track, Tracks
 from monitor.records import UserError
@@ -24,7 +24,7 @@ MAX_BYTES = 8 << 30  # of readings
 
 
 def read_usages(
-    paths: list[Path], config: Config, options: TableOptions, progress: Progress
+    paths: list[Path], config: Config, options: TableSettings, progress: Progress
 ) -> tuple[Iterator[tuple[str, Usage | str]], Recordings]:
     """Stations with their usage, or why they have none; and what counts the rows left out."""
 
@@ -33,7 +33,7 @@ def read_usages(
         return _needed(channels, config if group is None else config.groups[group])
 
     tracks = Tracks(lambda station, channels: needed(config.group_of(station), channels), MAX_BYTES)
-    recordings = read_recordings(paths, config, options, lambda done: progress(0.7 * done))
+    recordings = Recordings(paths, config, options, lambda done: progress(0.7 * done))
     try:
         load(recordings, tracks)
     except Full:
@@ -73,10 +73,8 @@ def _usage(tracks: list[Track], settings: Detection) -> Usage | str:
         if any(conflicting for _, _, conflicting in meters):
             return f"has several values of {channel} at one time; see how `decode` reads the file"
         meters.sort(key=lambda meter: meter[0][:1].tolist())
-        if settings.channel(channel).counter:
-            rates[meaning] = _one_after_another([usage.increases(t, v) for t, v, _ in meters])
-        else:
-            rates[meaning] = _one_after_another([usage.held(t, v) for t, v, _ in meters])
+        rate_of = usage.increases if settings.channel(channel).counter else usage.held
+        rates[meaning] = _one_after_another([rate_of(times, values) for times, values, _ in meters])
     return usage.usage_or_reason(rates, meanings)
 
 

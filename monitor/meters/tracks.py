@@ -94,9 +94,8 @@ class Tracks:
         several = with_several_meters((who[0], a, b) for who, a, b in spans if who[1] and a <= b)
         stations: defaultdict[str, list[int]] = defaultdict(list)
         for owner, (station, meter) in enumerate(owners):
-            stations[f"{station}/{meter}" if meter and station in several else station].append(
-                owner
-            )
+            name = f"{station}/{meter}" if meter and station in several else station
+            stations[name].append(owner)
         for station, own in stations.items():
             tracks = []
             for owner in own:

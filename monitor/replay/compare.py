@@ -17,10 +17,10 @@ from typing import Any, NamedTuple
 
 from threadpoolctl import threadpool_limits
 
+from monitor.config.folder import TableSettings
 from monitor.config.root import Config, Shard
 from monitor.export.table import Selection, export
-from monitor.files.options import TableOptions
-from monitor.files.recordings import read_recordings
+from monitor.files.recordings import Recordings
 from monitor.records import Action, Alert, Sample, UserError, format_duration, format_time
 from monitor.replay.player import Player
 from monitor.store import actions, alerts
@@ -83,7 +83,7 @@ def compare(
     present: Config,
     new: Config,
     files: Sequence[Path],
-    options: TableOptions,
+    options: TableSettings,
     progress: Callable[[float], None],
 ) -> Comparison:
     """On the files, or else on the present config's history. Verdicts come from its database."""
@@ -91,12 +91,12 @@ def compare(
     with tempfile.TemporaryDirectory(prefix="stationwatch-") as name:
         folder = Path(name)
         if not files:
-            files, options = [folder / "history.csv"], TableOptions()
+            files, options = [folder / "history.csv"], TableSettings()
             with files[0].open("w", encoding="utf-8", newline="") as file:
                 export(present, file, Selection())
         runs = []
         for half, config in enumerate((present, new)):
-            recordings = read_recordings(files, config, options, _from(half / 2, progress))
+            recordings = Recordings(files, config, options, _from(half / 2, progress))
             runs.append(_run(config, recordings, done, judged, folder / f"{half}.db"))
             recordings.require_readings()
     before, after = runs

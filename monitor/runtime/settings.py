@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from monitor.config.channels import formula_names
 from monitor.config.load import load_config
 from monitor.config.root import Config
 from monitor.records import UserError
@@ -12,7 +13,9 @@ def load_settings(path: Path | None) -> Config:
     if config.station_table:
         from monitor.files.station_table import read_station_table
 
-        config = config.with_table(read_station_table(config.station_table))
+        formulas = filter(None, (s.worklist.impact for s in (config, *config.groups.values())))
+        numeric = [name for text in formulas for name in formula_names(text)]
+        config = config.with_table(read_station_table(config.station_table, numeric))
     return config
 
 

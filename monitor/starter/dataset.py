@@ -1,7 +1,6 @@
 """Recorded data as arrays."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,9 +8,8 @@ import numpy as np
 from monitor.files.recordings import Recordings
 from monitor.meters.loading import load
 from monitor.meters.tracks import Full, Tracks
-from monitor.series import Array, Mask
+from monitor.series import Array
 
-DAY = 86400
 MAX_BYTES = 1 << 30  # of readings; later ones are not looked at
 MAX_SERIES = 5_000  # later ones are not looked at
 
@@ -20,11 +18,9 @@ class TimeSeries(NamedTuple):
     times: Array
     values: Array
 
-    def where(self, keep: Mask) -> Self:
+    def without(self, values: list[float]) -> Self:
+        keep = ~np.isin(self.values, values)
         return self._replace(times=self.times[keep], values=self.values[keep])
-
-    def without(self, values: Iterable[float]) -> Self:
-        return self.where(~np.isin(self.values, list(values)))
 
     def means(self, seconds: float) -> Self:
         """The mean of each period of that length that has readings."""
@@ -58,14 +54,13 @@ def gather(recordings: Recordings) -> tuple[dict[str, Channel], dict[str, set[st
     units: defaultdict[str, set[str]] = defaultdict(set)
     for station, own in tracks.by_station():
         for name, unit, times, values in (track[1:] for track in own):
-            units[name] |= {unit} if unit else set()
+            units[name].update(filter(None, [unit]))
             rows = np.hstack([[times, values], channels[name].get(station, [[], []])])
             rows = rows[:, np.isfinite(rows[1])]
             if rows.size:
-                channels[name][station] = TimeSeries(*rows[:, np.unique(rows[0], True)[1]])
-    found = {
-        name: dict(sorted(channels[name].items())) for name in sorted(channels) if channels[name]
-    }
+                _, in_order = np.unique(rows[0], return_index=True)
+                channels[name][station] = TimeSeries(*rows[:, in_order])
+    found = {name: dict(sorted(own.items())) for name, own in sorted(channels.items()) if own}
     return found, units, complete and len(kept) < MAX_SERIES
 
 
@@ -84,11 +79,8 @@ def together(first: TimeSeries, second: TimeSeries, seconds: float = 1) -> tuple
 def side_by_side(first: Channel, second: Channel, seconds: float = 1) -> tuple[Array, Array]:
     """`together`, for two channels, over some of the stations that have both."""
     stations = [station for station in first if station in second][:20]
-    pairs = [
-        (np.empty(0), np.empty(0)),
-        *(together(first[s], second[s], seconds) for s in stations),
-    ]
-    return np.concatenate([a for a, _ in pairs]), np.concatenate([b for _, b in pairs])
+    a, b = np.hstack([[[], []], *(together(first[s], second[s], seconds) for s in stations)])
+    return a, b
 
 
 def correlation(a: Array, b: Array) -> float:

@@ -1,19 +1,17 @@
 """From recorded data to the text of a config."""
 
-from collections import defaultdict
 from collections.abc import Callable
-from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
 
+from monitor.config.folder import TableSettings
 from monitor.config.groups import Preset, preset_settings, preset_text
 from monitor.config.inputs import DEFAULT_INPUTS
 from monitor.config.root import Config
 from monitor.decode.topics import suggest_inputs
 from monitor.files.capture import is_capture, read_capture
-from monitor.files.options import TableOptions
-from monitor.files.recordings import read_recordings
+from monitor.files.recordings import Recordings
 from monitor.files.text import open_bytes, require_file
 from monitor.records import format_time
 from monitor.rules.wording import listing
@@ -35,20 +33,19 @@ _ORDER = ("means", "unit", "counter", "missing", "role", "from")
 
 
 def fit_preset(
-    preset: Preset, paths: list[Path], options: TableOptions, progress: Callable[[float], None]
+    preset: Preset, paths: list[Path], options: TableSettings, progress: Callable[[float], None]
 ) -> tuple[str, list[str]]:
     """The config's text, and what the user should know of the files."""
     config, heating = preset_text(preset), preset == "heating"
     inputs, settings = _guess_inputs(paths)
     if inputs:
         config = text.with_section(config, "inputs", ["inputs:", *inputs])
-    recordings = read_recordings(paths, settings, options, progress)
+    recordings = Recordings(paths, settings, options, progress)
     data, units, complete = gather(recordings)
     if not data:
         recordings.require_readings()
-    channels, stations = profiles(data, units), defaultdict[str, set[str]](set)
-    for name, station in sorted(((n, s) for n in data for s in data[n]), key=itemgetter(1)):
-        stations[station].add(name)
+    channels, names = profiles(data, units), sorted(set[str]().union(*data.values()))
+    stations = {station: {name for name in data if station in data[name]} for station in names}
     with np.errstate(all="ignore"):  # readings may be of any size
         step = fleet.guess_step(channels)
         clean(channels, all_zero_is_dead=heating)
@@ -62,9 +59,8 @@ def fit_preset(
     entries = [row for p in channels for row in text.entry(p.name, _channel_settings(p, preset))]
     config = text.with_section(config, "channels", ["channels:", *entries])
     measured = {profile.setting("means") for profile in channels} | data.keys()
-    if derived := [
-        guess for guess in derived if guess.key not in measured and RETURN not in measured
-    ]:
+    derived = [guess for guess in derived if guess.key not in measured]
+    if derived and RETURN not in measured:
         config = text.with_section(config, "derived", text.entry("derived", derived, ""))
         step = meter_step or step
     if any(group.guesses for group in groups):
@@ -75,9 +71,8 @@ def fit_preset(
         config = text.with_setting(config, "alerts", silence)
     lacks = _lacks(channels, groups) if heating else []
     notes = [f"left out: {line}" for line in recordings.left_out()] + lacks
-    return "\n".join(
-        [*map(text.comment, _heading(data, [*stations], complete) + lacks), config]
-    ), notes
+    heading = _heading(data, names, complete) + lacks
+    return "\n".join([*map(text.comment, heading), config]), notes
 
 
 def _lacks(channels: list[Profile], groups: list[fleet.Group]) -> list[str]:
@@ -88,10 +83,13 @@ def _lacks(channels: list[Profile], groups: list[fleet.Group]) -> list[str]:
         f"There are no peers. Give the files of {LEAST_PEERS} or more substations together,",
         "or set `worklist: {sound_cooling: 30}`, in K, to have them ranked.",
     ]
-    return lines + [
+    if any(profile.setting("means") == "outdoor_temp" for profile in channels):
+        return lines
+    return [
+        *lines,
         "Nor is there weather, so a cold spell can pass for a fault. Add a file with the columns",
         "time, station and outdoor_temp, under a station of its own, such as `weather`.",
-    ] * all(profile.setting("means") != "outdoor_temp" for profile in channels)
+    ]
 
 
 def _heading(data: dict[str, Channel], stations: list[str], complete: bool) -> list[str]:
@@ -99,7 +97,7 @@ def _heading(data: dict[str, Channel], stations: list[str], complete: bool) -> l
     first, *_, last = map(format_time, sorted(s.times[end] for s in series for end in (0, -1)))
     return [
         f"Fitted to {listing(stations, 4)}, from {first[:10]} to {last[:10]}.",
-        *["There is more data than was looked at."] * (not complete),
+        *([] if complete else ["There is more data than was looked at."]),
         "Check each guess against its evidence. Those that are commented out are unsure.",
     ]
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from monitor.diagnosis.meanings import canonical
 from monitor.series import Array, Indices, Mask
-from monitor.starter.dataset import DAY, TimeSeries, correlation, together
+from monitor.starter.dataset import TimeSeries, correlation, together
 from monitor.starter.profile import Guess, Profile, exact_duration
+from monitor.worklist.usage import DAY
 
 MAX_GROUPS = 5  # further kinds of station join the largest
 IDLE_LOAD = 0.05  # of a station's load on a busy day

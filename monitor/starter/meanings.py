@@ -5,10 +5,10 @@ import re
 import numpy as np
 
 from monitor.decode.units import conversion
-from monitor.diagnosis.meanings import MEANINGS, canonical
+from monitor.diagnosis.meanings import AMOUNTS, MEANINGS, canonical
 from monitor.starter.dataset import correlation, pooled, side_by_side
 from monitor.starter.profile import Profile
-from monitor.worklist.usage import AMOUNTS
+from monitor.worklist.usage import DAY
 
 _PLAUSIBLE = {"outdoor": (-60, 55), "water": (0, 200)}  # °C
 
@@ -24,9 +24,8 @@ def guess_meanings(profiles: list[Profile], heating: bool) -> None:
     for profile in measured:
         if meaning := _by_name(profile, heating):
             basis = "its name and unit" if profile.unit else "its name"
-            profile.guess(
-                "means", meaning, basis + ", as a rate" * bool(profile.setting("counter"))
-            )
+            evidence = f"{basis}, as a rate" if profile.setting("counter") else basis
+            profile.guess("means", meaning, evidence)
     if heating:
         pipes = [p for p in measured if _may_be_temperature(p, "water")]
         _guess_outdoor([p for p in measured if _may_be_temperature(p, "outdoor")], pipes)
@@ -91,7 +90,7 @@ def _merge_duplicates(profiles: list[Profile], heating: bool) -> None:
 
 
 def _days(profile: Profile) -> int:
-    return sum(len(series.means(86400).times) for series in profile.series.values())
+    return sum(len(series.means(DAY).times) for series in profile.series.values())
 
 
 def _rate_scale(counter: Profile, other: Profile) -> float | None:

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from monitor.starter.dataset import DAY, Channel, pooled
+from monitor.starter.dataset import Channel, pooled
 from monitor.starter.vocabulary import quantity_of, traits_of, unit_in_name
+from monitor.worklist.usage import DAY
 
 
 class Guess(NamedTuple):

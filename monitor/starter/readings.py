@@ -34,10 +34,8 @@ def clean(profiles: list[Profile], all_zero_is_dead: bool) -> None:
         _guess_missing(profile, outliers[profile.name], zero)
         profile.series = _without(profile.series, [0.0] if zero else [])
         if profile.setting("counter"):
-            rates = {
-                name: TimeSeries(*increases(*own)[1:3]) for name, own in profile.series.items()
-            }
-            profile.series = _without(rates, [])
+            rates = ((station, increases(*totals)) for station, totals in profile.series.items())
+            profile.series = {s: TimeSeries(r.end, r.values) for s, r in rates if len(r.values)}
 
 
 def _without(channel: Channel, values: list[float]) -> Channel:
@@ -51,12 +49,8 @@ def _guess_missing(profile: Profile, far: dict[float, bool], zero: str | None) -
     reasons = [f"{', '.join(f'{v:g}' for v in values)} lies far from all else"] * bool(values)
     if reasons or zero:
         evidence = "; ".join([*reasons, zero] if zero else reasons)
-        profile.guess(
-            "missing",
-            [int(v) if v % 1 == 0 and abs(v) < 1e15 else v for v in values] + [0] * bool(zero),
-            evidence,
-            sure,
-        )
+        written = [int(v) if v % 1 == 0 and abs(v) < 1e15 else v for v in values]
+        profile.guess("missing", [*written, 0] if zero else written, evidence, sure)
 
 
 def _far_values(profile: Profile) -> dict[float, bool]:

@@ -10,9 +10,10 @@ from itertools import permutations
 
 import numpy as np
 
-from monitor.starter.dataset import DAY, correlation, side_by_side
+from monitor.series import Array
+from monitor.starter.dataset import correlation, side_by_side
 from monitor.starter.profile import Guess, Profile, exact_duration
-from monitor.worklist.usage import FLOW_TIMES, KWH_PER_M3_KELVIN, RETURN, SUPPLY, scale_of
+from monitor.worklist.usage import DAY, FLOW_TIMES, KWH_PER_M3_KELVIN, RETURN, SUPPLY, scale_of
 
 MAX_COUNTERS = 8  # that are compared with each other
 
@@ -29,12 +30,17 @@ def guess_registers(profiles: list[Profile]) -> tuple[list[Guess], Guess | None]
         for quantities in (("energy", "power"), ("volume", "flow"), ("volume×temp", "energy"))
     )
     ratio = cache(_ratio)
+
+    def cooling(energy: Profile, unit: str, volume: Profile) -> float:
+        return ratio(energy, volume) * scale_of("power", unit) / KWH_PER_M3_KELVIN
+
+    # With all four registers, the cooling by the energy equals the supply less the return.
     fits = [
-        (abs(np.log(ratio(e, v) * scale_of("power", unit) / heat)), unit, e, v, supply, back)
+        (abs(np.log(cooling(e, unit, v) / drop)), unit, e, v, supply, back)
         for v in volumes
         for supply, back in permutations(weighted, 2)
-        if 5 < ratio(back, v) / _in_m3(v) < ratio(supply, v) / _in_m3(v) < 160
-        and (heat := KWH_PER_M3_KELVIN * (ratio(supply, v) - ratio(back, v)))
+        if 5 < ratio(back, v) < ratio(supply, v) < 160
+        if (drop := ratio(supply, v) - ratio(back, v))
         for e in energies
         for unit in ([e.unit] if e.unit else _POWER_UNITS)
         if len({e, v, supply, back}) == 4 and ratio(e, v) > 0
@@ -45,21 +51,17 @@ def guess_registers(profiles: list[Profile]) -> tuple[list[Guess], Guess | None]
         _name_meter(energy, unit, volume, evidence, True)
         derived = []
         for register, temperature in ((supply, SUPPLY), (back, RETURN)):
-            mean = f"{ratio(register, volume) / _in_m3(volume):.0f} °C on a usual day"
+            mean = f"{ratio(register, volume):.0f} °C on a usual day"
             register.guess("means", FLOW_TIMES[temperature], f"over {volume.name}, it is {mean}")
             register.guess("role", "record", f"judged as {temperature}")
             derived.append(Guess(temperature, f"{_term(register)} / {_term(volume, 'flow')}", mean))
-        return derived, _guess_step(back, volume, 1 / _in_m3(volume))
+        return derived, _guess_step(back, volume, 1)
 
+    # With only energy and volume, their ratio must be a likely cooling.
     pairs = [(e, v) for e in energies for v in volumes if e is not v and ratio(e, v) > 0]
     for energy, volume in sorted(pairs, key=lambda pair: sum(not p.quantity for p in pair)):
-        coolings = {
-            unit: ratio(energy, volume)
-            * scale_of("power", unit)
-            / _in_m3(volume)
-            / KWH_PER_M3_KELVIN
-            for unit in ([energy.unit] if energy.unit else _POWER_UNITS)
-        }
+        units = [energy.unit] if energy.unit else _POWER_UNITS
+        coolings = {unit: cooling(energy, unit, volume) for unit in units}
         unit = min(coolings, key=lambda unit: abs(np.log(coolings[unit] / 30)))
         named = bool(energy.quantity) + bool(volume.quantity)
         alike = correlation(*side_by_side(energy.series, volume.series, DAY)) > 0.7
@@ -68,29 +70,28 @@ def guess_registers(profiles: list[Profile]) -> tuple[list[Guess], Guess | None]
             _name_meter(energy, unit, volume, evidence, named > 0)
             scale = scale_of("power", unit) / KWH_PER_M3_KELVIN
             text = f"{scale:.5g} * {_term(energy)} / {_term(volume, 'flow')}"
-            step = _guess_step(energy, volume, scale / _in_m3(volume)) if named else None
+            step = _guess_step(energy, volume, scale) if named else None
             return [Guess("cooling", text, "in K: heat is 1.163 × m³ × K", named > 0)], step
     return [], None
 
 
-def _ratio(upper: Profile, lower: Profile) -> float:
+def _per_m3(register: Profile, volume: Profile, seconds: float) -> Array:
+    """A register's increase for each m³, in periods of that length. NaN where nothing flowed."""
+    a, b = side_by_side(register.series, volume.series, seconds)
+    return np.where(b > 0, a / b / scale_of("flow", volume.unit), np.nan)
+
+
+def _ratio(register: Profile, volume: Profile) -> float:
     """On a usual day. Single hours are mostly rounding."""
-    a, b = side_by_side(upper.series, lower.series, DAY)
-    return float(np.median(a[b > 0] / b[b > 0])) if b.any() else np.nan
-
-
-def _in_m3(volume: Profile) -> float:
-    return scale_of("flow", volume.unit)
+    days = _per_m3(register, volume, DAY)
+    return float(np.nanmedian(days)) if np.isfinite(days).any() else np.nan
 
 
 def _term(profile: Profile, meaning: str = "") -> str:
     """A channel as a formula names it, in the standard unit of the meaning."""
     name, scale = profile.name, scale_of(meaning, profile.unit)
-    text = (
-        name
-        if name.isidentifier() and name.isascii() and not keyword.iskeyword(name)
-        else repr(name)
-    )
+    is_plain = name.isidentifier() and name.isascii() and not keyword.iskeyword(name)
+    text = name if is_plain else repr(name)
     return text if scale == 1 else f"({scale:.6g} * {text})"
 
 
@@ -101,14 +102,13 @@ def _name_meter(energy: Profile, unit: str, volume: Profile, evidence: str, sure
         energy.guess("unit", unit, f"that of its rate, if {volume.name} is in m³", sure)
 
 
-def _guess_step(upper: Profile, volume: Profile, kelvins: float) -> Guess | None:
+def _guess_step(register: Profile, volume: Profile, kelvins: float) -> Guess | None:
     """The shortest step in which the registers move by enough digits to be divided."""
     own = max(series.interval for series in volume.series.values())
     jumps = {}
     for step in (own, *(hours * 3600.0 for hours in (1, 3, 6, 12, 24) if hours * 3600 > own)):
-        a, b = side_by_side(upper.series, volume.series, step)
-        changes = np.abs(np.diff(np.where(b > 0, a / b, np.nan)))
-        jumps[step] = kelvins * np.median(np.nan_to_num(changes, nan=np.inf)) if len(a) > 20 else 0
+        changes = np.nan_to_num(np.abs(np.diff(_per_m3(register, volume, step))), nan=np.inf)
+        jumps[step] = kelvins * np.median(changes) if len(changes) >= 20 else 0
     step = next((step for step, jump in jumps.items() if jump <= _STEADY), max(jumps))
     evidence = "in shorter steps, ratios of the registers are mostly rounding"
     return Guess("step", exact_duration(step), evidence) if step > own else None

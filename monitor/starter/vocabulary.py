@@ -97,4 +97,4 @@ def traits_of(name: str) -> frozenset[str]:
     known = "|".join([*_TRAITS.values(), *(words for _, words in _QUANTITIES.values())])
     unexplained = any(not re.search(known, word) for word in re.findall(r"[^\W\d]{4,}", text))
     traits = (trait for trait, words in _TRAITS.items() if re.search(words, text))
-    return frozenset([*traits, *["unexplained"] * unexplained])
+    return frozenset([*traits, "unexplained"] if unexplained else traits)

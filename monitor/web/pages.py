@@ -28,7 +28,7 @@ from monitor.web.requests import (
 )
 from monitor.web.station_charts import Scene, silence_bands
 from monitor.web.views import GRAVITY
-from monitor.worklist.entry import EXCESS_FLOW
+from monitor.worklist.impact import EXCESS_FLOW
 
 NAME_COOKIE = "stationwatch_name"
 _PAGE_SIZE = 100

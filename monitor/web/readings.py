@@ -65,8 +65,10 @@ def readings(backend: Backend) -> APIRouter:
 
 
 async def _receive(request: Request, folder: Path, name: str | None) -> Path:
-    packed = request.headers.get("content-encoding", "").lower() == "gzip"
-    path = folder / ((name or "table.csv").removesuffix(".gz" * packed) + ".gz" * packed)
+    name = name or "table.csv"
+    if request.headers.get("content-encoding", "").lower() == "gzip":
+        name = name.removesuffix(".gz") + ".gz"
+    path = folder / name
     with path.open("wb") as file:
         chunks = request.stream()
         while chunk := await asyncio.wait_for(anext(chunks, b""), _IDLE_SECONDS):

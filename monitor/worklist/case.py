@@ -15,8 +15,8 @@ from monitor.worklist import cooling
 from monitor.worklist.entry import Record
 from monitor.worklist.impact import EXCESS_FLOW, Impact, by_formula, table_numbers
 from monitor.worklist.ranking import NO_PEERS
-from monitor.worklist.readings import DAY, MARGIN, Readings
-from monitor.worklist.usage import NO_METER, Usage, is_substation, lack_of
+from monitor.worklist.readings import MARGIN, Readings
+from monitor.worklist.usage import DAY, NO_METER, Usage, is_substation, lack_of
 
 LOOK_BACK = 90 * DAY  # the age of the oldest alert or reading that counts
 _WEEK = 7 * DAY
@@ -105,11 +105,9 @@ class Case:
         # Whole steps, and at least one: a step's readings stand for all of it.
         edges = np.searchsorted(usage.times, (first, end)).clip(max=len(usage.times) - 1)
         start, stop = usage.times[max(min(edges[0], edges[1] - 1), 0)], usage.times[edges[1]]
-        return (
-            cooling.shortfall(usage, sound, start, stop)
-            if first < self.end and stop >= first
-            else None
-        )
+        if first >= self.end or stop < first:
+            return None
+        return cooling.shortfall(usage, sound, start, stop)
 
     def impact(self, first: float, end: float) -> Impact | None:
         """What the station costs over [first, end), by the config's formula or its excess flow."""

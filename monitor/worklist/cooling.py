@@ -54,9 +54,12 @@ class Shortfall(NamedTuple):
 
         A station that is only sent cooler water than its peers is not to blame.
         """
-        margin = share * (settings.cooling_margin or _SCATTER * (1 + (self.excess is None)))
+        # Without a meter, no cost can tell a real shortfall from the scatter, so it takes more.
+        usual = 2 * _SCATTER if self.excess is None else _SCATTER
+        margin = share * (settings.cooling_margin or usual)
         costly = self.excess is None or self.excess >= share * settings.min_excess_flow
-        return costly and self.sound - self.cooling >= margin and not self.warmer < margin / 2
+        only_sent_cooler = self.warmer < margin / 2  # False where the return is not known
+        return costly and self.sound - self.cooling >= margin and not only_sent_cooler
 
 
 def sound_of_peers(usages: Iterable[Usage]) -> Sound | None:

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from monitor.records import ActionType, Fault, format_time
-from monitor.worklist.impact import EXCESS_FLOW as EXCESS_FLOW
-from monitor.worklist.impact import Impact as Impact
-from monitor.worklist.impact import per_year
+from monitor.worklist.impact import EXCESS_FLOW, Impact, per_year
 
 Status = Literal["open", "taken", "put_off", "closed"]
 Reason = Literal["alert", "recurring", "peers", "unclosed"]

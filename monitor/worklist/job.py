@@ -10,8 +10,9 @@ from itertools import takewhile
 from monitor.records import Action, Alert
 from monitor.worklist.alerts import came_after, headline, is_urgent, likeness, reading_time
 from monitor.worklist.case import Case, rounded
-from monitor.worklist.entry import Entry, Handling, Impact, Record, Repair
-from monitor.worklist.readings import DAY
+from monitor.worklist.entry import Entry, Handling, Record, Repair
+from monitor.worklist.impact import Impact
+from monitor.worklist.usage import DAY
 
 RECENT = 30 * DAY  # for which a repair is shown, and a recurring alert is still a job
 _NO_SYMPTOM = "Nothing else puts it on the list now. It stays until it is closed"

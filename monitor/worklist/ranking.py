@@ -31,7 +31,7 @@ from monitor.worklist.usage import DAY, KWH_PER_M3_KELVIN, LEAST_PEERS, NO_METER
 _COSTLY = 10  # stations whose savings are summed up
 _MOST_NOTES = 20
 _LEAST_HOURS = 12
-_POSSIBLE_COOLING = (2, 120)  # K: the least for a fleet's median, and the most for a station
+_LEAST_MEDIAN, _MOST_COOLING = 2, 120  # K; beyond these, a unit must be wrong
 NO_PEERS = "has no peers to be compared with; there must be three, or set `worklist.sound_cooling`"
 _UNITS = "has a cooling that is not possible; check the `unit` of its energy and its volume"
 
@@ -130,10 +130,11 @@ def rank(
     """Each station comes with its usage, or with the reason why it has none."""
     unranked, metered, first, end = [], [], inf, -inf
     for station, usage in usages:
-        found = usage if isinstance(usage, str) else _over_period(station, usage, since, until)
-        if isinstance(found, str):
+        if isinstance(usage, str):
+            unranked.append(Ranked(station, reason=usage))
+        elif isinstance(found := _over_period(station, usage, since, until), str):
             unranked.append(Ranked(station, reason=found))
-        elif not isinstance(usage, str):
+        else:
             metered.append(found)
             first, end = min(first, usage.times[0]), max(end, usage.times[-1])
     # Other plant is left out, unless it is all that there is.
@@ -171,7 +172,7 @@ def _over_period(station: str, usage: Usage, since: float, until: float) -> _Met
     if not volume:
         return "used heat, but its volume stands still" if heat else "used no heat and no water"
     found = _Metered(station, int(days[0]), daily.astype(np.float32), hours, heat, volume)
-    return found if 0 <= found.cooling < _POSSIBLE_COOLING[1] else _UNITS
+    return found if 0 <= found.cooling < _MOST_COOLING else _UNITS
 
 
 def _sound_coolings(
@@ -188,10 +189,9 @@ def _sound_coolings(
         if len(members) >= LEAST_PEERS and not all(one.station in found for one in members):
             seasons = _seasons(members)
             median = np.median(np.array([one.cooling for one in members]) / seasons)
+            cell = peers[1] if len(peers) > 1 else None
             for one, season in zip(members, seasons, strict=True):
-                found.setdefault(
-                    one.station, (float(median * season), peers[1] if peers[1:] else None)
-                )
+                found.setdefault(one.station, (float(median * season), cell))
     return found
 
 
@@ -221,17 +221,15 @@ def _row(
     settings, days = config.settings_for(one.station).worklist, one.hours / 24
     if settings.sound_cooling:
         sound, peers = settings.sound_cooling, None
-    if sound is None or (sound < _POSSIBLE_COOLING[0] and not settings.sound_cooling):
-        return Ranked(
-            one.station, days=round(days, 1), reason=NO_PEERS if sound is None else _UNITS
-        )
+    elif sound is None or sound < _LEAST_MEDIAN:
+        reason = NO_PEERS if sound is None else _UNITS
+        return Ranked(one.station, days=round(days, 1), reason=reason)
     excess = (one.volume - one.heat / KWH_PER_M3_KELVIN / sound) / days
     figures = {"cooling": one.cooling, "sound_cooling": sound, "heat": one.heat / days}
     figures["excess_flow"] = excess
-    impact = settings.impact and by_formula(
-        settings, table_numbers(config.info_for(one.station)) | figures
-    )
-    impact = impact or Impact(excess, EXCESS_FLOW)
+    terms = table_numbers(config.info_for(one.station)) | figures
+    impact = by_formula(settings, terms) or Impact(excess, EXCESS_FLOW)
+    # Adding 0.0 turns a rounded -0.0 into 0.0.
     cooling, sound, heat, excess, value = (
         round(figure, 3) + 0.0 for figure in (*figures.values(), impact.value)
     )
@@ -246,11 +244,7 @@ def _notes(rows: list[Ranked], config: Config, peers_by: str | None) -> list[str
         if row.reason:
             stations[f"not ranked, as it {row.reason}"].append(row.station)
             continue
-        if (
-            settings.impact
-            and row.impact
-            and row.impact.unit == EXCESS_FLOW != settings.impact_unit
-        ):
+        if settings.impact and row.impact and row.impact.unit != settings.impact_unit:
             text = f"shown in m³, as `{settings.impact}` cannot be worked out from the four figures"
             stations[f"{text} and the station table"].append(row.station)
         if (column := peers_by or settings.peers_by) and not (row.peers or settings.sound_cooling):
@@ -261,6 +255,5 @@ def _notes(rows: list[Ranked], config: Config, peers_by: str | None) -> list[str
 
 def station_notes(stations: Mapping[str, Sequence[str]]) -> list[str]:
     """A line for each text, after the first few of the stations that it is about."""
-    return [f"{listing(sorted(names), 4)}: {text}" for text, names in stations.items()][
-        :_MOST_NOTES
-    ]
+    notes = [f"{listing(sorted(names), 4)}: {text}" for text, names in stations.items()]
+    return notes[:_MOST_NOTES]

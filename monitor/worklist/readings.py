@@ -12,8 +12,6 @@ from monitor.series import Array, Mask, Series
 from monitor.worklist import usage
 from monitor.worklist.usage import DAY, HOUR, Rate, Usage
 
-__all__ = ["DAY", "MARGIN", "Readings"]
-
 MARGIN = 2 * DAY  # of history around a period, since a register's rate spans two readings
 _DRIVES = ("current", "power", "speed", "flow")  # these tell whether a machine runs
 

@@ -25,8 +25,8 @@ from monitor.worklist.alerts import (
 from monitor.worklist.case import LOOK_BACK, Case
 from monitor.worklist.entry import Entry, Reason, Trend
 from monitor.worklist.job import RECENT, last_close, with_handling
-from monitor.worklist.readings import DAY
 from monitor.worklist.trend import trend_of
+from monitor.worklist.usage import DAY
 
 _RECURRING = ((3, RECENT), (5, LOOK_BACK))  # so many alike alerts within so long
 _TREND_SPAN = 28 * DAY

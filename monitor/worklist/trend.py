@@ -4,7 +4,8 @@ import numpy as np
 
 from monitor.series import Array
 from monitor.worklist.entry import Trend
-from monitor.worklist.readings import DAY, Readings
+from monitor.worklist.readings import Readings
+from monitor.worklist.usage import DAY
 
 _PARTS = 12  # of the history; their medians are what the line is fitted to
 _FURTHEST = 730 * DAY  # a straight line says nothing about a date beyond this

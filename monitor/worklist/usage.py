@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.decode.units import conversion, factor
+from monitor.diagnosis.meanings import AMOUNTS
 from monitor.series import Array
 
 HOUR = 3600.0
@@ -20,7 +21,6 @@ LEAST_COOLING = 5.0  # K; a flow that is worked out from less is mostly the sens
 LEAST_PEERS = 3  # substations, for their median to say what is sound
 SUPPLY, RETURN = "primary_supply_temp", "primary_return_temp"
 FLOW_TIMES = {SUPPLY: "flow_times_supply_temp", RETURN: "flow_times_return_temp"}
-AMOUNTS = {"energy": "power", "volume": "flow"}  # used in a reading's period, and their rates
 MEANINGS = frozenset(("power", "flow", *AMOUNTS, *FLOW_TIMES, *FLOW_TIMES.values()))
 NO_METER = "has no channel that means a heat meter's; `init heating --from FILE` finds them"
 
@@ -172,7 +172,8 @@ def usage_of(by_meaning: Mapping[str, Rate]) -> Usage | None:
     known = np.isfinite(power + flow)
     if not known.any():
         return None
-    amounts = np.array([known, power, flow, returned, flow + 0 * returned]) * hours
+    returned_flow = np.where(np.isfinite(returned), flow, 0)
+    amounts = np.array([known, power, flow, returned, returned_flow]) * hours
     running = np.zeros((len(amounts), len(edges)))
     np.cumsum(np.where(known & np.isfinite(amounts), amounts, 0), axis=1, out=running[:, 1:])
     covered = slice(known.argmax(), len(edges) - known[::-1].argmax())

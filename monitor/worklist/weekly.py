@@ -10,7 +10,8 @@ from statistics import median
 from monitor.records import Action, Alert, format_duration
 from monitor.rules.wording import listing
 from monitor.worklist.case import rounded
-from monitor.worklist.entry import Entry, Impact
+from monitor.worklist.entry import Entry
+from monitor.worklist.impact import Impact
 
 BUDGETED = ("anomaly", "stuck")  # the kinds of alert that a model's budget is about
 _IN_TEXT = 5

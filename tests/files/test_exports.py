@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from monitor.config.load import parse_config
-from monitor.files.recordings import read_recordings
+from monitor.files.recordings import Recordings
 from tests.support.decoding import readings
 
 CASES = [*map(json.loads, Path(__file__).with_name("cases.jsonl").read_bytes().splitlines())]
@@ -17,7 +17,7 @@ CASES = [*map(json.loads, Path(__file__).with_name("cases.jsonl").read_bytes().s
 def test_export(case, tmp_path):
     path = tmp_path / case["file_name"]
     path.write_bytes(bytes.fromhex(case.get("bytes_hex", "")) or case["text"].encode())
-    recordings = read_recordings([path], parse_config(json.dumps(case["config"])))
+    recordings = Recordings([path], parse_config(json.dumps(case["config"])))
     series = defaultdict(list)
     for station, channel, time, value in readings(sample for _, sample in recordings):
         series[f"{station} {channel}"].append([time, value])

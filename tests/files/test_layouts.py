@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 import pytest
 
 from monitor.config.root import Config
-from monitor.files.recordings import read_recordings
+from monitor.files.recordings import Recordings
 from monitor.records import Sample, UserError
 from tests.support.decoding import T0
 
@@ -24,7 +24,7 @@ def read(tmp_path):
 
         path, series = tmp_path / "f.csv", {}
         path.write_text(re.sub(r"@(\d+)", spell, text).replace("|", "\n"), "utf-8")
-        for _, sample in read_recordings([path], Config(**config)):
+        for _, sample in Recordings([path], Config(**config)):
             units = sample.units or [None] * len(sample.values)
             for channel, value, unit in zip(sample.channels, sample.values, units, strict=True):
                 name = " ".join(filter(None, (sample.station, channel, unit)))
@@ -163,13 +163,13 @@ def test_a_second_series_far_down_the_file_is_found(read):
 def test_a_packed_file_is_read_and_a_damaged_one_explained(tmp_path):
     path, packed = tmp_path / "L4.csv.gz", gzip.compress(b"time,a\n2026-01-01,1\n")
     path.write_bytes(packed)
-    assert [sample for _, sample in read_recordings([path], Config())] == [
+    assert [sample for _, sample in Recordings([path], Config())] == [
         Sample("L4", T0, ("a",), (1,))
     ]
     for damaged in (packed[:-9], b"time,a", packed[:12] + bytes(20)):
         path.write_bytes(damaged)
         with pytest.raises(UserError, match=r"L4\.csv\.gz: "):
-            list(read_recordings([path], Config()))
+            list(Recordings([path], Config()))
 
 
 def test_a_customer_is_one_station_in_every_file_unless_two_meters_run_at_once(tmp_path):
@@ -178,5 +178,5 @@ def test_a_customer_is_one_station_in_every_file_unless_two_meters_run_at_once(t
     for name, own in rows.items():
         lines = [f"{customer},{meter},2026-01-{day:02},1" for customer, meter, day in own]
         (tmp_path / f"{name}.csv").write_text("\n".join(["customer_id,meter_id,time,e", *lines]))
-    recordings = read_recordings(tmp_path.iterdir(), Config())
+    recordings = Recordings(tmp_path.iterdir(), Config())
     assert {sample.station for _, sample in recordings} == {"1", "2/5", "2/6"}

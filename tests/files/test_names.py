@@ -7,7 +7,7 @@ import pytest
 
 from monitor.config.root import Config
 from monitor.files.csv_out import CsvWriter
-from monitor.files.recordings import read_recordings
+from monitor.files.recordings import Recordings
 from monitor.files.station_table import read_station_table
 from monitor.records import Sample, UserError, format_time
 from tests.support.decoding import T0
@@ -24,7 +24,7 @@ def test_names_stay_text_and_come_back_exactly(tmp_path):
             writer.write([format_time(T0), station, *[-1.234] * len(NAMES)])
     cells = {cell for row in csv.reader(path.read_text("utf-8").splitlines()) for cell in row}
     assert {cell for cell in cells if cell.startswith(("=", "+", "-", "@"))} == {"-1.234"}
-    assert [sample for _, sample in read_recordings([path], Config())] == [
+    assert [sample for _, sample in Recordings([path], Config())] == [
         Sample(station, T0, channels, (-1.234,) * len(NAMES)) for station in channels
     ]
 
@@ -46,7 +46,7 @@ def test_channels_that_are_called_like_flags_or_ids_come_back(tmp_path):
         writer = CsvWriter(file, ["time", "station"], channels)
         for sample in samples:
             writer.write([format_time(sample.time), "s", *sample.values])
-    assert [sample for _, sample in read_recordings([tmp_path / "out.csv"], Config())] == samples
+    assert [sample for _, sample in Recordings([tmp_path / "out.csv"], Config())] == samples
 
 
 def test_missing_numbers_are_empty_cells():

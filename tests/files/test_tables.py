@@ -10,9 +10,9 @@ import openpyxl
 import pytest
 from msgspec.structs import astuple
 
+from monitor.config.folder import TableSettings
 from monitor.config.root import Config
-from monitor.files.options import TableOptions
-from monitor.files.recordings import read_recordings
+from monitor.files.recordings import Recordings
 from monitor.records import Sample, UserError
 from tests.support.decoding import T0, values
 
@@ -83,7 +83,7 @@ def read(tmp_path):
     def read(content, config=None, **options):
         path = tmp_path / "pump.csv"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        read.last = read_recordings([path], Config(**config or {}), TableOptions(**options))
+        read.last = Recordings([path], Config(**config or {}), TableSettings(**options))
         return [sample for _, sample in read.last]
 
     return read
@@ -108,7 +108,7 @@ def test_same_as_the_clean_file(name, read):
         ("time,a\n46023.5,1\n", "time_unit", "excel", (T0 + 43_200, 1)),
         (UNEVEN, "station_column", "Foo", (T0, 1)),
         (UNEVEN, "channel_column", "foo", (T0, 1)),
-        (UNEVEN, "ignore_columns", ["foo"], (T0, 1)),
+        (UNEVEN, "ignore_column", ["foo"], (T0, 1)),
         (NUMBERED, "station_column", "n", (T0, 1)),
         (
             "time,tag,value,quality\n2026-01-01,a,1,0\n2026-01-02,a,2,1\n",
@@ -187,7 +187,7 @@ def test_rows_in_the_future_are_refused_by_name(tmp_path):
     path, soon = tmp_path / "a.csv", datetime.now(UTC) + timedelta(days=1)
     path.write_text(f"time,x\n2062-01-01,1\n{datetime.now(UTC)},2\n{soon},3\n2062-01-02,4\n")
     for past_only, kept in ((False, [2, 3]), (True, [2])):
-        recordings = read_recordings([path], Config(), past_only=past_only)
+        recordings = Recordings([path], Config(), past_only=past_only)
         assert [sample.values[0] for _, sample in recordings] == kept
         [said] = recordings.left_out()
         assert "a.csv, line 2: 2062-01-01T00:00:00Z is in the future; a.csv, line 5" in said
@@ -232,7 +232,7 @@ def test_tables_and_captures_merge_by_arrival(tmp_path):
     message = {"tst": T0 + 0.5, "topic": "plant/c", "payload": {"ts": T0 - 60, "x": 1}}
     (tmp_path / "c.txt").write_text(json.dumps(message))
     fractions = []
-    found = list(read_recordings(tmp_path.iterdir(), Config(), TableOptions(), fractions.append))
+    found = list(Recordings(tmp_path.iterdir(), Config(), TableSettings(), fractions.append))
     assert [(arrival - T0, s.station, s.time - T0) for arrival, s in found[:4]] == [
         (0, "b", 0),
         (0.5, "c", -60),
@@ -245,7 +245,7 @@ def test_tables_and_captures_merge_by_arrival(tmp_path):
 def test_workbooks(tmp_path):
     def read(**options):
         book.save(tmp_path / "book.xlsx")
-        found = read_recordings([tmp_path / "book.xlsx"], Config(), TableOptions(**options))
+        found = Recordings([tmp_path / "book.xlsx"], Config(), TableSettings(**options))
         return [sample for _, sample in found]
 
     book = openpyxl.Workbook()
@@ -269,7 +269,7 @@ def test_a_stray_far_cell_is_refused(tmp_path):
     book.active["Z1048576"] = "x"
     book.save(tmp_path / "book.xlsx")
     with pytest.raises(UserError, match="stray cell"):
-        list(read_recordings([tmp_path / "book.xlsx"], Config()))
+        list(Recordings([tmp_path / "book.xlsx"], Config()))
 
 
 def test_damaged_tables_give_samples_or_a_message(read):

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from monitor.config.channels import formula
+from monitor.config.folder import TableSettings
 from monitor.config.load import parse_config
-from monitor.files.options import TableOptions
-from monitor.files.recordings import read_recordings
+from monitor.files.recordings import Recordings
 from monitor.records import UserError
 from monitor.starter.fit import fit_preset
 
@@ -52,7 +52,7 @@ def fit(tmp_path):
         for path, table in zip(paths, stations.values(), strict=True):
             header = ",".join(["time", *names])
             np.savetxt(path, table, "%.12g", ",", header=header, comments="", encoding="utf-8")
-        fit.text, _ = fit_preset(preset, paths, TableOptions(), lambda _: None)
+        fit.text, _ = fit_preset(preset, paths, TableSettings(), lambda _: None)
         return parse_config(fit.text)
 
     return fit
@@ -114,7 +114,7 @@ def test_frequent_gaps_lengthen_the_wait_for_a_silent_station(fit):
 def test_one_weather_station_serves_the_others(tmp_path):
     path = tmp_path / "a.csv"
     path.write_text(f"time,station,t_outside,flow\n{START},roof,3,\n{START},L1,,2\n")
-    text, _ = fit_preset("heating", [path], TableOptions(), lambda _: None)
+    text, _ = fit_preset("heating", [path], TableSettings(), lambda _: None)
     assert parse_config(text).channel("t_outside").source == "roof"
 
 
@@ -142,8 +142,8 @@ def test_a_capture_is_read_by_the_inputs_that_it_gives(tmp_path):
     path.write_text(
         "\n".join(json.dumps({"tst": START, "topic": t, "payload": p}) for t, p in traffic)
     )
-    config = parse_config(fit_preset("ops", [path], TableOptions(), lambda _: None)[0])
-    assert {(s.station, *s.channels) for _, s in read_recordings([path], config)} == {
+    config = parse_config(fit_preset("ops", [path], TableSettings(), lambda _: None)[0])
+    assert {(s.station, *s.channels) for _, s in Recordings([path], config)} == {
         (station, channel) for station in ("boiler", "cellar") for channel in ("T", "Wifi.RSSI")
     }
     assert config.channel("Wifi.RSSI").role == "record"

@@ -4,9 +4,9 @@ import re
 import numpy as np
 import pytest
 
+from monitor.config.folder import TableSettings
 from monitor.config.root import Config
-from monitor.files.options import TableOptions
-from monitor.files.recordings import read_recordings
+from monitor.files.recordings import Recordings
 from monitor.records import UserError
 from monitor.replay import report, report_budget
 from monitor.replay.run import Outputs, replay
@@ -19,7 +19,7 @@ def make(folder, rows, settings=SETTINGS, **options):
         writer.writeheader()
         writer.writerows(sorted(rows, key=lambda row: row["time"]))
     config, path = Config.model_validate(settings), folder / "report.html"
-    recordings = read_recordings([folder / "data.csv"], config, TableOptions(), lambda _: None)
+    recordings = Recordings([folder / "data.csv"], config, TableSettings(), lambda _: None)
     replay(config, recordings, Outputs(report=path), files=[folder / "data.csv"], **options)
     return path
 

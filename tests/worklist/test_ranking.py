@@ -225,6 +225,21 @@ def test_money_by_the_day_and_by_the_year(rank):
     assert float(first["impact.value"]) == found["school"]["impact"]["value"]
 
 
+@pytest.mark.parametrize("area", ["1.250,5", "1 250,5", "1250.5", "1250,5 m²"])
+def test_a_formula_reads_the_station_tables_numbers_as_a_spreadsheet_writes_them(area, rank):
+    table = f"customer_id;area\nschool;{area}\n"
+    found = rank(fleet(), worklist={"impact": "area", "impact_unit": "m²"}, table=table)
+    assert found["school"]["impact"]["value"] == 1250.5
+    with pytest.raises(UserError, match="could be a decimal or a whole number"):
+        rank(fleet(), worklist={"impact": "area"}, table="customer_id;area\nschool;1.250\n")
+
+
+def test_an_id_that_was_saved_as_a_float_is_the_same_customer(rank):
+    months = meter("70", 50, 20, days=(0, 5)), meter("70.0", 50, 20, days=(5, 10))
+    found = rank(fleet(), *months, table="customer_id,name\n70.0,Mill\n")
+    assert (found["70"]["days"], found["70"]["name"], "70.0" in found) == (10, "Mill", False)
+
+
 def test_stations_that_cannot_be_ranked_come_last_and_say_why(rank):
     odd = [*meter("away", 0, 30), *meter("once", 50, 30, days=(0, 0))]
     odd += [[*row[:4], ""] for row in meter("no volume", 50, 30)]

@@ -54,7 +54,10 @@ class Client:
         except ValueError:
             raise UserError(f"{url} does not answer as Stationwatch does") from None
         if response.status_code == 401:
-            raise UserError("the daemon wants its token: use its --config, or STATIONWATCH_TOKEN")
+            raise UserError(
+                "the daemon wants its token: use its --config if that has `http.token`,"
+                " or put one of `http.tokens` in STATIONWATCH_TOKEN"
+            )
         if not response.is_success:
             raise UserError(plain(answer.get("detail", response.reason_phrase)))
         if (left := response.headers.get("stationwatch-unsurveyed", "0")) != "0":

@@ -60,5 +60,9 @@ def parts_of_secrets(node: yaml.Node | None, secret: bool = False) -> Iterator[t
                 yield key.value, f"{place}: put a plain space after the colon"
             elif node.flow_style and after_secret and no_value_or_space:
                 yield key.value, f"{place}: unknown key. Put quotes around a value with a comma"
+            if key.value == "tokens" and isinstance(value, yaml.MappingNode):
+                # A name without settings may be the token itself, as in `tokens: {abcd: viewer}`.
+                hint = f"{place}: write each of `tokens` as NAME: {{token: ..., role: ...}}"
+                yield from ((k.value, hint) for k, v in value.value if isinstance(v.value, str))
             after_secret, end = after_secret or secret or names_secret, value.end_mark.index
             yield from parts_of_secrets(value, names_secret)

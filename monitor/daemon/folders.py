@@ -136,10 +136,11 @@ class Folders:
         if not (files := folder.rejected()):
             return None
         file, reason = files[0]
+        reason = reason.strip().removeprefix(f"{file.name}: ")
         more = f" and {len(files) - 1} more" if len(files) > 1 else ""
         text = (
             f"{one_line(file.name)}{more} could not be read:"
-            f" {one_line(reason.strip(), 400)}. Move mended files back from"
+            f" {one_line(reason, 400)}. Move mended files back from"
             f" {folder.path / REJECTED}, or delete them"
         )
         return _Trouble(text, self._news.get(folder.path, 0))

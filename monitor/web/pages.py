@@ -94,6 +94,7 @@ def pages(backend: Backend) -> APIRouter:
             shared=backend.shared_alerts(_PAGE_SIZE),
             warnings=backend.config_warnings(),
             groups=list(backend.config.groups),
+            has_broker=bool(backend.config.filters),
         )
 
     @router.post("/topics")

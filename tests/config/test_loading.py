@@ -147,6 +147,13 @@ def test_a_secret_with_no_space_before_it_is_not_shown(text):
     assert "Zq7" not in str(error.value)
 
 
+@pytest.mark.parametrize("tokens", ["{Zq7: viewer}", "{Zq7}", "{wall: Zq7}", "[Zq7]"])
+def test_a_token_in_place_of_its_name_is_not_shown(tokens):
+    with pytest.raises(UserError, match="tokens") as error:
+        parse_config(f"http: {{tokens: {tokens}}}")
+    assert "Zq7" not in str(error.value)
+
+
 def test_anchors_type_tags_and_empty_defaults_still_work(monkeypatch):
     monkeypatch.setenv("EMPTY", "")
     config = parse_config("""

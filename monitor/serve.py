@@ -2,21 +2,27 @@
 
 import logging
 import sys
+from functools import partial
 from pathlib import Path
 
-from monitor.backend import weekly
+from monitor.backend.fleet import Backend
+from monitor.backend.host import Alone
 from monitor.backend.reports import sending_reports
-from monitor.backend.shard import Backend
+from monitor.config.root import Config
 from monitor.daemon import logs
-from monitor.daemon.service import Daemon, long_lived
+from monitor.daemon.delivery import MAX_ROWS
+from monitor.daemon.folders import Folders
+from monitor.daemon.service import Daemon, Reread, long_lived
 from monitor.daemon.signals import Signals
+from monitor.daemon.workers import Pool
+from monitor.records import UserError
 from monitor.runtime.settings import check_serving, load_settings
-from monitor.store.database import open_for_writing
+from monitor.store.database import SqliteFile
 from monitor.web.server import bind, serving
 
 log = logging.getLogger(__name__)
 
-_WEEK = 7 * 86400.0
+_NEEDS_RESTART = ("mqtt", "state_dir", "shard")
 
 
 def serve(path: Path | None, signals: Signals) -> None:
@@ -24,25 +30,51 @@ def serve(path: Path | None, signals: Signals) -> None:
     config = load_settings(path)
     check_serving(config)
     logs.set_up(config.log)
-    with open_for_writing(config.state_dir) as db, bind(config.http) as socket:
+    # Each of the engine's system calls hands the interpreter to any busy thread for this long.
+    sys.setswitchinterval(0.0003)
+    _serve_alone(config, partial(_reread, path), signals)
+    log.info("stopped")
+
+
+def _serve_alone(config: Config, reread: Reread, signals: Signals) -> None:
+    store = SqliteFile(config.state_dir)
+    with store.writing() as db, bind(config.http) as socket, Pool() as pool:
         with long_lived():
-            daemon = Daemon(path, config, db, signals)
-        # Each of the engine's system calls hands the interpreter to any busy thread for this long.
-        sys.setswitchinterval(0.0003)
-        backend = Backend(daemon)
+            daemon = Daemon(config, store, db, pool, signals, reread)
+        backend = Backend(host := Alone(daemon))
+        folders = Folders(
+            backend.intake, lambda: daemon.config, lambda: daemon.spool.waiting < MAX_ROWS
+        )
+        daemon.reviews.append(folders.review)
         with (
             serving(backend, socket),
-            backend.topic_watch.running(),
-            sending_reports(
-                daemon, lambda: weekly.build(daemon.recorder.view, daemon.worklist, _WEEK)
-            ),
+            folders.running(),
+            host.shard.topic_watch.running(),
+            sending_reports(daemon, backend.report),
         ):
-            fields = {"http": config.http.listen, "stations": len(daemon.recorder.view)}
-            log.info(
-                "started",
-                extra=fields | ({"broker": config.mqtt.address} if config.filters else {}),
-            )
-            if not config.notify:
-                log.warning("there is no receiver under `notify`, so alerts will page no one")
+            _log_start(config, stations=len(daemon.recorder.view))
             daemon.run()
-    log.info("stopped")
+
+
+def _log_start(config: Config, **fields: object) -> None:
+    broker = {"broker": config.mqtt.address} if config.filters else {}
+    log.info("started", extra={"http": config.http.listen} | fields | broker)
+    if not config.notify:
+        log.warning("there is no receiver under `notify`, so alerts will page no one")
+
+
+def _reread(path: Path | None, old: Config) -> Config | None:
+    """The file as it is now, unless it is wrong or needs a restart."""
+    try:
+        config = load_settings(path)
+        check_serving(config)
+        fixed = [key for key in _NEEDS_RESTART if getattr(config, key) != getattr(old, key)]
+        fixed += ["http.listen"] * (config.http.listen != old.http.listen)
+        fixed += ["whether there is a `topic` input"] * (bool(config.filters) != bool(old.filters))
+        if fixed:
+            raise UserError(f"{', '.join(fixed)} can change only with a restart")
+    except (UserError, OSError) as error:
+        log.error("the config was not reloaded, and the old one stays in use: %s", error)
+        return None
+    logs.set_up(config.log)
+    return config

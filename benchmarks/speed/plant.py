@@ -117,7 +117,7 @@ def build(folder: Path, copies: Sequence[Copy]) -> None:
         for origin, copy in enumerate(copies):
             writers[copy[1:3]](origin, copy)
         fleet = pack(FleetState(sequence=len(copies), now=time.time()))
-        newest = checkpoints.last_id(db, "history")
+        newest = db.last_id("history")
         checkpoints.complete(db, CheckpointRecord(1, 0, newest, fleet, {}))
         db.execute("COMMIT")
     with (folder / FILE_NAME).open("rb") as file:

@@ -16,7 +16,7 @@ from monitor.store.sql import get_meta
 
 log = logging.getLogger(__name__)
 
-Build = Callable[[], Report]
+Build = Callable[[float], Report]  # on the last so many seconds
 
 _LOOK_SECONDS, _RETRY_SECONDS = 5.0, 600.0
 _TAKE_HTML = ("email", "webhook")
@@ -60,7 +60,7 @@ def queue_due_reports(daemon: Daemon, build: Build, now: float) -> None:
         return
     reports = {}
     if due := [name for name, moment in latest.items() if moment > made.get(name, moment)]:
-        whole = build()
+        whole = build(7 * 86400)
         digest = whole._replace(html="")
         reports = {name: whole if receivers[name].type in _TAKE_HTML else digest for name in due}
 

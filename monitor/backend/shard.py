@@ -1,115 +1,96 @@
-"""The running daemon, as the web layer sees it.
+"""What one running shard can be asked. A cluster's nodes call these methods on each other.
+
+So their arguments and results are plain data, with annotations that say how to decode them.
 
 Only actions, and the newest steps of a history, wait for the engine's thread. The rest is read from
 the engine's view or through a connection of its own, so it answers while the engine is busy.
 """
 
 import heapq
-import sqlite3
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from pathlib import Path
-from typing import Any, get_args
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from monitor.backend import posted, weekly
-from monitor.backend.ranking import Rankings
 from monitor.backend.topics import TopicWatch
-from monitor.config.folder import Folder, TableSettings
-from monitor.config.root import Config
 from monitor.config.values import normal_name
-from monitor.daemon.metrics import Metrics
 from monitor.daemon.service import Daemon
 from monitor.engine import view as engine
 from monitor.engine.actions import WORK
-from monitor.records import Action, Alert
+from monitor.meters.history import stored_usages
+from monitor.records import Action, Alert, Kind, Message
 from monitor.series import Series, merge
+from monitor.store import spool
 from monitor.store.actions import find_actions
 from monitor.store.alerts import find_alerts
-from monitor.store.database import open_for_reading
 from monitor.store.history import read_between
+from monitor.store.sql import Database
 from monitor.web import views
 from monitor.web.backend import NotFound
-from monitor.web.fleet import fleet
+from monitor.web.fleet import Place, search
 from monitor.web.history import around, history_of, longest_span
 from monitor.web.models import (
     ActionView,
     AlertView,
-    Fleet,
     History,
-    Job,
     Overview,
     Rejection,
     Shift,
+    StationRow,
     StationView,
-    Stored,
     Topics,
-    WorkList,
 )
-from monitor.web.requests import ActionQuery, AlertQuery, Command, FleetQuery, Paged, epoch_of
-from monitor.worklist.entry import Entry, Status
-from monitor.worklist.ranking import Ranking, Request
+from monitor.worklist.entry import Entry
+from monitor.worklist.ranking import Metered, over_period
+from monitor.worklist.weekly import Period
 
 _USUAL_STEPS = 300  # in a history whose span is not given
 _ACTIONS_PER_ALERT = 50
-_WARNINGS_SHARE = 0.005  # of a core; a large fleet's warnings are kept for as long as that takes
+_LONGEST_SILENCE = 30 * 86400.0  # one that was set so long before a period may reach into it
 
 
-class Backend:
+class Selection(TypedDict):
+    station: str | None
+    since: float | None
+    until: float | None
+    offset: int
+    limit: int
+
+
+class Work(NamedTuple):
+    """A shard's part of the work list."""
+
+    entries: list[Entry]
+    counts: dict[str, int]  # of all its entries, by status
+    unsurveyed: int
+    unjudged: dict[str, str]  # by station: why its cooling is not judged
+
+
+class ShardBackend:
     def __init__(self, daemon: Daemon) -> None:
-        self._daemon, self._metrics = daemon, Metrics(daemon)
-        self._rankings = Rankings(daemon)
-        self.topic_watch = TopicWatch(daemon)
-        self._warnings: tuple[float, Config | None, list[str]] = 0.0, None, []
-
-    @property
-    def config(self) -> Config:
-        return self._daemon.config
+        self._daemon, self.topic_watch = daemon, TopicWatch(daemon)
 
     @property
     def _view(self) -> engine.EngineView:
         return self._daemon.recorder.view
 
-    def metrics(self, with_table: bool) -> Iterator[bytes]:
-        return self._metrics.parts(with_table)
-
-    def health(self, with_storage: bool) -> tuple[bool, str]:
-        daemon = self._daemon
-        problem = daemon.health.problem()
-        lines = [problem or "ok"]
-        if daemon.health.backpressure:
-            lines.append("too many steps wait for models, so messages wait at the broker")
-        if daemon.workers.restarts:
-            lines.append(f"refit workers were restarted {daemon.workers.restarts} times")
-        excused = not with_storage and daemon.health.storage_problem is not None
-        return problem is None or excused, "\n".join(lines)
-
-    def readiness(self) -> tuple[bool, str]:
-        broker = self._daemon.subscriber.status()
-        return broker.subscribed, broker.problem or ("ok" if broker.subscribed else "connecting")
-
     def overview(self) -> Overview:
-        daemon, view = self._daemon, self._daemon.recorder.view
-        ready, why = self.readiness()
+        daemon, view, broker = self._daemon, self._view, self._daemon.subscriber.status()
+        deaf = "no readings can arrive, as there is no subscription at the broker"
         problems = [
             daemon.health.problem(),
-            None
-            if ready
-            else f"no readings can arrive, as there is no subscription at the broker: {why}",
+            None if broker.subscribed else f"{deaf}: {broker.problem or 'connecting'}",
             "scoring waits for models to be fitted" if daemon.health.backpressure else None,
-            None if daemon.reloaded else "the config was not reloaded; the log says why",
         ]
         problems += [row.problem for row in daemon.dispatcher.status()]
         recent = daemon.decoder.recent_rejections
         counts = daemon.decoder.rejections.copy() + view.rejections
         return Overview(
             problems=[problem for problem in problems if problem],
-            topics=[
-                f"{s.folder}/" if isinstance(s, Folder) else s.topic for s in self.config.sources
-            ],
+            topics=[],
             messages=daemon.counts["messages"],
             firing=len(view.firing()),
             rejections=[
@@ -123,13 +104,16 @@ class Backend:
             paused_groups=[*view.paused_groups(time.time())],
         )
 
-    def config_warnings(self) -> list[str]:
-        until, config, warnings = self._warnings
-        if time.monotonic() > until or config is not self.config:
-            began, warnings = time.thread_time(), views.config_warnings(self._view)
-            until = time.monotonic() + (time.thread_time() - began) / _WARNINGS_SHARE
-            self._warnings = until, self.config, warnings
-        return warnings
+    def station_facts(self) -> tuple[list[views.StationFacts], float]:
+        """With the CPU seconds that this took, as also `metered`."""
+        began = time.thread_time()
+        return views.station_facts(self._view), time.thread_time() - began
+
+    def metered(self, since: float, until: float) -> tuple[list[tuple[str, Metered | str]], float]:
+        began, daemon = time.thread_time(), self._daemon
+        sources = daemon.store.reading, daemon.worklist.unstored
+        usages = stored_usages(self._view, *sources, since, until)
+        return [*over_period(usages, since, until)], time.thread_time() - began
 
     def topics(self) -> Topics | None:
         return self.topic_watch.found()
@@ -137,14 +121,25 @@ class Backend:
     def look_at_topics(self) -> None:
         self.topic_watch.look()
 
-    def take_table(self, path: Path, settings: TableSettings, named: bool) -> Stored:
-        return posted.take_table(self._daemon, path, settings, named)
+    def take_rows(self, batches: list[bytes], wait: bool) -> int:
+        """Spools the samples, and returns how many were new."""
+        samples = (sample for batch in batches for sample in spool.unpack(batch))
+        return sum(part.rows for part in self._daemon.spool.add(samples, wait))
 
-    def take_payload(self, topic: str, payload: bytes) -> Stored:
-        return posted.take_payload(self._daemon, topic, payload)
+    def take_message(self, topic: str, payload: bytes, arrival: float) -> tuple[int, list[str]]:
+        daemon = self._daemon
+        return daemon.call(lambda _: daemon.take_message(Message(topic, payload, arrival)))
 
-    def fleet(self, query: FleetQuery) -> Fleet:
-        return fleet(self._view, query)
+    def search(
+        self, words: str, state: engine.Condition | None, most: int
+    ) -> tuple[dict[engine.Condition, int], list[Place]]:
+        return search(self._view, words, state, most)
+
+    def rows(self, names: list[str]) -> list[StationRow]:
+        """Of those that are here."""
+        view = self._view
+        stations = filter(None, map(view.station, names))
+        return [StationRow(**views.station_row(view, station)) for station in stations]
 
     def station(self, name: str) -> StationView:
         return views.station_view(self._view, self._station(name))
@@ -180,12 +175,13 @@ class Backend:
     def _history(self, name: str, start: float, end: float) -> History:
         station, series = self._view.station(name), self._steps(name, start, end)
         units = {each: state.unit for each, state in station.channels().items()} if station else {}
-        return history_of(self.config.settings_for(name), units, series, start, end)
+        return history_of(self._view.config.settings_for(name), units, series, start, end)
 
-    def alerts(self, query: AlertQuery) -> list[AlertView]:
-        firing = None if query.status is None else query.status == "firing"
+    def alerts(
+        self, selection: Selection, firing: bool | None, kind: Kind | None
+    ) -> list[AlertView]:
         with self._reading() as db:
-            found = find_alerts(db, firing=firing, kind=query.kind, **self._selection(query))
+            found = find_alerts(db, firing=firing, kind=kind, **selection)
             return [self._with_actions(db, alert) for alert in found]
 
     def alert(self, id: str) -> AlertView:
@@ -220,33 +216,36 @@ class Backend:
             resolved=resolved,
         )
 
-    def worklist(self, statuses: Sequence[str], part: Paged) -> WorkList:
-        entries = self._daemon.worklist.entries()
-        wanted = [entry for entry in entries if entry.status in statuses]
-        counts = Counter(entry.status for entry in entries)
-        return WorkList(
-            counts={status: counts[status] for status in get_args(Status)},
-            unsurveyed=self._daemon.worklist.unsurveyed,
-            notes=self._daemon.worklist.notes(),
-            jobs=[*map(self._job, wanted[part.offset : part.offset + part.limit])],
+    def worklist(self, statuses: Sequence[str], most: int) -> Work:
+        worklist = self._daemon.worklist
+        entries = worklist.entries()
+        wanted = [entry for entry in entries if entry.status in statuses][:most]
+        counts = Counter[str](entry.status for entry in entries)
+        return Work(wanted, counts, worklist.unsurveyed, worklist.unjudged.copy())
+
+    def entry(self, station: str) -> Entry | None:
+        return next((e for e in self._daemon.worklist.entries() if e.station == station), None)
+
+    def period(self, first: float, end: float) -> Period:
+        with self._reading() as db:
+            raised = find_alerts(db, since=first)
+            done = find_actions(db, since=first - _LONGEST_SILENCE)
+        stations, worklist = list(self._view.stations()), self._daemon.worklist
+        budgets = (station.settings.alerts.budget for station in stations if station.model)
+        return Period(
+            first,
+            end,
+            worklist.entries(),
+            raised,
+            [entry.action for entry in reversed(done) if not entry.undone],
+            {station.name: station.condition(end) for station in stations},
+            budget=sum((end - first) / budget.interval for budget in budgets),
+            unsurveyed=worklist.unsurveyed,
         )
 
-    def ranking(self, request: Request, key: str) -> Ranking:
-        return self._rankings.get(request, key)
-
-    def job(self, station: str) -> Job | None:
-        entries = self._daemon.worklist.entries()
-        return next((self._job(entry) for entry in entries if entry.station == station), None)
-
-    def _job(self, entry: Entry) -> Job:
-        return Job.model_validate(entry.to_json() | {"info": self.config.info_for(entry.station)})
-
-    def report(self, seconds: float) -> str:
-        return weekly.build(self._view, self._daemon.worklist, seconds).html
-
-    def actions(self, query: ActionQuery) -> list[ActionView]:
+    def actions(self, selection: Selection) -> list[ActionView]:
         with self._reading() as db:
-            return [*map(views.action_view, find_actions(db, **self._selection(query)))]
+            return [*map(views.action_view, find_actions(db, **selection))]
 
     def action(self, id: int) -> ActionView:
         with self._reading() as db:
@@ -254,11 +253,7 @@ class Backend:
                 return views.action_view(entry)
         raise NotFound(f"there is no action {id}")
 
-    def act(self, command: Command) -> ActionView:
-        now, start = time.time(), epoch_of(command.start, self.config.timezone)
-        end = (start or now) + command.duration if command.duration else None
-        given = command.model_dump(exclude={"start", "duration"})
-        action = Action(**given, time=now, start=start, end=end)
+    def act(self, action: Action) -> ActionView:
         station = normal_name(action.station or "")
         job = self._daemon.worklist.record(station) if action.type in WORK else None
         return self.action(self._daemon.call(lambda recorder: recorder.act(action, job)).id)
@@ -267,12 +262,8 @@ class Backend:
         self._daemon.call(lambda recorder: recorder.undo(id, by, time.time(), seen))
         return self.action(id)
 
-    def _reading(self) -> AbstractContextManager[sqlite3.Connection]:
-        return open_for_reading(self.config.state_dir)
-
-    def _selection(self, query: ActionQuery) -> dict[str, Any]:
-        zone, plain = self.config.timezone, query.model_dump(include={"station", "offset", "limit"})
-        return plain | {"since": epoch_of(query.since, zone), "until": epoch_of(query.until, zone)}
+    def _reading(self) -> AbstractContextManager[Database]:
+        return self._daemon.store.reading()
 
     def _station(self, name: str) -> engine.StationView:
         if station := self._view.station(name):
@@ -285,7 +276,7 @@ class Backend:
             stored = (next(iter(find_alerts(db, id=alert.id)), alert) for alert in first)
             return [self._with_actions(db, alert) for alert in stored]
 
-    def _with_actions(self, db: sqlite3.Connection, alert: Alert) -> AlertView:
+    def _with_actions(self, db: Database, alert: Alert) -> AlertView:
         actions = find_actions(db, alert=alert.id, limit=_ACTIONS_PER_ALERT)
         return views.alert_view(self._view, alert, actions)
 

@@ -1,9 +1,6 @@
 """The whole config."""
 
-import re
-import zlib
 from collections.abc import Callable
-from fnmatch import translate
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
@@ -17,6 +14,7 @@ from monitor.config.folder import Folder, Source
 from monitor.config.groups import Group, Preset, detection_keys, overlay, preset_settings
 from monitor.config.http import Http
 from monitor.config.inputs import DEFAULT_INPUTS, Input
+from monitor.config.layout import Layout, group_finder
 from monitor.config.receivers import Heartbeat, Receivers
 from monitor.config.values import Name, Names, PositiveDuration, Section
 from monitor.records import UserError
@@ -137,6 +135,8 @@ class Config(Detection):
         groups = {name.casefold(): name for name in self.groups}
         config = self.model_copy()
         config._table = dict(table)
+        for cached in ("_group_of", "layout"):
+            config.__dict__.pop(cached, None)
         for station, facts in table.items():
             if self.groups and (group := facts.get("group")) and group not in self.groups:
                 if group.casefold() not in groups:
@@ -156,23 +156,24 @@ class Config(Detection):
         return list(dict.fromkeys(column for row in self._table.values() for column in row))
 
     def group_of(self, station: str) -> str | None:
-        if (listed := self.info_for(station).get("group")) in self.groups:
-            return listed
-        match = self._members.match(station)
-        return self._group_names[int(match.lastgroup[1:])] if match and match.lastgroup else None
+        return self._group_of(station)
 
     @cached_property
-    def _group_names(self) -> list[str]:
-        return list(self.groups)
+    def _group_of(self) -> Callable[[str], str | None]:
+        return group_finder(self._patterns(), self._listed())
 
-    @cached_property
-    def _members(self) -> re.Pattern[str]:
-        """One pattern for all groups, as there may be hundreds. A name also matches itself."""
-        either = []
-        for group in self.groups.values():
-            globs = [rf"{re.escape(glob)}\Z|{translate(glob)}" for glob in group.stations]
-            either.append("|".join(globs) or "(?!)")
-        return re.compile("|".join(f"(?:{globs})(?P<g{n}>)" for n, globs in enumerate(either)))
+    def _patterns(self) -> dict[str, tuple[str, ...]]:
+        return {name: group.stations for name, group in self.groups.items()}
+
+    def _listed(self) -> dict[str, str]:
+        rows = self._table.items()
+        return {station: row["group"] for station, row in rows if row.get("group") in self.groups}
+
+    @property
+    def lenders(self) -> set[str]:
+        """The stations that others take context from."""
+        everyone = (self, *self.groups.values())
+        return {station for settings in everyone for station, _ in settings.borrowed.values()}
 
     def settings_for(self, station: str) -> Detection:
         name = self.group_of(station)
@@ -181,13 +182,19 @@ class Config(Detection):
     def watches(self, station: str) -> bool:
         shard = self.shard
         return station not in shard.context_only and (
-            shard.count == 1 or self.shard_of(station, shard.count) == shard.index
+            shard.count == 1 or self.layout.shard_of(station) == shard.index
         )
 
-    def shard_of(self, station: str, count: int) -> int:
-        """Stations that are scored together stay together."""
-        key = station
-        if (name := self.group_of(station)) is not None:
-            group = self.groups[name]
-            key = name if group.peers or group.model.scope != "station" else station
-        return zlib.crc32(key.encode()) % count
+    @cached_property
+    def layout(self) -> Layout:
+        whole = [name for name, g in self.groups.items() if g.peers or g.model.scope != "station"]
+        if self.shard.count == 1 or not whole:
+            return Layout(self.shard.count)
+        patterns, listed = self._patterns().items(), sorted(self._listed().items())
+        return Layout(self.shard.count, tuple(whole), tuple(patterns), tuple(listed))
+
+    def as_shard(self, layout: Layout, index: int) -> Self:
+        """For one shard of a layout, which need not be this config's own."""
+        config = self.model_copy(update={"shard": Shard(index=index, count=layout.count)})
+        config.__dict__["layout"] = layout
+        return config

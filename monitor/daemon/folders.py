@@ -37,9 +37,9 @@ class Folders:
     """One thread reads the folders. The engine's thread calls `review`."""
 
     def __init__(
-        self, intake: Intake, config: Callable[[], Config], give_way: Callable[[], None]
+        self, intake: Intake, config: Callable[[], Config], has_room: Callable[[], bool]
     ) -> None:
-        self._intake, self._config, self._give_way = intake, config, give_way
+        self._intake, self._config, self._has_room = intake, config, has_room
         self._folders: dict[Path, DropFolder] = {}
         self._failing: dict[Path, tuple[float, float]] = {}  # since when, and when it last did
         self._troubles: dict[str, _Trouble | None] = {}  # by alert key, once it has been looked at
@@ -95,7 +95,7 @@ class Folders:
         if path in self._failing and clock - last < _RETRY_SECONDS:
             return
         try:
-            if (files := folder.whole_files(source.settle)) and self._intake.waiting < MAX_ROWS:
+            if (files := folder.whole_files(source.settle)) and self._has_room():
                 self._take(folder, source, files)
             self._troubles[f"{_SET_ASIDE}{path}"] = self._set_aside(folder)
         except Exception as error:  # the thread must outlive even a bug
@@ -115,14 +115,14 @@ class Folders:
         """Stores their rows, and only then moves them. After a crash between, rows are repeats."""
         reasons: dict[Path, str | None] = {}
         left_out = 0
-        with self._intake.delivery(self._config(), self._give_way) as delivery:
+        with self._intake.delivery(self._config()) as delivery:
             for path in files:
                 if delivery.rows < MAX_ROWS:
                     reasons[path], rows = _read(delivery, path, source)
                     left_out += rows
             if any(version_of(path) not in (files[path], None) for path in reasons):
                 return  # its last row may be cut short, so all are read again later
-            stored, _ = self._intake.store(delivery, left_out)
+            stored = self._intake.store(delivery, left_out)
         counts = {"files": len(reasons), "rows": stored, "repeated": delivery.rows - stored}
         log.info("took tables from %s", folder.path, extra=counts)
         for path, reason in reasons.items():

@@ -9,37 +9,38 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
+from monitor.alerts.owner import Alerts
 from monitor.config.root import Config
-from monitor.daemon import logs
-from monitor.daemon.folders import Folders
 from monitor.daemon.health import Health
-from monitor.daemon.intake import Intake
+from monitor.daemon.intake import Spool
 from monitor.daemon.overflow import OverflowWatch
 from monitor.daemon.priority import Priority
 from monitor.daemon.reminders import reminder
-from monitor.daemon.signals import Signals
-from monitor.daemon.workers import Workers
+from monitor.daemon.signals import Flags
+from monitor.daemon.workers import Pool, Workers
 from monitor.daemon.worklist import WorkList
 from monitor.decode.decoder import RECENT_REJECTIONS, Decoder
 from monitor.mqtt import Subscriber
 from monitor.mqtt.redelivery import WINDOW, Receipts
 from monitor.notify.dispatcher import Dispatcher
-from monitor.records import Message, Sample, UserError
+from monitor.records import Message, Sample
 from monitor.runtime.recorder import Recorder
-from monitor.runtime.settings import check_serving, load_settings
 from monitor.steps.duplicates import REMEMBERED
 from monitor.store import decoder_state, receipts, session
-from monitor.store.database import FILE_NAME
 from monitor.store.outbox import Outbox
-from monitor.store.sql import get_meta
+from monitor.store.sql import (
+    Database,
+    Store,
+    get_meta,
+)
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+Reread = Callable[[Config], Config | None]  # what replaces a config at a reload; None if it stays
 
 _BATCH_MESSAGES = 2000
 _BATCH_SAMPLES = REMEMBERED // 4  # so that a batch which comes again after a crash is recognised
@@ -49,19 +50,27 @@ _TICK_SECONDS = 0.25
 _FREEZE_STATIONS = 1000  # new ones, after which the garbage collector is spared walking them
 _MAX_CALLS = 100
 _CALL_SECONDS = 10.0
-_NEEDS_RESTART = ("mqtt", "state_dir", "shard")
 
 
 class Daemon:
+    """Runs one shard: the only one on SQLite, or one of those that a cluster's node holds."""
+
     def __init__(
-        self, path: Path | None, config: Config, db: sqlite3.Connection, signals: Signals
+        self,
+        config: Config,
+        store: Store,
+        db: Database,
+        pool: Pool,
+        signals: Flags,
+        reread: Reread = lambda config: config,
     ) -> None:
-        self.config, self._path, self._signals = config, path, signals
+        self.config, self.store, self.signals, self._reread = config, store, signals, reread
+        self.reviews: list[Callable[[Alerts, float], None]] = []  # of others' trouble, at each turn
         self._filters = config.filters
         (engine_idle := threading.Event()).set()
         self._priority = Priority(engine_idle)
         self.recorder = Recorder(db, config, self._priority.give_way)
-        self.worklist = WorkList(self.recorder, self.call)
+        self.worklist = WorkList(self.recorder, store, self.call)
         self.health = Health(self.recorder.view.now or time.time())
         self.counts: Counter[str] = Counter()
         self.fired: Counter[str] = Counter()
@@ -74,9 +83,8 @@ class Daemon:
         self._limit, self._taken = _SMALL_BATCH, 0  # messages in the next batch, and in the last
         self.decoder = self._new_decoder(decoder_state.read(db))
         self.dispatcher = self._new_dispatcher()
-        self.workers = Workers()
-        self.intake = Intake(db, config, lambda: signals.stop)
-        self._folders = Folders(self.intake, lambda: self.config, self._priority.give_way)
+        self.workers = Workers(pool)
+        self.spool = Spool(db, store)
         self._reasons: deque[str] = deque(maxlen=RECENT_REJECTIONS)  # of the latest rejections
 
         own_id = session.own_client_id(db)
@@ -98,7 +106,7 @@ class Daemon:
     def call(self, function: Callable[[Recorder], T]) -> T:
         """Runs it on the engine's thread, and returns once what it changed is committed."""
         future: Future[T] = Future()
-        if self._signals.stop:
+        if self.signals.stop:
             raise TimeoutError("the daemon is stopping")
         try:
             self._calls.put_nowait((function, future))
@@ -121,19 +129,17 @@ class Daemon:
     def run(self) -> None:
         with ExitStack() as stack:
             stack.enter_context(self.worklist.running())  # first, so that it ends after the calls
-            stack.enter_context(self._folders.running())
             stack.callback(self._refuse_calls)
-            stack.enter_context(closing(self.workers)).start()
             stack.callback(lambda: self.dispatcher.stop())
             stack.callback(self.subscriber.stop)
             self.dispatcher.start()
             if self._commit():  # the client id is stored before the broker hears it
                 self.subscriber.start()
-            while not self._signals.stop:
+            while not self.signals.stop:
                 self._turn()
                 self._answer_calls()
-                if self._signals.reload:
-                    self._signals.reload = False
+                if self.signals.reload:
+                    self.signals.reload = False
                     self._reload()
             self.recorder.wants_checkpoint = True
             self._commit()
@@ -143,7 +149,7 @@ class Daemon:
         results = self._exchange_with_workers()
         health.backpressure = recorder.view.overloaded
         limit, messages = self._limit, []
-        has_rows = self.intake.waiting > 0 and not health.backpressure
+        has_rows = self.spool.waiting > 0 and not health.backpressure
         if health.backpressure:
             time.sleep(0.01)
         elif has_rows:
@@ -169,13 +175,14 @@ class Daemon:
         with self._priority.engine_at_work():
             samples, broker = self._decode(messages), self.subscriber.status()
             self._overflow.review(broker, len(messages), samples, behind)
-            rows, more = ([], False) if health.backpressure else self.intake.take(recorder)
+            rows, more = ([], False) if health.backpressure else self.spool.take(recorder)
             samples += map(self.decoder.filter.in_first_units, rows)
             # The listening clock stands still within a table, which so arrives at one instant.
             listened = health.listened(broker.subscribed and not (behind or more))
             recorder.turn(samples, time.time(), listened)
         health.watch(recorder, broker, self.dispatcher)
-        self._folders.review(recorder.monitor, time.time())
+        for review in self.reviews:
+            review(recorder.monitor, time.time())
         if len(recorder.view) > self._frozen + _FREEZE_STATIONS:
             self._frozen = len(recorder.view)
             gc.freeze()
@@ -192,7 +199,7 @@ class Daemon:
         if messages and (new := self.subscriber.receipts).data:
             recorder.with_commit(partial(receipts.add, recorder.db, *new, keep=WINDOW))
         if self._commit():
-            self.intake.committed()
+            self.spool.committed()
             if messages:
                 self.subscriber.ack()
                 self.counts["messages"] += len(messages)
@@ -236,7 +243,7 @@ class Daemon:
                 self.counts["failed_commits"] += 1
                 if self.health.throttle.allows("storage"):
                     log.error("%s", self.health.problem())
-                if self._signals.stop:
+                if self.signals.stop:
                     return False
                 time.sleep(0.5)
         if self.health.storage_problem:
@@ -266,36 +273,24 @@ class Daemon:
             answer()
 
     def _refuse_calls(self) -> None:
-        self._signals.stop = True
+        self.signals.stop = True
         while not self._calls.empty():
             if (future := self._calls.get()[1]).set_running_or_notify_cancel():
                 future.set_exception(TimeoutError("the daemon is stopping"))
 
     def _reload(self) -> None:
-        try:
-            config = load_settings(self._path)
-            check_serving(config)
-            fixed = [
-                key for key in _NEEDS_RESTART if getattr(config, key) != getattr(self.config, key)
-            ]
-            fixed += ["http.listen"] * (config.http.listen != self.config.http.listen)
-            fixed += ["whether there is a `topic` input"] * (
-                bool(config.filters) != bool(self._filters)
-            )
-            if fixed:
-                raise UserError(f"{', '.join(fixed)} can change only with a restart")
-            if strays := [name for name in self.recorder.view.names() if not config.watches(name)]:
-                raise UserError(f"{strays[0]} would move to another shard; see `reshard`")
-        except (UserError, OSError) as error:
+        config = self._reread(self.config)
+        if config and (strays := [n for n in self.recorder.view.names() if not config.watches(n)]):
+            log.error("the config was not reloaded: %s would move to another shard", strays[0])
+            config = None
+        if config is None:
             self.reloaded = False
-            log.error("the config was not reloaded, and the old one stays in use: %s", error)
             return
         self.recorder.wants_checkpoint = True
         if not self._commit():
             return
         old, self.config, decoder = self.config, config, self.decoder
         self._filters = config.filters
-        logs.set_up(config.log)
         with long_lived():
             self.recorder.reconfigure(config)
         self.decoder = self._new_decoder(decoder.state())
@@ -329,7 +324,7 @@ class Daemon:
         return Dispatcher(
             config.notify,
             config.heartbeat,
-            Outbox(config.state_dir / FILE_NAME),
+            Outbox(self.store),
             config.http.external_url,
             partial(reminder, self.recorder),
             lambda: self.health.problem() is None,

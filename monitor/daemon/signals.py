@@ -3,9 +3,12 @@
 import signal
 
 
-class Signals:
+class Flags:
+    stop = reload = False
+
+
+class Signals(Flags):
     def __init__(self) -> None:
-        self.stop = self.reload = False
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: setattr(self, "stop", True))
         signal.signal(signal.SIGHUP, lambda *_: setattr(self, "reload", True))

@@ -1,6 +1,7 @@
 """Fits models in other processes, so that a fit never holds up ingestion.
 
 Each process has a thread that starts it at the first fit, feeds it, and replaces it if it dies.
+Each has a pipe of its own. Where workers share one, a worker that is killed can keep its lock.
 """
 
 import logging
@@ -14,6 +15,7 @@ from dataclasses import replace
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Self
 
 from monitor.config.detection import Detection
 from monitor.config.root import Config
@@ -29,21 +31,16 @@ _ATTEMPTS = 3
 _HUNG_SECONDS = 300.0
 
 _Job = tuple[FitRequest, list[Series], bytes | None]  # the last is the previous model, packed
+_Results = queue.SimpleQueue[tuple[str, bytes | str]]
 
 
 class Workers:
-    def __init__(self) -> None:
-        self.count = min(max(_cores() - 1, 1), 8)  # one core is the engine's
-        self.restarts = 0
+    """One shard's fits, in a pool that all the shards of a process share."""
+
+    def __init__(self, pool: "Pool") -> None:
+        self.pool = pool
         self._sizes: dict[str, int] = {}  # of the histories of fits not yet collected, by key
-        self._jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
-        self._results: queue.SimpleQueue[tuple[str, bytes | str]] = queue.SimpleQueue()
-        self._running: set[_Worker] = set()
-        self._closing = False
-        self._threads = [
-            threading.Thread(target=self._feed, name="worker", daemon=True)
-            for _ in range(self.count)
-        ]
+        self._results: _Results = queue.SimpleQueue()
 
     def __len__(self) -> int:
         return len(self._sizes)
@@ -53,12 +50,8 @@ class Workers:
 
     @property
     def has_room(self) -> bool:
-        fits, size = len(self._sizes) / self.count, sum(self._sizes.values()) / self.count
+        fits, size = len(self._sizes) / self.pool.count, sum(self._sizes.values()) / self.pool.count
         return fits < 2 or (fits < _QUEUED_FITS and size < _QUEUED_BYTES)
-
-    def start(self) -> None:
-        for thread in self._threads:
-            thread.start()
 
     def submit(self, request: FitRequest, histories: list[Series]) -> None:
         settings = request.settings
@@ -67,7 +60,8 @@ class Workers:
             settings = Detection.model_construct(**own)
         lean = replace(request, settings=settings, previous=None)
         self._sizes[request.key] = sum(history.table.nbytes for history in histories)
-        self._jobs.put((lean, histories, request.previous.pack() if request.previous else None))
+        job = lean, histories, request.previous.pack() if request.previous else None
+        self.pool.jobs.put((job, self._results))
 
     def collect(self) -> dict[str, bytes | str]:
         """Packed models, or why there is none."""
@@ -76,7 +70,25 @@ class Workers:
             del self._sizes[key]
         return results
 
-    def close(self) -> None:
+
+class Pool:
+    def __init__(self) -> None:
+        self.count = min(max(_cores() - 1, 1), 8)  # one core is the engine's
+        self.restarts = 0
+        self.jobs: queue.SimpleQueue[tuple[_Job, _Results]] = queue.SimpleQueue()
+        self._running: set[_Worker] = set()
+        self._closing = False
+        self._threads = [
+            threading.Thread(target=self._feed, name="worker", daemon=True)
+            for _ in range(self.count)
+        ]
+
+    def __enter__(self) -> Self:
+        for thread in self._threads:
+            thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
         self._closing = True
         for thread in self._threads:
             while thread.is_alive():
@@ -86,18 +98,24 @@ class Workers:
 
     def _feed(self) -> None:
         worker, deaths = None, 0
-        jobs: list[_Job] = []  # a second is sent ahead, so that the worker never waits for us
+        # A second is sent ahead, so that the worker never waits for us.
+        jobs: list[tuple[_Job, _Results]] = []
+
+        def finish(result: bytes | str) -> None:
+            job, results = jobs.pop(0)
+            results.put((job[0].key, result))
+
         while not self._closing:
             with suppress(queue.Empty):
-                while not jobs or (len(jobs) < 2 and self._jobs.qsize() >= self.count):
-                    jobs.append(self._jobs.get(timeout=0.1))
+                while not jobs or (len(jobs) < 2 and self.jobs.qsize() >= self.count):
+                    jobs.append(self.jobs.get(timeout=0.1))
             try:
                 if worker and not worker.process.is_alive():
                     raise EOFError
                 if jobs:
                     self._running.add(worker := worker or _Worker())
-                    result, deaths = worker.fit_first(jobs), 0
-                    self._results.put((jobs.pop(0)[0].key, result))
+                    finish(worker.fit_first([job for job, _ in jobs]))
+                    deaths = 0
             except (EOFError, OSError):
                 if worker:
                     self._running.discard(worker)
@@ -106,8 +124,8 @@ class Workers:
                     log.error("a refit worker died or hung; starting a new one")
                 worker, deaths, self.restarts = None, deaths + bool(jobs), self.restarts + 1
                 if deaths >= _ATTEMPTS:
-                    failure, deaths = f"its worker died or hung {deaths} times", 0
-                    self._results.put((jobs.pop(0)[0].key, failure))
+                    finish(f"its worker died or hung {deaths} times")
+                    deaths = 0
         if worker:
             worker.close()
 

@@ -10,14 +10,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 from monitor.runtime.recorder import Recorder
 from monitor.series import Series
 from monitor.store.changes import Changes
-from monitor.store.database import open_for_reading
-from monitor.survey.surveyor import Surveyor, unjudged_notes
+from monitor.store.sql import Store
+from monitor.survey.surveyor import Surveyor
 from monitor.worklist.entry import Entry, ranked
 
 log = logging.getLogger(__name__)
@@ -32,12 +31,14 @@ _WAIT = 0.6  # seconds for which a reader waits for the newest changes
 
 
 class WorkList:
-    def __init__(self, recorder: Recorder, call: Callable[[Callable[[Recorder], Any]], Any]):
+    def __init__(
+        self, recorder: Recorder, store: Store, call: Callable[[Callable[[Recorder], Any]], Any]
+    ):
         """`call` runs a function on the engine's thread."""
-        self._recorder, self._call = recorder, call
+        self._recorder, self._store, self._call = recorder, store, call
         self._entries: dict[str, Entry] = {}
         self._ranked: list[Entry] = []
-        self._unjudged: dict[str, str] = {}
+        self.unjudged: dict[str, str] = {}  # by station: why its cooling is not judged
         self._surveyed: set[str] = set()
         self._changes = Changes()
         self._changed: set[str] = set()
@@ -51,10 +52,6 @@ class WorkList:
     def unsurveyed(self) -> int:
         """How many stations have not been looked at yet."""
         return sum(name not in self._surveyed for name in self._recorder.view.names())
-
-    def notes(self) -> list[str]:
-        """Why some substations cannot be listed for their cooling."""
-        return unjudged_notes(self._unjudged.copy())
 
     def cached(self) -> list[Entry]:
         """Ranked, with those that are put off or closed at the end."""
@@ -107,7 +104,7 @@ class WorkList:
     def _turn(self) -> bool:
         """Surveys one batch. Returns whether more stations wait to be looked at out of turn."""
         view = self._recorder.view
-        with open_for_reading(view.config.state_dir) as db:
+        with self._store.reading() as db:
             self._changed |= self._changes.take(db)
         present = set(view.names())
         if not self._round or self._surveyor.view is not view:  # the latter after a reload
@@ -122,9 +119,9 @@ class WorkList:
         for name in names:
             self._entries.pop(name, None)
             if reason := self._surveyor.unjudged.pop(name, ""):
-                self._unjudged[name] = reason
+                self.unjudged[name] = reason
             else:
-                self._unjudged.pop(name, None)
+                self.unjudged.pop(name, None)
         self._entries.update((entry.station, entry) for entry in entries)
         self._ranked = ranked(self._entries.values())
         self._changed.difference_update(names)
@@ -132,8 +129,7 @@ class WorkList:
         return len(urgent) > _BATCH
 
     def _new_surveyor(self) -> Surveyor:
-        view = self._recorder.view
-        return Surveyor(view, partial(open_for_reading, view.config.state_dir), self.unstored)
+        return Surveyor(self._recorder.view, self._store.reading, self.unstored)
 
     def unstored(self, names: Sequence[str]) -> dict[str, list[Series]]:
         """Those stations' newest steps, fetched from the engine's thread."""

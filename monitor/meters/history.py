@@ -1,6 +1,5 @@
 """Each substation's usage, from the stored history."""
 
-import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 
@@ -8,6 +7,7 @@ from monitor.diagnosis.meanings import channels_by_meaning
 from monitor.engine.view import EngineView, StationView
 from monitor.series import Series, merge
 from monitor.store import history
+from monitor.store.sql import Damaged, Database
 from monitor.worklist import usage
 from monitor.worklist.readings import MARGIN, Readings
 from monitor.worklist.usage import Usage
@@ -18,7 +18,7 @@ _MOST_STEPS = 200_000  # of one station; of more, an even choice is read
 
 def stored_usages(
     view: EngineView,
-    connect: Callable[[], AbstractContextManager[sqlite3.Connection]],
+    connect: Callable[[], AbstractContextManager[Database]],
     unstored: Callable[[Sequence[str]], Mapping[str, list[Series]]],
     since: float,
     until: float,
@@ -41,14 +41,14 @@ def stored_usages(
 
 
 def _usage(
-    db: sqlite3.Connection, station: StationView, newest: list[Series], since: float, until: float
+    db: Database, station: StationView, newest: list[Series], since: float, until: float
 ) -> Usage | str:
     margin = MARGIN + 2 * (station.step or 0)
     try:
         parts = history.read_between(
             db, station.name, since - margin, until + margin, most=_MOST_STEPS
         )
-    except sqlite3.DatabaseError as error:
+    except Damaged as error:
         return f"has a damaged record: {error}"
     if not parts + newest:
         return "has no readings in this period"

@@ -1,7 +1,6 @@
 """Copies stations from the databases of stopped shards into those of new ones."""
 
 import json
-import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -20,11 +19,15 @@ from monitor.steps.context import Feed
 from monitor.steps.stream import StreamState
 from monitor.store import checkpoints, decoder_state
 from monitor.store.records import CheckpointRecord, GroupRecord
-from monitor.store.sql import get_meta, set_meta
+from monitor.store.sql import (
+    Database,
+    get_meta,
+    set_meta,
+)
 
 
 class NewShard:
-    def __init__(self, db: sqlite3.Connection, config: Config) -> None:
+    def __init__(self, db: Database, config: Config) -> None:
         self.db, self.config = db, config
         self.fleet = FleetState()
         self.groups: dict[str, GroupRecord] = {}
@@ -48,13 +51,17 @@ class NewShard:
                     earlier = decoder[format].get(name, entry)
                     later = format != "sparkplug" or _last_birth(entry) >= _last_birth(earlier)
                     decoder[format][name] = entry if later else earlier
-        blocks = checkpoints.last_id(self.db, "history")
+        blocks = self.db.last_id("history")
         checkpoints.complete(self.db, CheckpointRecord(1, 0, blocks, pack(fleet), self.groups))
-        set_meta(self.db, "decoder", decoder)
+        decoder_state.write(self.db, decoder)
+        self.db.execute(
+            "UPDATE outbox_receivers"
+            " SET waiting = (SELECT count(*) FROM outbox WHERE receiver = name)"
+        )
         set_meta(self.db, "shard", [self.config.shard.index, self.config.shard.count])
         # An action may still stand after its row has been pruned, so its id stays taken.
         self.db.execute("DELETE FROM sqlite_sequence WHERE name = 'actions'")
-        last = sum(checkpoints.last_id(old.db, "actions") for old in sources)
+        last = sum(old.db.last_id("actions") for old in sources)
         self.insert("sqlite_sequence", {"name": "actions", "seq": last})
 
 
@@ -62,7 +69,7 @@ class OldShard:
     """Numbers that are unique only within one database are shifted by its place among them."""
 
     def __init__(
-        self, folder: Path, db: sqlite3.Connection, before: Sequence["OldShard"], count: int
+        self, folder: Path, db: Database, before: Sequence["OldShard"], count: int
     ) -> None:
         self.folder, self.db, self._place, self._count = folder, db, len(before), count
         stored = checkpoints.latest(db) or CheckpointRecord(0, 0, 0, pack(FleetState()), {})
@@ -71,8 +78,8 @@ class OldShard:
         self.stations = {record.name: (origin, record) for origin, record in records}
         self.filters: list[str] = get_meta(db, "filters") or []
         self.homes: dict[str, NewShard] = {}  # by station, retired ones too
-        self._actions_before = sum(checkpoints.last_id(old.db, "actions") for old in before)
-        self._outbox_before = sum(checkpoints.last_id(old.db, "outbox") for old in before)
+        self._actions_before = sum(old.db.last_id("actions") for old in before)
+        self._outbox_before = sum(old.db.last_id("outbox") for old in before)
 
     def origin(self, old: int) -> int:
         return old * self._count + self._place
@@ -164,7 +171,7 @@ class OldShard:
             for home in with_alert or homes(row["station"], action["group"]):
                 home.insert("actions", row | {"action": json.dumps(action)})
         for row in self._rows("outbox_receivers"):
-            for home in targets:  # a trigger counts what waits
+            for home in targets:
                 home.insert("outbox_receivers", row | {"waiting": 0, "dropped": 0})
         for table in ("outbox", "outbox_open"):
             for row in self._rows(table):

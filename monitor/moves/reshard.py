@@ -5,7 +5,6 @@ run, and the two overlap instead of leaving a gap. `move` then fills their datab
 """
 
 import fcntl
-import sqlite3
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -19,7 +18,11 @@ from monitor.mqtt import Subscriber
 from monitor.records import UserError
 from monitor.store import checkpoints, history, session, spool
 from monitor.store.database import open_for_reading, open_for_writing
-from monitor.store.sql import get_meta, set_meta, transaction
+from monitor.store.sql import (
+    Database,
+    get_meta,
+    set_meta,
+)
 
 _SUBSCRIBE_SECONDS = 10.0
 _UNFILLED = [0, 0]  # no config's index and count, so no daemon starts a warm-up in this folder
@@ -62,7 +65,7 @@ def move(folders: Sequence[Path], placement: Placement, accept_gap: bool) -> Cou
             db = stack.enter_context(_open_empty(config))
             if not accept_gap:
                 _check_overlap(name, config, db, sources)
-            stack.enter_context(transaction(db))
+            stack.enter_context(db.transaction())
             targets[name] = NewShard(db, config)
         homes = placement.place({name: old.filters for old in sources for name in old.stations})
         for old in sources:
@@ -96,9 +99,7 @@ def _check_complete(sources: Sequence[OldShard]) -> None:
         raise UserError(f"{twice[0]} is in {places}. Retire it on all but one shard first.")
 
 
-def _check_overlap(
-    name: str, config: Config, db: sqlite3.Connection, sources: Sequence[OldShard]
-) -> None:
+def _check_overlap(name: str, config: Config, db: Database, sources: Sequence[OldShard]) -> None:
     since = get_meta(db, "subscribed")
     if not since or since["session"] != _session(config):
         problem = f"{name} has no session at the broker for its inputs"
@@ -113,7 +114,7 @@ def _check_overlap(
 
 
 @contextmanager
-def _open_stopped(folder: Path) -> Iterator[sqlite3.Connection]:
+def _open_stopped(folder: Path) -> Iterator[Database]:
     with open_for_reading(folder) as db, (folder / "lock").open("a") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -133,7 +134,7 @@ def _open_stopped(folder: Path) -> Iterator[sqlite3.Connection]:
 
 
 @contextmanager
-def _open_empty(config: Config) -> Iterator[sqlite3.Connection]:
+def _open_empty(config: Config) -> Iterator[Database]:
     with open_for_writing(config.state_dir) as db:
         if checkpoints.latest(db):
             raise UserError(f"{config.state_dir} holds a shard already; choose a new `state_dir`")

@@ -1,6 +1,5 @@
 """Plays samples into an engine, with their arrival as the clock and fits done on the spot."""
 
-import sqlite3
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from itertools import islice
@@ -16,7 +15,7 @@ from monitor.model.fitting import try_fit
 from monitor.records import Action, Alert, Sample, Score
 from monitor.runtime import checkpoint
 from monitor.runtime.archive import Archive
-from monitor.store.sql import transaction
+from monitor.store.sql import Database
 
 _BATCH = 5000
 _SAMPLES_PER_WRITE = 50_000
@@ -55,9 +54,7 @@ def _take_before(events: list[Event], time: float) -> list[Event]:
 class Player:
     """Gives `sink` the scores and alerts in the order of the samples that decided them."""
 
-    def __init__(
-        self, db: sqlite3.Connection, config: Config, fit_first: int | None = None
-    ) -> None:
+    def __init__(self, db: Database, config: Config, fit_first: int | None = None) -> None:
         """`db` is a scratch database, for the history that fits read."""
         self._engine = Engine(config, fit_first=fit_first)
         self.archive = Archive(db, self._engine)
@@ -84,7 +81,7 @@ class Player:
             self.settle()
             self._unwritten += len(batch)
             if self._unwritten >= _SAMPLES_PER_WRITE:
-                with transaction(self.archive.db):
+                with self.archive.db.transaction():
                     checkpoint.write_whole(self.archive, history_only=True)
                 self._unwritten = 0
 

@@ -1,6 +1,5 @@
 """A station's history, which is partly on disk and partly still in the engine."""
 
-import sqlite3
 from math import inf
 
 from monitor.engine.engine import Engine
@@ -8,12 +7,13 @@ from monitor.engine.view import EngineView
 from monitor.model.fitting import FitRequest
 from monitor.series import Series, merge
 from monitor.store import history
+from monitor.store.sql import Database
 
 
 class Archive:
     """For the thread that runs the engine. Blocks after `newest` are not this engine's."""
 
-    def __init__(self, db: sqlite3.Connection, engine: Engine, newest: int = 0) -> None:
+    def __init__(self, db: Database, engine: Engine, newest: int = 0) -> None:
         self.db, self.engine, self.view, self.newest = db, engine, EngineView(engine), newest
 
     def between(

@@ -11,14 +11,13 @@ from monitor.records import Sample
 from monitor.runtime import checkpoint, restore
 from monitor.store import checkpoints, decoder_state
 from monitor.store.database import open_for_writing
-from monitor.store.sql import transaction
 
 _SAMPLES_PER_WRITE = 100_000
 
 
 def backfill(config: Config, samples: Iterable[Sample]) -> EngineView:
     """All or nothing: a file that turns out to be unreadable leaves the state as it was."""
-    with open_for_writing(config.state_dir) as db, transaction(db):
+    with open_for_writing(config.state_dir) as db, db.transaction():
         checkpoints.discard_unfinished(db)
         archive = restore.restore(db, config)
         engine, now, decoder = archive.engine, time.time(), Decoder(config, decoder_state.read(db))

@@ -14,7 +14,10 @@ from monitor.runtime import state
 from monitor.runtime.archive import Archive
 from monitor.series import merge
 from monitor.store import actions, alerts, checkpoints, history
-from monitor.store.sql import get_meta, set_meta
+from monitor.store.sql import (
+    get_meta,
+    set_meta,
+)
 
 _TIDY_STEPS = 32  # each time a station has so many more, its blocks are joined and pruned
 _SWEEP_SECONDS = 86400.0
@@ -36,9 +39,7 @@ class Checkpoint:
         self._archive, self._history_only, before = archive, history_only, checkpoints.latest(db)
         self._whole = before.history if before else 0  # later blocks may yet be discarded
         generation = before.generation + 1 if before else 1
-        self.record = state.checkpoint_record(
-            engine, generation, checkpoints.last_id(db, "journal")
-        )
+        self.record = state.checkpoint_record(engine, generation, db.last_id("journal"))
         self._pending, engine.fleet.changed = engine.fleet.changed, {}
         self._dropped, engine.schedule.dropped = engine.schedule.dropped, []
         self._captured: deque[Captured] = deque()
@@ -112,7 +113,7 @@ class Checkpoint:
 
     def _write_rest(self) -> None:
         db, engine = self._archive.db, self._archive.engine
-        self.record.history = checkpoints.last_id(db, "history")
+        self.record.history = db.last_id("history")
         checkpoints.complete(db, self.record)
         checkpoints.delete_models(db, self._dropped)
         set_meta(db, "shard", [engine.config.shard.index, engine.config.shard.count])
@@ -141,4 +142,4 @@ def write_whole(archive: Archive, history_only: bool = False) -> None:
     checkpoint = Checkpoint(archive, history_only)
     checkpoint.write()
     checkpoint.committed()
-    checkpoints.trim_journal(archive.db, checkpoint.record.journal, -1)
+    checkpoints.trim_journal(archive.db, checkpoint.record.journal)

@@ -1,17 +1,16 @@
 """Keeps an operator from overriding a colleague's action that they have not seen."""
 
-import sqlite3
-
 from monitor.alerts.verdicts import VERDICTS
 from monitor.engine.actions import WORK
 from monitor.records import Action, ConflictError
 from monitor.store.actions import find_actions
+from monitor.store.sql import Database
 
 # Actions of one family on the same alert, station or group bear on each other.
 _FAMILIES = (VERDICTS, WORK, ("silence",), ("pause", "resume"))
 
 
-def check_seen(db: sqlite3.Connection, action: Action, by: str, seen: int | None) -> None:
+def check_seen(db: Database, action: Action, by: str, seen: int | None) -> None:
     """Before `by` does or undoes this action. `seen` is the id of the newest that they know of."""
     family = next((types for types in _FAMILIES if action.type in types), None)
     if seen is None or family is None:

@@ -9,7 +9,6 @@ broker's second copy is known for a duplicate. A failed commit changes nothing, 
 """
 
 import logging
-import sqlite3
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -33,7 +32,7 @@ from monitor.series import Series
 from monitor.store import actions as action_records
 from monitor.store import alerts, checkpoints, history, outbox
 from monitor.store.records import Acted, Batch, Entry, Fitted, Undone
-from monitor.store.sql import set_meta, transaction
+from monitor.store.sql import Database, set_meta
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +48,7 @@ _DOUBLE_TAP_SECONDS = 10.0
 
 class Recorder:
     def __init__(
-        self, db: sqlite3.Connection, config: Config, give_way: Callable[[], None] = lambda: None
+        self, db: Database, config: Config, give_way: Callable[[], None] = lambda: None
     ) -> None:
         """`give_way` is for other threads that read the view."""
         self.db, self._give_way = db, give_way
@@ -71,7 +70,6 @@ class Recorder:
         self.wants_checkpoint = False  # a whole one, with the next commit
         self._checkpoint: Checkpoint | None = None
         self._samples, self._checkpointed, self._trim_until = 0, -inf, 0
-        self._next_action = checkpoints.last_id(db, "actions") + 1
         self._entries: list[Entry] = []
         self._models: dict[str, bytes] = {}
         self._alerts: list[Alert] = []
@@ -88,9 +86,27 @@ class Recorder:
         return self._checkpoint is not None or self._engine.queues.any_ready
 
     def turn(self, samples: list[Sample], now: float, listened: float) -> None:
+        if self.view.config.shard.count > 1:
+            samples = self._without_others(samples)
         self._entries.append(entry := Batch(now, listened, samples))
         self._samples += len(samples)
         restore.apply(self._engine, entry, {})
+
+    def _without_others(self, samples: list[Sample]) -> list[Sample]:
+        """Or each shard's journal would hold the whole fleet's readings."""
+        fleet, kept, others = self._engine.fleet, [], 0
+        for sample in samples:
+            name = sample.station
+            if (
+                name in fleet.stations
+                or name in fleet.context.lenders
+                or fleet.config.watches(name)
+            ):
+                kept.append(sample)
+            else:
+                others += len(sample.values)
+        self._engine.counts["other_shard"] += others
+        return kept
 
     def next_fit(self) -> tuple[FitRequest, list[Series]] | None:
         """A request that no one has taken yet, with its histories."""
@@ -137,7 +153,7 @@ class Recorder:
 
     def _write_inputs(self, route: Callable[[Alert], list[str]]) -> None:
         db = self.db
-        with transaction(db):
+        with db.transaction():
             news = [alert for alert in self._alerts if alerts.record(db, alert)]
             for alert in news:
                 outbox.enqueue(db, route(alert), alert)
@@ -155,10 +171,10 @@ class Recorder:
         self._entries, self._models, self._alerts, self._writes = [], {}, [], []
 
     def _go_on_with_checkpoint(self, checkpoint: Checkpoint, seconds: float) -> None:
-        with transaction(self.db):
+        with self.db.transaction():
             checkpoint.write(seconds)
             if seconds == inf:
-                checkpoints.trim_journal(self.db, checkpoint.record.journal, -1)
+                checkpoints.trim_journal(self.db, checkpoint.record.journal)
         if checkpoint.committed():
             self._checkpoint, self._trim_until = None, checkpoint.record.journal
 
@@ -169,9 +185,12 @@ class Recorder:
     def act(self, action: Action, job: str | None = None) -> Action:
         """Does what an operator asks, once. Commit before the next action.
 
-        `job` is the record of the work-list entry that it is about.
+        `job` is the record of the work-list entry that it is about. An action comes with an id
+        if another shard has done it already.
         """
         db, alert = self.db, None
+        if action.id and (known := action_records.find_actions(db, id=action.id)):
+            return known[0].action
         if action.type in VERDICTS:
             alert = next(iter(alerts.find_alerts(db, id=action.alert or "")), None)
             if alert is None:
@@ -182,11 +201,10 @@ class Recorder:
         if entries and not entries[0].undone and _is_repeat(action, entries[0].action):
             return entries[0].action
         check_seen(db, action, action.by, action.seen)
-        action = replace(action, id=self._next_action)
+        action = replace(action, id=action.id or db.new_id("actions"))
         with self._all_or_nothing():
             done = actions.apply(self._engine, action, alert)
         self._entries.append(Acted(action, alert))
-        self._next_action += 1
         self.with_commit(partial(action_records.add, db, done, job))
         if done.type == "rename" and done.station and done.new_name:
             origin, names = (

@@ -1,7 +1,6 @@
 """Brings an engine back as it was at its last commit."""
 
 import logging
-import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
@@ -17,7 +16,7 @@ from monitor.runtime.archive import Archive
 from monitor.steps.stream import StreamState
 from monitor.store import alerts, checkpoints, history
 from monitor.store.records import Acted, Batch, CheckpointRecord, Entry, Fitted
-from monitor.store.sql import get_meta
+from monitor.store.sql import Database, get_meta
 
 log = logging.getLogger(__name__)
 
@@ -26,9 +25,7 @@ log = logging.getLogger(__name__)
 _WORK_PER_TURN, _WORK_IN_A_LARGE_FLEET, _LARGE_FLEET = 5000, 600, 10_000
 
 
-def restore(
-    db: sqlite3.Connection, config: Config, models: Mapping[str, Model] | None = None
-) -> Archive:
+def restore(db: Database, config: Config, models: Mapping[str, Model] | None = None) -> Archive:
     """The engine, with its history. The database is only read.
 
     `models` are used in place of the stored ones. Changes to alerts wait in the engine's log.
@@ -67,7 +64,7 @@ def apply(engine: Engine, entry: Entry, models: Mapping[str, Model]) -> None:
                 actions.undo(engine, entry.action, entry.now)
 
 
-def check_shard(db: sqlite3.Connection, engine: Engine) -> None:
+def check_shard(db: Database, engine: Engine) -> None:
     """Refuses another shard's database, as taking on other stations would restart their warm-up."""
     config = engine.config
     shard = [config.shard.index, config.shard.count]
@@ -81,7 +78,7 @@ def check_shard(db: sqlite3.Connection, engine: Engine) -> None:
         )
 
 
-def _load_models(db: sqlite3.Connection, journal: int) -> tuple[dict[str, Model], dict[str, Model]]:
+def _load_models(db: Database, journal: int) -> tuple[dict[str, Model], dict[str, Model]]:
     """Those that the checkpoint knew of, and those that came in the journal."""
     earlier: dict[str, Model] = {}
     later: dict[str, Model] = {}
@@ -97,7 +94,7 @@ def _load_models(db: sqlite3.Connection, journal: int) -> tuple[dict[str, Model]
 
 
 def _stations(
-    db: sqlite3.Connection, stored: CheckpointRecord, config: Config, models: Mapping[str, Model]
+    db: Database, stored: CheckpointRecord, config: Config, models: Mapping[str, Model]
 ) -> Iterator[StationParts]:
     longest = max((model.reach for model in models.values()), default=0)
     for origin, record in checkpoints.stations(db, stored.generation):

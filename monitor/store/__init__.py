@@ -1,1 +1,1 @@
-"""The SQLite database in `state_dir`."""
+"""A shard's tables: in SQLite in `state_dir`, or in a cluster's PostgreSQL."""

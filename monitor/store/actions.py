@@ -1,14 +1,18 @@
 """The record of what operators did."""
 
 import json
-import sqlite3
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
 from monitor.records import Action, ActionType
-from monitor.store.sql import readable, where
+from monitor.store.sql import (
+    NO_LIMIT,
+    Database,
+    insert,
+    readable,
+    where,
+)
 
-_TYPE = "json_extract(action, '$.type')"
 _WORK_KEPT = 366 * 86400.0  # the work list's own actions, since a repair is judged by the winter
 
 
@@ -20,17 +24,18 @@ class Entry:
     job: str | None = None  # the work-list entry as it stood, in JSON
 
 
-def add(db: sqlite3.Connection, action: Action, job: str | None = None) -> None:
+def add(db: Database, action: Action, job: str | None = None) -> None:
     row = [action.id, action.time, action.station, action.alert, json.dumps(asdict(action))]
-    db.execute("INSERT INTO actions VALUES (?, ?, ?, ?, ?, NULL, NULL, ?)", [*row, job])
+    query = insert("actions", "id, time, station, alert, action, job, type, group_name, until")
+    db.execute(query, [*row, job, action.type, action.group, action.end])
 
 
-def mark_undone(db: sqlite3.Connection, id: int, time: float, by: str) -> None:
+def mark_undone(db: Database, id: int, time: float, by: str) -> None:
     db.execute("UPDATE actions SET undone = ?, undone_by = ? WHERE id = ?", [time, by, id])
 
 
 def find_actions(
-    db: sqlite3.Connection,
+    db: Database,
     id: int | None = None,
     station: str | None = None,
     alert: str | None = None,
@@ -39,7 +44,7 @@ def find_actions(
     since: float | None = None,
     until: float | None = None,
     stands_at: float | None = None,
-    limit: int = -1,
+    limit: int = NO_LIMIT,
     offset: int = 0,
 ) -> list[Entry]:
     """Newest first, each under its station's present name."""
@@ -48,11 +53,11 @@ def find_actions(
             "id = ?": id,
             "station = ?": station,
             "alert = ?": alert,
-            "json_extract(action, '$.group') = ?": group,
-            f"{_TYPE} IN (SELECT value FROM json_each(?))": types and json.dumps([*types]),
+            "group_name = ?": group,
+            f"type IN ({', '.join('?' * len(types or ()))})": [*types] if types else None,
             "time >= ?": since,
             "time < ?": until,
-            "undone IS NULL AND json_extract(action, '$.end') > ?": stands_at,
+            "undone IS NULL AND until > ?": stands_at,
         }
     )
     query = f"SELECT station, action, undone, undone_by, job FROM actions WHERE {condition}"
@@ -61,31 +66,31 @@ def find_actions(
         return [Entry(_parse(text, name), *rest) for name, text, *rest in rows]
 
 
-def taken(db: sqlite3.Connection, alert: str | None = None) -> set[str]:
+def taken(db: Database, alert: str | None = None) -> set[str]:
     """The ids of the alerts that someone has acknowledged or confirmed: that one, or all firing."""
     query = "SELECT actions.alert FROM alerts JOIN actions ON alerts.id = actions.alert"
-    query += f" WHERE undone IS NULL AND {_TYPE} IN ('acknowledge', 'confirm') AND "
-    query += f"NOT ({_TYPE} = 'confirm' AND EXISTS (SELECT 1 FROM actions AS later"
+    query += " WHERE undone IS NULL AND type IN ('acknowledge', 'confirm') AND "
+    query += "NOT (type = 'confirm' AND EXISTS (SELECT 1 FROM actions AS later"
     query += " WHERE later.alert = actions.alert AND later.id > actions.id"
-    query += f" AND undone IS NULL AND {_TYPE} = 'false_alarm')) AND "  # which overrules it
+    query += " AND undone IS NULL AND type = 'false_alarm')) AND "  # which overrules it
     query += "alerts.id = ?" if alert else "resolved IS NULL"
     return {id for (id,) in db.execute(query, [alert] if alert else [])}
 
 
-def rename(db: sqlite3.Connection, old: str, new: str) -> None:
+def rename(db: Database, old: str, new: str) -> None:
     db.execute("UPDATE actions SET station = ? WHERE station = ?", [new, old])
 
 
-def prune(db: sqlite3.Connection, before: float) -> None:
+def prune(db: Database, before: float) -> None:
     """Keeps pauses, unclosed jobs, and whatever belongs to an alert that is kept."""
     db.execute(
-        f"DELETE FROM actions WHERE time < ?1 AND {_TYPE} != 'pause'"
-        f" AND ({_TYPE} NOT IN ('take', 'put_off', 'close', 'retire') OR time < ?1 - ?2)"
-        f" AND ({_TYPE} != 'take' OR EXISTS (SELECT 1 FROM actions AS later"
+        "DELETE FROM actions WHERE time < ?1 AND type != 'pause'"
+        " AND (type NOT IN ('take', 'put_off', 'close', 'retire') OR time < ?2)"
+        " AND (type != 'take' OR EXISTS (SELECT 1 FROM actions AS later"
         "   WHERE later.station = actions.station AND later.id > actions.id AND undone IS NULL"
-        f"  AND {_TYPE} IN ('close', 'retire')))"
+        "  AND type IN ('close', 'retire')))"
         " AND (alert IS NULL OR alert NOT IN (SELECT id FROM alerts))",
-        [before, _WORK_KEPT],
+        [before, before - _WORK_KEPT],
     )
 
 

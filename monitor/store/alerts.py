@@ -1,37 +1,40 @@
 """The record of alerts."""
 
 import json
-import sqlite3
 from dataclasses import replace
 
 from monitor.records import Alert, Kind
-from monitor.store.sql import readable, where
+from monitor.store.sql import (
+    NO_LIMIT,
+    Database,
+    readable,
+    where,
+)
 
 
-def record(db: sqlite3.Connection, alert: Alert) -> bool:
+def record(db: Database, alert: Alert) -> bool:
     """Stores a change. False if the record says so already."""
     text = json.dumps(alert.to_json())
     if alert.status == "resolved":
         query = "UPDATE alerts SET resolved = ?, alert = ? WHERE id = ? AND resolved IS NULL"
         return db.execute(query, [alert.time, text, alert.id]).rowcount > 0
     query = (
-        "INSERT INTO alerts VALUES (?, ?, ?, NULL, ?, ?) ON CONFLICT (id)"
-        " DO UPDATE SET resolved = NULL, alert = excluded.alert WHERE resolved IS NOT NULL"
+        "INSERT INTO alerts VALUES (?, ?, ?, NULL, ?, ?, ?) ON CONFLICT (id)"
+        " DO UPDATE SET resolved = NULL, alert = excluded.alert WHERE alerts.resolved IS NOT NULL"
     )
-    return (
-        db.execute(query, [alert.id, alert.station, alert.started, text, alert.slot]).rowcount > 0
-    )
+    row = [alert.id, alert.station, alert.started, text, alert.slot, alert.kind]
+    return db.execute(query, row).rowcount > 0
 
 
 def find_alerts(
-    db: sqlite3.Connection,
+    db: Database,
     id: str | None = None,
     station: str | None = None,
     firing: bool | None = None,
     kind: Kind | None = None,
     since: float | None = None,
     until: float | None = None,
-    limit: int = -1,
+    limit: int = NO_LIMIT,
     offset: int = 0,
     by_end: bool = False,
 ) -> list[Alert]:
@@ -44,8 +47,8 @@ def find_alerts(
             "id = ?": id,
             "station = ?": station,
             "resolved IS NULL AND ?" if firing else "(resolved IS NULL) = ?": firing,
-            "json_extract(alert, '$.kind') = ?": kind,
-            "coalesce(resolved >= ?, 1)": since,
+            "kind = ?": kind,
+            "coalesce(resolved >= ?, TRUE)": since,
             "started < ?": until,
         }
     )
@@ -55,21 +58,21 @@ def find_alerts(
     return [replace(_parse(text, slot), station=name) for name, text, slot in rows]
 
 
-def as_told(db: sqlite3.Connection) -> list[tuple[str | None, Alert]]:
+def as_told(db: Database) -> list[tuple[str | None, Alert]]:
     """The firing alerts as they were sent, each with its station's present name."""
     query = "SELECT station, alert, slot FROM alerts WHERE resolved IS NULL ORDER BY started, id"
     return [(name, _parse(text, slot)) for name, text, slot in db.execute(query)]
 
 
-def exists(db: sqlite3.Connection, id: str) -> bool:
+def exists(db: Database, id: str) -> bool:
     return bool(db.execute("SELECT 1 FROM alerts WHERE id = ?", [id]).fetchone())
 
 
-def rename(db: sqlite3.Connection, old: str, new: str) -> None:
+def rename(db: Database, old: str, new: str) -> None:
     db.execute("UPDATE alerts SET station = ? WHERE station = ?", [new, old])
 
 
-def prune(db: sqlite3.Connection, before: float) -> None:
+def prune(db: Database, before: float) -> None:
     db.execute("DELETE FROM alerts WHERE resolved < ?", [before])
 
 

@@ -20,6 +20,7 @@ from monitor.records import UserError
 from monitor.store import actions, alerts, checkpoints, history, session, spool
 from monitor.store.database import FILE_NAME, explained, locked, open_as_it_is, open_for_reading
 from monitor.store.sql import get_meta, set_meta
+from monitor.store.sqlite import Sqlite, connect
 
 _FILES = (FILE_NAME, f"{FILE_NAME}-wal", f"{FILE_NAME}-shm")
 
@@ -102,9 +103,9 @@ def _draft(folder: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _copy_of(source: sqlite3.Connection, draft: Path) -> Iterator[sqlite3.Connection]:
+def _copy_of(source: Sqlite, draft: Path) -> Iterator[Sqlite]:
     try:
-        with closing(sqlite3.connect(draft, isolation_level=None)) as copy:
+        with closing(connect(draft)) as copy:
             copy.execute("PRAGMA synchronous = OFF")  # the finished file is synced
             source.backup(copy)
             copy.execute("PRAGMA journal_mode = DELETE")  # one file, readable on read-only media

@@ -1,6 +1,6 @@
 """Which stations' alerts and actions have changed, for a reader that keeps a summary of them."""
 
-import sqlite3
+from monitor.store.sql import Database
 
 
 class Changes:
@@ -8,7 +8,7 @@ class Changes:
         self._standing: set[tuple[str, object]] = set()
         self._last_action = 0
 
-    def take(self, db: sqlite3.Connection) -> set[str]:
+    def take(self, db: Database) -> set[str]:
         """The stations with an alert that fired or resolved, or an action that was done or undone.
 
         That is since the last call. An alert that came and went in between is not noticed.

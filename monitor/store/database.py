@@ -1,20 +1,54 @@
-"""Creates, checks and opens the database, and keeps a second writer out."""
+"""Creates, checks and opens the SQLite database, and keeps a second writer out."""
 
 import fcntl
 import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 
 from monitor.records import UserError
 from monitor.store import migrations
 from monitor.store.schema import FORMAT, SCHEMA
-from monitor.store.sql import WRITER
+from monitor.store.sqlite import WRITER, Sqlite, connect
 
 FILE_NAME = "stationwatch.db"
 _APPLICATION_ID = 0x53745761
 _SMALL = 500_000_000  # bytes; in a larger file, history is checked as it is read
+
+
+class SqliteFile:
+    """The `Store` in a `state_dir`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def writing(self) -> AbstractContextManager[Sqlite]:
+        return open_for_writing(self._folder)
+
+    def reading(self) -> AbstractContextManager[Sqlite]:
+        return open_for_reading(self._folder)
+
+    @contextmanager
+    def side_transaction(
+        self, write: bool, timeout: float, synced: bool = True
+    ) -> Iterator[Sqlite]:
+        if write and not WRITER.acquire(timeout=timeout):
+            raise OSError("the database is unavailable: it is busy")
+        try:
+            mode = "rw" if write else "ro"
+            with closing(connect(self._folder / FILE_NAME, mode, timeout)) as db, db:
+                db.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
+                db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                yield db
+        except sqlite3.Error as error:
+            raise OSError(f"the database is unavailable: {error}") from None
+        finally:
+            if write:
+                WRITER.release()
+
+    def size(self) -> int:
+        return sum(path.stat().st_size for path in self._folder.glob(f"{FILE_NAME}*"))
 
 
 @contextmanager
@@ -37,14 +71,14 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def open_for_writing(folder: Path) -> Iterator[sqlite3.Connection]:
+def open_for_writing(folder: Path) -> Iterator[Sqlite]:
     path = folder / FILE_NAME
     with locked(folder), explained(path):
         if not path.exists():
             _create(path)
         with open_as_it_is(path) as reader:  # so that a bad file is left untouched
             _check_pages(reader, path)
-        db = sqlite3.connect(path, isolation_level=None, timeout=10)
+        db = connect(path)
         try:
             db.execute("PRAGMA journal_mode = WAL")  # a restored backup is not in that mode
             db.execute("PRAGMA synchronous = FULL")  # acknowledged means on disk
@@ -60,7 +94,7 @@ def open_for_writing(folder: Path) -> Iterator[sqlite3.Connection]:
 
 
 @contextmanager
-def open_for_reading(folder: Path, name: str = FILE_NAME) -> Iterator[sqlite3.Connection]:
+def open_for_reading(folder: Path, name: str = FILE_NAME) -> Iterator[Sqlite]:
     """One consistent view, also of a running daemon's database.
 
     A database of an earlier format is left as it is, and read through an upgraded copy.
@@ -71,7 +105,7 @@ def open_for_reading(folder: Path, name: str = FILE_NAME) -> Iterator[sqlite3.Co
             return
         with (
             tempfile.TemporaryDirectory(prefix="stationwatch-") as scratch,
-            closing(sqlite3.connect(Path(scratch, FILE_NAME), isolation_level=None)) as copy,
+            closing(connect(Path(scratch, FILE_NAME))) as copy,
         ):
             copy.execute("PRAGMA synchronous = OFF")
             db.backup(copy)
@@ -80,12 +114,11 @@ def open_for_reading(folder: Path, name: str = FILE_NAME) -> Iterator[sqlite3.Co
 
 
 @contextmanager
-def open_as_it_is(path: Path) -> Iterator[sqlite3.Connection]:
+def open_as_it_is(path: Path) -> Iterator[Sqlite]:
     """For reading, in whichever format it has."""
     if not path.exists():
         raise UserError(f"{path} does not exist: nothing has been stored in this `state_dir` yet")
-    uri = f"{path.resolve().as_uri()}?mode=ro"
-    with explained(path), closing(sqlite3.connect(uri, uri=True, isolation_level=None)) as db:
+    with explained(path), closing(connect(path, "ro")) as db:
         db.execute("BEGIN")
         if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
             raise sqlite3.DatabaseError("it is not a Stationwatch database")
@@ -98,17 +131,17 @@ def open_as_it_is(path: Path) -> Iterator[sqlite3.Connection]:
 
 
 @contextmanager
-def open_scratch(path: Path) -> Iterator[sqlite3.Connection]:
+def open_scratch(path: Path) -> Iterator[Sqlite]:
     """For `replay`, whose history is thrown away."""
     with explained(path):
         _create(path)
-        with closing(sqlite3.connect(path, isolation_level=None)) as db:
+        with closing(connect(path)) as db:
             db.execute("PRAGMA synchronous = OFF")
             yield db
 
 
 @contextmanager
-def explained(path: Path) -> Iterator[None]:
+def explained(path: Path | str) -> Iterator[None]:
     try:
         yield
     except sqlite3.OperationalError as error:
@@ -126,7 +159,7 @@ def _create(path: Path) -> None:
     for stale in (draft, *(f"{file}-{end}" for file in (draft, path) for end in ("wal", "shm"))):
         Path(str(stale)).unlink(missing_ok=True)
     draft.touch(0o600)  # SQLite gives its other files the same mode
-    with closing(sqlite3.connect(draft)) as db:
+    with closing(connect(draft)) as db:
         db.executescript(
             f"PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; PRAGMA user_version = {FORMAT};"
             f"PRAGMA application_id = {_APPLICATION_ID}; {SCHEMA} PRAGMA synchronous = FULL;"
@@ -134,7 +167,7 @@ def _create(path: Path) -> None:
     draft.rename(path)
 
 
-def _check_pages(db: sqlite3.Connection, path: Path) -> None:
+def _check_pages(db: Sqlite, path: Path) -> None:
     whole = path.stat().st_size < _SMALL
     for scope in ["1"] if whole else ["meta", "journal", "stations", "alerts", "outbox"]:
         if (verdict := db.execute(f"PRAGMA quick_check({scope})").fetchone()[0]) != "ok":

@@ -5,7 +5,6 @@ the engine takes them over. Names get one Unicode form.
 """
 
 import json
-import sqlite3
 import unicodedata
 from collections.abc import Mapping
 from itertools import groupby
@@ -18,6 +17,7 @@ from msgspec import msgpack
 from monitor.series import FIXED, Series, blank, concatenate, merge
 from monitor.store import checkpoints, history
 from monitor.store.sql import readable
+from monitor.store.sqlite import Sqlite
 
 Map = dict[str, Any]
 
@@ -47,7 +47,7 @@ DELETE FROM meta WHERE key = 'fleet'
 """
 
 
-def migrate(db: sqlite3.Connection) -> None:
+def migrate(db: Sqlite) -> None:
     with readable("a station's state"):
         stored = db.execute("SELECT value FROM meta WHERE key = 'fleet'").fetchone()
         fleet: Map = _load(stored[0])[0] if stored else {}
@@ -69,11 +69,11 @@ def migrate(db: sqlite3.Connection) -> None:
     db.executemany("INSERT INTO journal VALUES (NULL, ?)", ([msgpack.encode(b)] for b in batches))
 
 
-def has_old_history(db: sqlite3.Connection) -> bool:
+def has_old_history(db: Sqlite) -> bool:
     return bool(db.execute("SELECT 1 FROM sqlite_schema WHERE name = 'blocks'").fetchone())
 
 
-def move_some_history(db: sqlite3.Connection) -> None:
+def move_some_history(db: Sqlite) -> None:
     """Rewrites the next old blocks. Their pages are used again, so the file hardly grows."""
     query = "SELECT rowid, origin, number, channels, exact, rough FROM blocks"
     rows = db.execute(query + " ORDER BY origin, number LIMIT ?", [_BLOCKS_AT_ONCE]).fetchall()
@@ -94,7 +94,7 @@ def move_some_history(db: sqlite3.Connection) -> None:
     if not rows:
         db.execute("DROP TABLE blocks")
     if checkpoint := checkpoints.latest(db):
-        checkpoint.history = checkpoints.last_id(db, "history")
+        checkpoint.history = db.last_id("history")
         checkpoints.complete(db, checkpoint)
 
 
@@ -134,7 +134,7 @@ def _interval(rhythm: Map) -> Map:
     return {"longest": rhythm["longest"], "usual": rhythm["longest"], "gaps": rhythm["gaps"]}
 
 
-def _write_stations(db: sqlite3.Connection, stations: list[tuple[str, Map]], now: float) -> None:
+def _write_stations(db: Sqlite, stations: list[tuple[str, Map]], now: float) -> None:
     """Of two stations whose names are now one, that which reported last goes on."""
     newest = dict(sorted(stations, key=lambda pair: (pair[1]["seen"], pair[1]["newest"])))
     for name, state in stations:
@@ -219,7 +219,7 @@ def _alerts(state: Map, now: float) -> Map:
     return {"episodes": {"past": past, "ongoing": ongoing}, "actions": state["actions"]}
 
 
-def _give_slots(db: sqlite3.Connection, monitor_alerts: Mapping[str, Map]) -> None:
+def _give_slots(db: Sqlite, monitor_alerts: Mapping[str, Map]) -> None:
     keys = {a["id"]: "context:" * ("@" in key) + key for key, a in monitor_alerts.items()}
     for id, text in db.execute("SELECT id, alert FROM alerts WHERE resolved IS NULL").fetchall():
         alert = _load(text.encode())
@@ -232,7 +232,7 @@ def _give_slots(db: sqlite3.Connection, monitor_alerts: Mapping[str, Map]) -> No
         db.execute("UPDATE alerts SET slot = ? WHERE id = ?", [slot, id])
 
 
-def _write_checkpoint(db: sqlite3.Connection, fleet: Map) -> None:
+def _write_checkpoint(db: Sqlite, fleet: Map) -> None:
     state = {
         "sequence": fleet.get("sequence", 0),
         "listened": fleet.get("clock", 0.0),
@@ -251,6 +251,6 @@ def _write_checkpoint(db: sqlite3.Connection, fleet: Map) -> None:
         }
         for name, group in fleet.get("groups", {}).items()
     }
-    marks = {"generation": 1, "journal": 0, "history": checkpoints.last_id(db, "history")}
+    marks = {"generation": 1, "journal": 0, "history": db.last_id("history")}
     record = msgpack.encode(marks | {"fleet": state, "groups": groups})
     db.execute("REPLACE INTO meta VALUES ('checkpoint', ?)", [record])

@@ -5,12 +5,12 @@ has one case for each, by rule and key.
 """
 
 import re
-import sqlite3
 from typing import Any
 
 from msgspec import msgpack
 
 from monitor.store.sql import readable
+from monitor.store.sqlite import Sqlite
 
 Map = dict[str, Any]
 
@@ -22,7 +22,7 @@ _SLOTS = {
 }
 
 
-def migrate(db: sqlite3.Connection) -> None:
+def migrate(db: Sqlite) -> None:
     for id, slot in db.execute("SELECT id, slot FROM alerts").fetchall():
         if _slot(slot) != slot:
             db.execute("UPDATE alerts SET slot = ? WHERE id = ?", [_slot(slot), id])

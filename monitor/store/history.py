@@ -4,7 +4,6 @@ Each checkpoint appends a station's new steps as a small block, and small blocks
 into full ones. Blocks belong to an origin, so a rename changes one row.
 """
 
-import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from math import inf
@@ -14,11 +13,12 @@ import orjson
 
 from monitor.series import Series, concatenate, merge
 from monitor.store import blocks
-from monitor.store.sql import readable
+from monitor.store.sql import Database, insert, readable, upsert
 
 BLOCK_STEPS = 512
 _BLOCK_SECONDS, _FEWEST_STEPS = 7 * 86400, 32  # retention deletes whole blocks, so none is long
 EVERY_BLOCK = 2**62
+_COLUMNS = "origin, row, first, last, steps, channels, data"
 _OF_STATION = "origin IN (SELECT origin FROM origins WHERE station = ?) AND id <= ?"
 
 
@@ -27,7 +27,7 @@ def _names(channels: str) -> tuple[str, ...]:
     return tuple(orjson.loads(channels))
 
 
-def _read(db: sqlite3.Connection, ids: Iterable[int]) -> list[Series]:
+def _read(db: Database, ids: Iterable[int]) -> list[Series]:
     query = "SELECT steps, channels, data FROM history WHERE id = ?"
     with readable("a block of history"):
         rows = (db.execute(query, [id]).fetchone() for id in ids)
@@ -41,7 +41,7 @@ def _full_size(steps: int, span: float) -> int:
 
 
 def write(
-    db: sqlite3.Connection, origin: int, row: int | None, series: Series, ids: Sequence[int] = ()
+    db: Database, origin: int, row: int | None, series: Series, ids: Sequence[int] = ()
 ) -> None:
     """Stores steps from number `row` on, or late ones. `ids` are the blocks that it replaces."""
     names, free = orjson.dumps(series.channels).decode(), iter(ids)
@@ -53,13 +53,14 @@ def write(
         starts, number = block.start.tolist(), None if row is None else row + first
         encode = blocks.encode_full if len(block) == size else blocks.encode_growing
         fields = origin, number, min(starts), max(starts), len(block), names, encode(block)
-        db.execute(
-            "REPLACE INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (next(free, None), *fields)
-        )
+        if id := next(free, None):
+            db.execute(upsert("history", "id", _COLUMNS), (id, *fields))
+        else:
+            db.execute(insert("history", _COLUMNS), fields)
     db.executemany("DELETE FROM history WHERE id = ?", [[id] for id in free])
 
 
-def compact(db: sqlite3.Connection, origin: int, newest: int, late: bool) -> None:
+def compact(db: Database, origin: int, newest: int, late: bool) -> None:
     """Joins the small blocks at the end of a station's history, up to the one with id `newest`."""
     query = "SELECT id, row, steps, last - first FROM history"
     query += " WHERE origin = ? AND id <= ? AND (row IS NULL) = ? ORDER BY row DESC, id DESC"
@@ -73,7 +74,7 @@ def compact(db: sqlite3.Connection, origin: int, newest: int, late: bool) -> Non
         write(db, origin, small[0][1], (merge if late else concatenate)(_read(db, ids)), ids)
 
 
-def read_rows(db: sqlite3.Connection, origin: int, first: int, end: int, newest: int) -> Series:
+def read_rows(db: Database, origin: int, first: int, end: int, newest: int) -> Series:
     """A station's own steps by number, as the engine held them, as far back as they are kept."""
     query = "SELECT id, row, steps FROM history WHERE origin = ? AND row + steps > ? AND id <= ?"
     ids: list[int] = []
@@ -86,7 +87,7 @@ def read_rows(db: sqlite3.Connection, origin: int, first: int, end: int, newest:
 
 
 def read_between(
-    db: sqlite3.Connection,
+    db: Database,
     station: str,
     first: float = -inf,
     end: float = inf,
@@ -101,7 +102,7 @@ def read_between(
 
 
 def read_latest(
-    db: sqlite3.Connection,
+    db: Database,
     station: str,
     until: float,
     wanted: int,
@@ -126,21 +127,21 @@ def read_latest(
     return _read(db, reversed(ids))
 
 
-def name_origin(db: sqlite3.Connection, origin: int, station: str) -> None:
+def name_origin(db: Database, origin: int, station: str) -> None:
     """Says whose blocks these are, unless a rename has said so already."""
-    db.execute("INSERT OR IGNORE INTO origins VALUES (?, ?)", [origin, station])
+    db.execute("INSERT INTO origins VALUES (?, ?) ON CONFLICT DO NOTHING", [origin, station])
 
 
-def rename(db: sqlite3.Connection, origin: int, old: str, new: str) -> None:
+def rename(db: Database, origin: int, old: str, new: str) -> None:
     db.execute("UPDATE origins SET station = ? WHERE station = ?", [new, old])
-    db.execute("REPLACE INTO origins VALUES (?, ?)", [origin, new])
+    db.execute(upsert("origins", "origin", "station"), [origin, new])
 
 
-def origins(db: sqlite3.Connection) -> Iterator[tuple[int, str]]:
+def origins(db: Database) -> Iterator[tuple[int, str]]:
     return iter(db.execute("SELECT origin, station FROM origins").fetchall())
 
 
-def channels(db: sqlite3.Connection) -> dict[str, set[str]]:
+def channels(db: Database) -> dict[str, set[str]]:
     """By station."""
     known: dict[str, set[str]] = {}
     query = "SELECT DISTINCT station, channels FROM history JOIN origins USING (origin)"
@@ -149,13 +150,13 @@ def channels(db: sqlite3.Connection) -> dict[str, set[str]]:
     return known
 
 
-def prune(db: sqlite3.Connection, origin: int, before: float, kept: tuple[float, float]) -> None:
+def prune(db: Database, origin: int, before: float, kept: tuple[float, float]) -> None:
     """Deletes steps from before that time, but not those in the span that a model learnt from."""
     query = "DELETE FROM history WHERE origin = ? AND last < ? AND NOT (last >= ? AND first <= ?)"
     db.execute(query, [origin, before, *kept])
 
 
-def forget_origin(db: sqlite3.Connection, origin: int) -> None:
+def forget_origin(db: Database, origin: int) -> None:
     """Deletes a retired station's name once none of its history is left."""
     unused = "NOT EXISTS (SELECT 1 FROM history WHERE origin = ?1)"
     db.execute(f"DELETE FROM origins WHERE origin = ?1 AND {unused}", [origin])

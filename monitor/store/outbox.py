@@ -5,16 +5,14 @@ those receivers, under the labels it fired with, whatever the config says by the
 """
 
 import json
-import sqlite3
 import time
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from monitor.records import Alert, Report, format_time
-from monitor.store.sql import side_transaction
+from monitor.store.sql import Database, Store, insert, newest_seq
 
 # Per receiver. From CROWDED on, an alert that resolves while its firing still waits is dropped
 # whole. From FULL on, new alerts are dropped. A resolve is never dropped without its firing.
@@ -46,62 +44,57 @@ CREATE TABLE outbox_open (
     sent REAL,    -- when the receiver last heard of it
     PRIMARY KEY (alert_id, receiver)
 );
-CREATE TRIGGER outbox_grows AFTER INSERT ON outbox BEGIN
-    UPDATE outbox_receivers SET waiting = waiting + 1 WHERE name = new.receiver;
-END;
-CREATE TRIGGER outbox_shrinks AFTER DELETE ON outbox BEGIN
-    UPDATE outbox_receivers SET waiting = waiting - 1 WHERE name = old.receiver;
-END;
 """
 
 
-def enqueue(connection: sqlite3.Connection, receiver_names: Iterable[str], alert: Alert) -> None:
+def enqueue(db: Database, receiver_names: Iterable[str], alert: Alert) -> None:
     """Call inside the transaction that stores the alert.
 
     A resolve ignores `receiver_names`: it goes to those who got the firing.
     """
-    run = connection.execute
-    rows = run("SELECT receiver, labels, seq FROM outbox_open WHERE alert_id = ?", [alert.id])
+    rows = db.execute(
+        "SELECT receiver, labels, seq FROM outbox_open WHERE alert_id = ?", [alert.id]
+    )
     told = {name: (labels, seq) for name, labels, seq in rows}
     if alert.status == "resolved":
-        run("DELETE FROM outbox_open WHERE alert_id = ?", [alert.id])
+        db.execute("DELETE FROM outbox_open WHERE alert_id = ?", [alert.id])
         for name, (labels, seq) in told.items():
-            if _waiting(connection, name) >= CROWDED and _withdraw(connection, name, seq):
-                _count_dropped(connection, name, 2)
+            if _waiting(db, name) >= CROWDED and _withdraw(db, name, seq):
+                _count(db, name, waiting=-1, dropped=2)
             else:
-                _append(connection, name, _relabel(alert, labels).to_json())
+                _append(db, name, _relabel(alert, labels).to_json())
         return
     info = {**alert.info}
     if alert.time != alert.started:  # Alertmanager knows an alert by its labels, and pages once
         info["fired_again"] = format_time(alert.time)
     fresh = json.dumps({"severity": alert.severity, "group": alert.group, "info": info})
     for name in receiver_names:
-        if not _has_room(connection, name):
+        if not _has_room(db, name):
             continue
         labels = told[name][0] if name in told else fresh
-        seq = _append(connection, name, _relabel(alert, labels).to_json())
-        run(
+        _append(db, name, _relabel(alert, labels).to_json())
+        db.execute(
             "INSERT INTO outbox_open VALUES (?, ?, ?, ?, NULL) "
             "ON CONFLICT (alert_id, receiver) DO UPDATE SET seq = NULL",
-            [alert.id, name, fresh, seq],
+            [alert.id, name, fresh, newest_seq(db, "outbox")],
         )
 
 
-def enqueue_report(connection: sqlite3.Connection, name: str, report: Report) -> None:
+def enqueue_report(db: Database, name: str, report: Report) -> None:
     """Call inside the transaction that records the report as made."""
-    if _has_room(connection, name):
-        _append(connection, name, {"report": report._asdict()})
+    if _has_room(db, name):
+        _append(db, name, {"report": report._asdict()})
 
 
 def _read(entry: dict[str, Any]) -> Alert | Report:
     return Report(**entry["report"]) if "report" in entry else Alert.from_json(entry)
 
 
-def _has_room(connection: sqlite3.Connection, name: str) -> bool:
+def _has_room(db: Database, name: str) -> bool:
     """Counts a drop if not."""
-    connection.execute("INSERT OR IGNORE INTO outbox_receivers (name) VALUES (?)", [name])
-    if full := _waiting(connection, name) >= FULL:
-        _count_dropped(connection, name, 1)
+    db.execute("INSERT INTO outbox_receivers (name) VALUES (?) ON CONFLICT DO NOTHING", [name])
+    if full := _waiting(db, name) >= FULL:
+        _count(db, name, dropped=1)
     return not full
 
 
@@ -109,48 +102,47 @@ def _relabel(alert: Alert, labels: str) -> Alert:
     return replace(alert, **json.loads(labels))
 
 
-def _append(connection: sqlite3.Connection, name: str, entry: dict[str, Any]) -> int | None:
-    row = [name, time.time(), json.dumps(entry)]
-    return connection.execute("INSERT INTO outbox VALUES (NULL, ?, ?, ?)", row).lastrowid
+def _append(db: Database, name: str, entry: dict[str, Any]) -> None:
+    db.execute(insert("outbox", "receiver, queued, alert"), [name, time.time(), json.dumps(entry)])
+    _count(db, name, waiting=1)
 
 
-def _waiting(connection: sqlite3.Connection, name: str) -> int:
+def _waiting(db: Database, name: str) -> int:
     query = "SELECT waiting FROM outbox_receivers WHERE name = ?"
-    return int(connection.execute(query, [name]).fetchone()[0])
+    return int(db.execute(query, [name]).fetchone()[0])
 
 
-def _withdraw(connection: sqlite3.Connection, name: str, seq: int | None) -> int:
-    return connection.execute(
+def _withdraw(db: Database, name: str, seq: int | None) -> int:
+    return db.execute(
         "DELETE FROM outbox WHERE seq = ? AND seq >= "
         "(SELECT seq FROM outbox WHERE receiver = ? ORDER BY seq LIMIT 1 OFFSET ?)",
         [seq, name, HEAD],
     ).rowcount
 
 
-def _count_dropped(connection: sqlite3.Connection, name: str, count: int) -> None:
-    query = "UPDATE outbox_receivers SET dropped = dropped + ? WHERE name = ?"
-    connection.execute(query, [count, name])
+def _count(db: Database, name: str, waiting: int = 0, dropped: int = 0) -> None:
+    """Adds to the receiver's counts."""
+    query = "UPDATE outbox_receivers SET waiting = waiting + ?, dropped = dropped + ?"
+    db.execute(query + " WHERE name = ?", [waiting, dropped, name])
 
 
 class Outbox:
     """The delivery side, for any thread. `monitor.notify.queue.Queue` describes the methods."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, store: Store) -> None:
+        self._store = store
 
-    def _transaction(self, write: bool = False) -> AbstractContextManager[sqlite3.Connection]:
+    def _transaction(self, write: bool = False) -> AbstractContextManager[Database]:
         # A power cut may undo a commit that is not synced, which costs only a second delivery.
-        return side_transaction(self._path, write, timeout=0.25, synced=False)
+        return self._store.side_transaction(write, timeout=0.25, synced=False)
 
     def waiting(
         self, receiver: str, limit: int, skip: Collection[int]
     ) -> list[tuple[int, Alert | Report]]:
         with self._transaction() as db:
-            rows = db.execute(
-                "SELECT seq, alert FROM outbox WHERE receiver = ? "
-                "AND seq NOT IN (SELECT value FROM json_each(?)) ORDER BY seq LIMIT ?",
-                [receiver, json.dumps([*skip]), limit],
-            ).fetchall()
+            query = "SELECT seq, alert FROM outbox WHERE receiver = ?"
+            query += f" AND seq NOT IN ({', '.join(map(str, [0, *skip]))}) ORDER BY seq LIMIT ?"
+            rows = db.execute(query, [receiver, limit]).fetchall()
         return [(seq, _read(json.loads(text))) for seq, text in rows]
 
     def overdue(self, receiver: str, now: float, period: float) -> list[tuple[str, float]]:
@@ -171,7 +163,8 @@ class Outbox:
 
     def settle(self, receiver: str, done: Iterable[int], sent: Mapping[str, float]) -> None:
         with self._transaction(write=True) as db:
-            db.executemany("DELETE FROM outbox WHERE seq = ?", [[seq] for seq in done])
+            query = f"DELETE FROM outbox WHERE seq IN ({', '.join(map(str, [0, *done]))})"
+            _count(db, receiver, waiting=-db.execute(query).rowcount)
             db.executemany(
                 "UPDATE outbox_open SET sent = ? WHERE alert_id = ? AND receiver = ?",
                 [(when, key, receiver) for key, when in sent.items()],
@@ -200,12 +193,13 @@ class Outbox:
                 if name in fingerprints:
                     continue
                 if heir := heirs.get(fingerprint):  # the same destination under a new name
+                    told = "SELECT alert_id FROM outbox_open WHERE receiver = ?"
+                    query = f"DELETE FROM outbox_open WHERE receiver = ? AND alert_id IN ({told})"
+                    db.execute(query, [heir, name])
                     for table in ("outbox", "outbox_open"):
-                        query = f"UPDATE OR REPLACE {table} SET receiver = ? WHERE receiver = ?"
+                        query = f"UPDATE {table} SET receiver = ? WHERE receiver = ?"
                         db.execute(query, [heir, name])
-                    query = "UPDATE outbox_receivers SET waiting = waiting + ? WHERE name = ?"
-                    db.execute(query, [waiting, heir])
-                    _count_dropped(db, heir, dropped)
+                    _count(db, heir, waiting, dropped)
                     db.execute("DELETE FROM outbox_receivers WHERE name = ?", [name])
                 elif removed is None:
                     query = "UPDATE outbox_receivers SET removed = ? WHERE name = ?"
@@ -215,6 +209,6 @@ class Outbox:
                     # A part at each call, as the engine's commits wait meanwhile.
                     some = "SELECT seq FROM outbox WHERE receiver = ? LIMIT 1000"
                     gone = db.execute(f"DELETE FROM outbox WHERE seq IN ({some})", [name]).rowcount
-                    _count_dropped(db, name, gone)
+                    _count(db, name, waiting=-gone, dropped=gone)
                     if now - removed > 2 * KEEP_SECONDS and not waiting:  # the count has been seen
                         db.execute("DELETE FROM outbox_receivers WHERE name = ?", [name])

@@ -1,6 +1,8 @@
 """The tables of the present format. `migrations.py` brings older databases here."""
 
-from monitor.store import outbox, spool
+import re
+
+from monitor.store import decoder_state, outbox, spool
 
 FORMAT = 3
 
@@ -38,7 +40,8 @@ CREATE TABLE alerts (
     started REAL NOT NULL,
     resolved REAL,
     alert TEXT NOT NULL,
-    slot TEXT NOT NULL DEFAULT ''
+    slot TEXT NOT NULL DEFAULT '',
+    kind TEXT  -- as in `alert`
 );
 CREATE INDEX alerts_by_station ON alerts (station, started);
 CREATE INDEX alerts_by_time ON alerts (started);
@@ -51,10 +54,18 @@ CREATE TABLE actions (
     action TEXT NOT NULL,
     undone REAL,
     undone_by TEXT,
-    job TEXT  -- of an action on the work list: the entry as it stood
+    job TEXT,  -- of an action on the work list: the entry as it stood
+    type TEXT,  -- these three as in `action`
+    group_name TEXT,
+    until REAL
 );
 CREATE INDEX actions_by_alert ON actions (alert);
 CREATE INDEX actions_by_station ON actions (station);
 {outbox.SCHEMA}
 {";".join(spool.TABLES)};
+{decoder_state.TABLE};
 """
+
+TABLES: list[str] = re.findall(r"CREATE TABLE (\w+)", SCHEMA)
+# The tables whose rows get rising ids, and the column that holds them.
+NUMBERED = dict(re.findall(r"TABLE (\w+) \(\s*(\w+) INTEGER PRIMARY KEY AUTOINCREMENT", SCHEMA))

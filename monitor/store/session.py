@@ -1,27 +1,27 @@
 """What ties a database to a session at the broker. Only one daemon may ever hold it."""
 
-import sqlite3
 import uuid
 from typing import Any
 
 from monitor.store.migrations import format_of
-from monitor.store.sql import get_meta, set_meta
+from monitor.store.sql import Database, get_meta, set_meta
+from monitor.store.sqlite import Sqlite
 
 _KEYS = ("client_id", "client_id_in_use", "filters", "broker_dropped")
 
 
-def own_client_id(db: sqlite3.Connection) -> str:
+def own_client_id(db: Database) -> str:
     """The id that this database has been given, or else a new one."""
     return get_meta(db, "client_id") or f"stationwatch-{uuid.uuid4().hex[:10]}"
 
 
-def note_ids(db: sqlite3.Connection, own: str, in_use: str) -> None:
+def note_ids(db: Database, own: str, in_use: str) -> None:
     """The two differ where the config sets an id."""
     set_meta(db, "client_id", own)
     set_meta(db, "client_id_in_use", in_use)
 
 
-def detach(db: sqlite3.Connection) -> dict[str, Any]:
+def detach(db: Sqlite) -> dict[str, Any]:
     """Removes the session, so that a daemon on this database opens a new one. Returns it."""
     session = {key: value for key in _KEYS if (value := get_meta(db, key)) is not None}
     db.executemany("DELETE FROM meta WHERE key = ?", [[key] for key in _KEYS])
@@ -30,6 +30,6 @@ def detach(db: sqlite3.Connection) -> dict[str, Any]:
     return session
 
 
-def attach(db: sqlite3.Connection, session: dict[str, Any]) -> None:
+def attach(db: Sqlite, session: dict[str, Any]) -> None:
     for key, value in session.items():
         set_meta(db, key, value)

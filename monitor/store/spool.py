@@ -6,7 +6,6 @@ skipped if it comes again: in an export that overlaps the last, a repeated reque
 crash left in its folder.
 """
 
-import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
@@ -18,7 +17,7 @@ import numpy as np
 from msgspec import msgpack
 
 from monitor.records import Sample
-from monitor.store.sql import readable
+from monitor.store.sql import Database, newest_seq, readable
 
 PART_ROWS = 2000  # that the engine takes in one turn
 REMEMBERED_ROWS = 10_000_000  # 80 MB of hashes
@@ -51,7 +50,31 @@ class Part(NamedTuple):
     samples: bytes
 
 
-def new_parts(db: sqlite3.Connection, samples: Iterable[Sample]) -> list[Part]:
+def pack(samples: list[Sample]) -> bytes:
+    return zlib.compress(msgpack.encode(samples), 1)
+
+
+def unpack(packed: bytes) -> list[Sample]:
+    return _SAMPLES.decode(zlib.decompress(packed))
+
+
+class Batches:
+    """Holds many samples in little memory."""
+
+    def __init__(self) -> None:
+        self._full: list[bytes] = []
+        self._rest: list[Sample] = []
+
+    def add(self, sample: Sample) -> None:
+        self._rest.append(sample)
+        if len(self._rest) == PART_ROWS:
+            self._full, self._rest = self.packed(), []
+
+    def packed(self) -> list[bytes]:
+        return [*self._full, pack(self._rest)] if self._rest else self._full
+
+
+def new_parts(db: Database, samples: Iterable[Sample]) -> list[Part]:
     """Of samples in time order, each once, and without those that were spooled before."""
     rows = _distinct(samples)
     batches = iter(lambda: dict(islice(rows, PART_ROWS)), {})
@@ -69,7 +92,7 @@ def _distinct(samples: Iterable[Sample]) -> Iterator[tuple[bytes, Sample]]:
                 yield digest, sample
 
 
-def _new_part(db: sqlite3.Connection, by_hash: dict[bytes, Sample]) -> Part | None:
+def _new_part(db: Database, by_hash: dict[bytes, Sample]) -> Part | None:
     samples, hashes = list(by_hash.values()), np.frombuffer(b"".join(by_hash), "<u8")
     first, last = samples[0].time, samples[-1].time
     query = "SELECT hashes FROM spooled WHERE last >= ? AND first <= ?"
@@ -77,36 +100,35 @@ def _new_part(db: sqlite3.Connection, by_hash: dict[bytes, Sample]) -> Part | No
     is_new = ~np.isin(hashes, np.frombuffer(known, "<u8"))
     if not (new := list(compress(samples, is_new.tolist()))):
         return None
-    packed = zlib.compress(msgpack.encode(new), 1)
+    packed = pack(new)
     return Part(len(new), first, last, hashes[is_new].tobytes(), packed)
 
 
-def add(db: sqlite3.Connection, parts: Sequence[Part]) -> int:
+def add(db: Database, parts: Sequence[Part]) -> int:
     """Returns the number of the last part. The oldest hashes go, but never those of these parts."""
     before = total = db.execute("SELECT coalesce(max(total), 0) FROM spooled").fetchone()[0]
-    seq = 0
     for rows, first, last, hashes, samples in parts:
         total += max(rows, _LEAST_WEIGHT)
         db.execute("INSERT INTO spooled VALUES (?, ?, ?, ?)", [total, first, last, hashes])
-        seq = db.execute("INSERT INTO spool VALUES (NULL, ?, ?)", [rows, samples]).lastrowid or 0
+        db.execute("INSERT INTO spool (rows, samples) VALUES (?, ?)", [rows, samples])
     db.execute("DELETE FROM spooled WHERE total <= ?", [min(total - REMEMBERED_ROWS, before)])
-    return seq
+    return newest_seq(db, "spool") if parts else 0
 
 
-def waiting_rows(db: sqlite3.Connection) -> int:
+def waiting_rows(db: Database) -> int:
     return int(db.execute("SELECT coalesce(sum(rows), 0) FROM spool").fetchone()[0])
 
 
-def oldest(db: sqlite3.Connection, rows: int, after: int = 0) -> tuple[int, list[Sample]]:
+def oldest(db: Database, rows: int, after: int = 0) -> tuple[int, list[Sample]]:
     """Whole parts, until they hold so many rows, and the number of the last of them."""
     last, samples = 0, list[Sample]()
     query = "SELECT seq, samples FROM spool WHERE seq > ? ORDER BY seq LIMIT 1"
     while len(samples) < rows and (part := db.execute(query, [last or after]).fetchone()):
         with readable("a table that waits for the engine"):
-            samples += _SAMPLES.decode(zlib.decompress(part[1]))
+            samples += unpack(part[1])
         last = part[0]
     return last, samples
 
 
-def remove(db: sqlite3.Connection, until: int) -> None:
+def remove(db: Database, until: int) -> None:
     db.execute("DELETE FROM spool WHERE seq <= ?", [until])

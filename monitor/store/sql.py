@@ -1,69 +1,120 @@
-"""Helpers that every table's module uses."""
+"""What the tables' modules need of a database, and helpers that they all use.
+
+Their SQL is the part that SQLite and PostgreSQL share, with SQLite's `?` for a value.
+"""
 
 import sqlite3
-import threading
 import zlib
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, Protocol
 
 import msgspec
 import orjson
 
-# Before 3.51.3, SQLite can lose commits when one connection writes while another checkpoints the
-# WAL. A checkpoint follows a commit or a close, outside SQLite's own write lock. So this lock is
-# held across all three, and the lock file in `state_dir` keeps other processes from writing.
-WRITER = threading.RLock()
+NO_LIMIT = 2**62
+
+Damaged = sqlite3.DatabaseError  # for either kind of database
+
+
+class Disconnected(TimeoutError):
+    """PostgreSQL is out of reach, or the shard has another owner.
+
+    A commit may or may not have happened, so the caller must load the shard anew, and not retry.
+    """
+
+
+class Cursor(Protocol):
+    @property
+    def rowcount(self) -> int: ...
+
+    @property
+    def description(self) -> Any: ...
+
+    def fetchone(self) -> Any: ...
+
+    def fetchall(self) -> list[Any]: ...
+
+    def __iter__(self) -> Iterator[Any]: ...
+
+
+class Database(Protocol):
+    """One thread's connection to the tables of one shard."""
+
+    def execute(self, query: str, values: Sequence[Any] = ..., /) -> Cursor: ...
+
+    def executemany(self, query: str, rows: Iterable[Sequence[Any]], /) -> object: ...
+
+    def transaction(self) -> AbstractContextManager[None]:
+        """For writing. It keeps out every other writer of this shard."""
+
+    def last_id(self, table: str) -> int:
+        """No id in this table is higher, and every later one will be."""
+
+    def new_id(self, table: str) -> int:
+        """For a row that is committed before the next call."""
+
+    def reserve_ids(self, table: str, last: int) -> None:
+        """Makes later ids higher than this."""
+
+
+class Store(Protocol):
+    """Where one shard is kept. Any thread can get a connection of its own here."""
+
+    def writing(self) -> AbstractContextManager[Database]:
+        """For the engine, of which there is only one."""
+
+    def reading(self) -> AbstractContextManager[Database]:
+        """One consistent view, also while the engine runs."""
+
+    def side_transaction(
+        self, write: bool, timeout: float, synced: bool = True
+    ) -> AbstractContextManager[Database]:
+        """Beside the running engine. Raises OSError."""
+
+    def size(self) -> int:
+        """In bytes. Raises OSError."""
 
 
 @contextmanager
 def readable(what: str) -> Iterator[None]:
-    """Reports a row that cannot be decoded as damage, since SQLite checks only its structure."""
+    """Reports a row that cannot be decoded as damage, since a database checks only structure."""
     try:
         yield
     except (ValueError, LookupError, TypeError, msgspec.DecodeError, zlib.error):
-        raise sqlite3.DatabaseError(f"{what} cannot be read") from None
+        raise Damaged(f"{what} cannot be read") from None
 
 
-@contextmanager
-def transaction(db: sqlite3.Connection) -> Iterator[None]:
-    with WRITER, db:
-        db.execute("BEGIN IMMEDIATE")
-        yield
-
-
-@contextmanager
-def side_transaction(
-    path: Path, write: bool, timeout: float, synced: bool = True
-) -> Iterator[sqlite3.Connection]:
-    """For a thread other than the engine's, on a connection of its own. Raises OSError."""
-    uri = f"{path.resolve().as_uri()}?mode={'rw' if write else 'ro'}"
-    if write and not WRITER.acquire(timeout=timeout):
-        raise OSError("the database is unavailable: it is busy")
-    try:
-        with closing(sqlite3.connect(uri, timeout=timeout, uri=True)) as db, db:
-            db.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
-            db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            yield db
-    except sqlite3.Error as error:
-        raise OSError(f"the database is unavailable: {error}") from None
-    finally:
-        if write:
-            WRITER.release()
-
-
-def get_meta(db: sqlite3.Connection, key: str) -> Any:
+def get_meta(db: Database, key: str) -> Any:
     row = db.execute("SELECT value FROM meta WHERE key = ?", [key]).fetchone()
     with readable(f"its {key}"):
         return orjson.loads(row[0]) if row else None
 
 
-def set_meta(db: sqlite3.Connection, key: str, value: Any) -> None:
-    db.execute("REPLACE INTO meta VALUES (?, ?)", [key, orjson.dumps(value)])
+def set_meta(db: Database, key: str, value: Any) -> None:
+    db.execute(upsert("meta", "key", "value"), [key, orjson.dumps(value)])
 
 
-def where(tests: dict[str, object]) -> tuple[str, list[object]]:
-    """The condition that joins the tests which have a value, and those values."""
+def upsert(table: str, key: str, others: str) -> str:
+    """The statement that adds a row, or replaces the one with its key. Commas part the columns."""
+    changes = ", ".join(f"{column} = excluded.{column}" for column in others.split(", "))
+    return f"{insert(table, f'{key}, {others}')} ON CONFLICT ({key}) DO UPDATE SET {changes}"
+
+
+def insert(table: str, columns: str) -> str:
+    return f"INSERT INTO {table} ({columns}) VALUES (?{', ?' * columns.count(',')})"
+
+
+def newest_seq(db: Database, table: str) -> int:
+    """Of the row that this transaction has just added."""
+    return int(db.execute(f"SELECT coalesce(max(seq), 0) FROM {table}").fetchone()[0])
+
+
+def where(tests: Mapping[str, object]) -> tuple[str, list[object]]:
+    """The condition that joins the tests which have a value, and those values.
+
+    A test with several marks takes a list.
+    """
     given = {test: value for test, value in tests.items() if value is not None}
-    return " AND ".join(given) or "1", list(given.values())
+    lists = (value if isinstance(value, list) else [value] for value in given.values())
+    return " AND ".join(given) or "TRUE", [value for values in lists for value in values]

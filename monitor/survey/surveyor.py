@@ -1,6 +1,5 @@
 """Gathers what the work list needs to know of each station, for the daemon and for `replay`."""
 
-import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -18,7 +17,7 @@ from monitor.records import ActionType, Alert
 from monitor.runtime.archive import Archive
 from monitor.series import Series, merge
 from monitor.store import actions, alerts, history
-from monitor.store.sql import readable
+from monitor.store.sql import Damaged, Database, readable
 from monitor.worklist import cooling
 from monitor.worklist.case import LOOK_BACK, Case
 from monitor.worklist.entry import Entry, Record, ranked
@@ -39,7 +38,7 @@ class Surveyor:
     def __init__(
         self,
         view: EngineView,
-        connect: Callable[[], AbstractContextManager[sqlite3.Connection]],
+        connect: Callable[[], AbstractContextManager[Database]],
         unstored: Callable[[Sequence[str]], Mapping[str, list[Series]]],
     ) -> None:
         """`unstored` gives those stations' steps that are not in the database yet."""
@@ -61,18 +60,16 @@ class Surveyor:
         return json.encode(entries[0].record).decode() if entries else None
 
     def _entry(
-        self, db: sqlite3.Connection, station: StationView, unstored: list[Series], now: float
+        self, db: Database, station: StationView, unstored: list[Series], now: float
     ) -> Entry | None:
         try:
             case = self._case(db, station, unstored, now)
             self.unjudged[station.name] = case.why_unjudged()
             return survey(case, now, self.view.config.timezone)
-        except sqlite3.DatabaseError as error:  # it must neither pass for sound nor hide the rest
+        except Damaged as error:  # it must neither pass for sound nor hide the rest
             return Entry(station.name, f"Its record is damaged: {error}", now)
 
-    def _case(
-        self, db: sqlite3.Connection, station: StationView, unstored: list[Series], now: float
-    ) -> Case:
+    def _case(self, db: Database, station: StationView, unstored: list[Series], now: float) -> Case:
         name, newest = station.name, station.newest or now
         raised = alerts.find_alerts(db, station=name, since=newest - LOOK_BACK, limit=_MOST_RECORDS)
         done = actions.find_actions(db, station=name, limit=_MOST_RECORDS)
@@ -134,7 +131,7 @@ class Surveyor:
 
     def _read(
         self,
-        db: sqlite3.Connection,
+        db: Database,
         station: StationView,
         unstored: list[Series],
         first: float,

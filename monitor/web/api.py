@@ -105,7 +105,7 @@ def api(backend: Backend) -> APIRouter:
     def report(query: Annotated[ReportQuery, Query()]) -> Response:
         """The report on a period, as one HTML file."""
         headers = {"content-disposition": 'attachment; filename="report.html"'}
-        return HTMLResponse(backend.report(query.since), headers=headers)
+        return HTMLResponse(backend.report(query.since).html, headers=headers)
 
     @router.get("/actions")
     def actions(

@@ -32,7 +32,7 @@ def create_app(backend: Backend) -> FastAPI:
         redirect_slashes=False,  # it would leave a proxy's prefix out
     )
     app.state.backend = backend
-    logins = Logins(lambda: backend.config)
+    logins = Logins(lambda: backend.config, backend.logins)
     app.add_middleware(Guard, lambda: backend.config.http, logins, _explain)
     for kind in (HTTPException, RequestValidationError, ValidationError, *_STATUSES):
         app.add_exception_handler(kind, _explain)
@@ -60,7 +60,7 @@ def create_app(backend: Backend) -> FastAPI:
 
     app.include_router(api(backend))
     app.include_router(readings(backend))
-    app.include_router(pages(backend))
+    app.include_router(pages(backend.lenient()))
     app.include_router(forms(backend, logins))
     app.mount("/static", StaticFiles(directory=STATIC))
     return app

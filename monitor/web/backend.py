@@ -6,13 +6,15 @@ from typing import Protocol
 
 from monitor.config.folder import TableSettings
 from monitor.config.root import Config
-from monitor.records import UserError
+from monitor.records import Report, UserError
+from monitor.web.logins import LoginStore
 from monitor.web.models import (
     ActionView,
     AlertView,
     Fleet,
     History,
     Job,
+    NodeView,
     Overview,
     Shift,
     StationView,
@@ -29,10 +31,22 @@ class NotFound(UserError):
 
 
 class Backend(Protocol):
-    """Raises `UserError` for a wrong request, and `TimeoutError` when the engine is too busy."""
+    """Raises `UserError` for a wrong request, and `TimeoutError` when it cannot answer now."""
 
     @property
     def config(self) -> Config: ...
+
+    @property
+    def logins(self) -> LoginStore: ...
+
+    def lenient(self) -> "Backend":
+        """One whose lists leave out the shards that are out of reach, where this one would raise.
+
+        `overview` names those shards, so this is only for views that show it.
+        """
+
+    def nodes(self) -> list[NodeView]:
+        """Those of the cluster, if this is one."""
 
     def metrics(self, with_table: bool) -> Iterator[bytes]: ...
 
@@ -52,7 +66,10 @@ class Backend(Protocol):
         """Starts a look, unless one is under way."""
 
     def take_table(self, path: Path, settings: TableSettings, named: bool) -> Stored:
-        """Returns once the rows are on disk, as does `take_payload`."""
+        """Returns once the rows are on disk, as does `take_payload`.
+
+        `named` says that the sender chose the file's name, which may then name its station.
+        """
 
     def take_payload(self, topic: str, payload: bytes) -> Stored: ...
 
@@ -82,7 +99,7 @@ class Backend(Protocol):
     def job(self, station: str) -> Job | None:
         """Its entry on the work list."""
 
-    def report(self, seconds: float) -> str: ...
+    def report(self, seconds: float) -> Report: ...
 
     def actions(self, query: ActionQuery) -> list[ActionView]: ...
 

@@ -9,10 +9,10 @@ import unicodedata
 from collections.abc import Iterator
 from typing import get_args
 
-from monitor.engine.view import Condition, EngineView, StationView
-from monitor.web.models import Fleet, StationRow
-from monitor.web.requests import FleetQuery
-from monitor.web.views import GRAVITY, JUDGED, station_row
+from monitor.engine.view import Condition, EngineView
+from monitor.web.views import GRAVITY, JUDGED
+
+Place = tuple[bool, int, int, float, str]  # what a station is sorted by; the last is its name
 
 _URGENCY = {"firing": 0, "silent": 1, "unwatched": 2}
 # Accents, and the letters that Unicode does not take apart into a plain one and an accent.
@@ -21,11 +21,14 @@ _PLAIN = dict.fromkeys(range(0x300, 0x370), "") | str.maketrans(
 )
 
 
-def fleet(view: EngineView, query: FleetQuery) -> Fleet:
-    now, search = time.time(), _folded(query.q).strip()
+def search(
+    view: EngineView, text: str, wanted: Condition | None, most: int
+) -> tuple[dict[Condition, int], list[Place]]:
+    """How many matching stations are in each state, and the first of those in the wanted one."""
+    now, search = time.time(), _folded(text).strip()
     words, counts = search.split(), dict.fromkeys(get_args(Condition), 0)
 
-    def ranked() -> Iterator[tuple[bool, int, int, float, str, StationView]]:
+    def ranked() -> Iterator[Place]:
         for station in view.stations():
             name, exact = station.name, False
             if words:
@@ -35,16 +38,13 @@ def fleet(view: EngineView, query: FleetQuery) -> Fleet:
                     continue
                 exact = search in (_folded(name), _folded(info.get("name", "")))
             counts[state := station.condition(now)] += 1
-            if query.state in (None, state):
+            if wanted in (None, state):
                 gravity = min([GRAVITY[alert.severity] for alert in station.alerts], default=0)
                 index = station.index if state in JUDGED else None
                 by_index = 1 if index is None else -index
-                yield not exact, gravity, _URGENCY.get(state, 3), by_index, name, station
+                yield not exact, gravity, _URGENCY.get(state, 3), by_index, name
 
-    first = heapq.nsmallest(query.offset + query.limit, ranked())
-    rows = [StationRow(**station_row(view, entry[-1])) for entry in first[query.offset :]]
-    total = counts[query.state] if query.state else sum(counts.values())
-    return Fleet(states=counts, total=total, stations=rows)
+    return counts, heapq.nsmallest(most, ranked())
 
 
 def _folded(text: str) -> str:

@@ -6,7 +6,7 @@ import secrets
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
+from typing import Protocol
 
 from starlette.exceptions import HTTPException
 
@@ -20,21 +20,56 @@ MAX_GUESSES = 10  # from one address
 _MAX_ALL_GUESSES = 1000
 
 
+class LoginStore(Protocol):
+    @property
+    def scope(self) -> str:
+        """Tells our cookie from that of another Stationwatch on the same host name."""
+
+    def add(self, name: str, most: int) -> None:
+        """Ends the oldest beyond `most`. Raises OSError."""
+
+    def began(self, name: str) -> float:
+        """0 for one that is unknown."""
+
+    def remove(self, names: list[str]) -> None: ...
+
+
+class LoginFiles:
+    """An empty file in `state_dir` for each."""
+
+    def __init__(self, config: Config) -> None:
+        self._folder, self.scope = config.state_dir / "logins", str(config.http.address[1])
+
+    def add(self, name: str, most: int) -> None:
+        self._folder.mkdir(exist_ok=True)
+        others = sorted(self._folder.iterdir(), key=lambda other: other.stat().st_mtime)
+        self.remove([other.name for other in others[: 1 - most]])
+        (self._folder / name).touch()
+
+    def began(self, name: str) -> float:
+        with suppress(OSError):
+            return (self._folder / name).stat().st_mtime
+        return 0.0
+
+    def remove(self, names: list[str]) -> None:
+        for name in names:
+            (self._folder / name).unlink(missing_ok=True)
+
+
 class Logins:
     """Used from the server's event loop only.
 
-    A login is a random cookie, and an empty file that is named after the cookie and its token. So
-    it outlives a restart, ends when the token changes, and tells nothing about the token.
+    A login is a random cookie, and a stored name that is made from the cookie and its token. So it
+    outlives a restart, ends when the token changes, and tells nothing about the token.
     """
 
-    def __init__(self, config: Callable[[], Config]) -> None:
-        self._config = config
+    def __init__(self, config: Callable[[], Config], store: LoginStore) -> None:
+        self._config, self._store = config, store
         self._guesses: dict[tuple[str, bytes], float] = {}  # by address and digest
 
     @property
     def cookie_name(self) -> str:
-        """Cookies ignore ports, and shards may share a host."""
-        return f"stationwatch_{self._config().http.address[1]}"
+        return f"stationwatch_{self._store.scope}"
 
     def holder_of(self, given: bytes, address: str) -> User | None:
         """Raises 429 after too many guesses, for the right token too, or guessing could go on.
@@ -55,28 +90,22 @@ class Logins:
     def begin(self, token: bytes) -> str:
         """Returns the new login's cookie."""
         cookie = secrets.token_urlsafe(32)
-        path = self._path(token.strip(), cookie)
         try:
-            path.parent.mkdir(exist_ok=True)
-            others = sorted(path.parent.iterdir(), key=lambda other: other.stat().st_mtime)
-            for other in others[: 1 - MAX_LOGINS]:
-                other.unlink()
-            path.touch()
+            self._store.add(_name(token.strip(), cookie), MAX_LOGINS)
         except OSError as error:
-            raise HTTPException(503, f"the login cannot be stored: {error.strerror}") from None
+            why = error.strerror or error
+            raise HTTPException(503, f"the login cannot be stored: {why}") from None
         return cookie
 
     def user_of(self, cookie: str) -> User | None:
         for token, user in users_by_token(self._config().http).items() if cookie else ():
-            with suppress(OSError):
-                if time.time() - self._path(token, cookie).stat().st_mtime < LOGIN_SECONDS:
-                    return user
+            if time.time() - self._store.began(_name(token, cookie)) < LOGIN_SECONDS:
+                return user
         return None
 
     def end(self, cookie: str) -> None:
-        for token in users_by_token(self._config().http):
-            self._path(token, cookie).unlink(missing_ok=True)
+        self._store.remove([_name(token, cookie) for token in users_by_token(self._config().http)])
 
-    def _path(self, token: bytes, cookie: str) -> Path:
-        name = hmac.digest(token, cookie.encode(), "sha256").hex()
-        return self._config().state_dir / "logins" / name
+
+def _name(token: bytes, cookie: str) -> str:
+    return hmac.digest(token, cookie.encode(), "sha256").hex()

@@ -155,6 +155,13 @@ class Overview(BaseModel):
     paused_groups: list[str]
 
 
+class NodeView(BaseModel):
+    name: str
+    address: str = Field(description="At which the other nodes reach it.")
+    shards: list[int]
+    answering: bool = Field(description="Whether it is the node that gave this answer.")
+
+
 class Topics(BaseModel):
     """What a look at the broker's topics has found so far."""
 

@@ -125,7 +125,7 @@ def pages(backend: Backend) -> APIRouter:
     @router.get("/report")
     def report() -> Response:
         headers = {"content-security-policy": _REPORT_POLICY}
-        return HTMLResponse(backend.report(7 * 86400), headers=headers)
+        return HTMLResponse(backend.report(7 * 86400).html, headers=headers)
 
     @router.get("/station")
     def station(

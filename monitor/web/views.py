@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import Any, get_args
 
 from monitor.config.detection import Detection
+from monitor.config.root import Config
 from monitor.config.unmatched import unmatched_channels
 from monitor.diagnosis.meanings import unit_of
 from monitor.engine import view as engine
@@ -16,6 +17,8 @@ from monitor.rules import wording
 from monitor.store.actions import Entry
 from monitor.web.models import ActionView, AlertView, ChannelView, ModelView, StationView
 from monitor.web.text import quantity
+
+StationFacts = tuple[str, tuple[str, ...], str | None]  # a name, its channels, its model's warning
 
 GRAVITY = {severity: -place for place, severity in enumerate(get_args(Severity), 1)}
 JUDGED = ("firing", "pending", "healthy")
@@ -112,13 +115,23 @@ def action_view(entry: Entry) -> ActionView:
 
 
 def config_warnings(view: engine.EngineView) -> list[str]:
+    return warnings_from(view.config, station_facts(view))
+
+
+def station_facts(view: engine.EngineView) -> list[StationFacts]:
+    return [
+        (s.name, (*s.readings(),), s.model.warning if s.model else None) for s in view.stations()
+    ]
+
+
+def warnings_from(config: Config, stations: Sequence[StationFacts]) -> list[str]:
     """Settings that have no effect, and models that were learnt from an unfit warm-up."""
     channels, unfit = {}, defaultdict(list)
-    for station in view.stations():
-        channels[station.name] = (*station.readings(),)
-        if (model := station.model) and model.warning:
-            unfit[model.warning].append(station.name)
+    for name, own_channels, warning in stations:
+        channels[name] = own_channels
+        if warning:
+            unfit[warning].append(name)
     lines = [f"{wording.listing(names, 4)}: {text}" for text, names in unfit.items()][:_MOST_UNFIT]
     if others := sum(map(len, [*unfit.values()][_MOST_UNFIT:])):
         lines.append(f"The warm-up looks unfit at {others:,} more stations")
-    return unmatched_channels(view.config, channels) + lines
+    return unmatched_channels(config, channels) + lines

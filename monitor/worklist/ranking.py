@@ -7,7 +7,7 @@ Heat and volume are sums over the period. The sound cooling is a setting, or the
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import ceil, floor, inf
 from typing import Any, NamedTuple
@@ -99,13 +99,15 @@ class Ranking(NamedTuple):
         }
 
 
-class _Metered(NamedTuple):
+class Metered(NamedTuple):
     station: str
     first_day: int  # since 1970
     daily: np.ndarray  # hours, heat and volume
     hours: float
     heat: float
     volume: float
+    first: float  # its readings cover so much of the period
+    end: float
 
     @property
     def cooling(self) -> float:
@@ -128,15 +130,26 @@ def rank(
     peers_by: str | None = None,
 ) -> Ranking:
     """Each station comes with its usage, or with the reason why it has none."""
-    unranked, metered, first, end = [], [], inf, -inf
-    for station, usage in usages:
-        if isinstance(usage, str):
-            unranked.append(Ranked(station, reason=usage))
-        elif isinstance(found := _over_period(station, usage, since, until), str):
+    return rank_metered(over_period(usages, since, until), config, peers_by)
+
+
+def over_period(
+    usages: Iterable[tuple[str, Usage | str]], since: float, until: float
+) -> Iterator[tuple[str, Metered | str]]:
+    """The little of each station's usage that a ranking needs."""
+    for name, usage in usages:
+        yield name, usage if isinstance(usage, str) else _over_period(name, usage, since, until)
+
+
+def rank_metered(
+    stations: Iterable[tuple[str, Metered | str]], config: Config, peers_by: str | None
+) -> Ranking:
+    unranked, metered = [], []
+    for station, found in stations:
+        if isinstance(found, str):
             unranked.append(Ranked(station, reason=found))
         else:
             metered.append(found)
-            first, end = min(first, usage.times[0]), max(end, usage.times[-1])
     # Other plant is left out, unless it is all that there is.
     substations = [row for row in unranked if row.reason != NO_METER]
     unranked = substations if substations or metered else unranked
@@ -144,8 +157,9 @@ def rank(
     rows = unranked + [_row(one, config, *sound.get(one.station, ())) for one in metered]
     rows.sort(key=lambda row: (row.excess_flow is None, -(row.excess_flow or 0), row.station))
     rows = [replace(row, name=config.info_for(row.station).get("name")) for row in rows]
-    period = (float(max(first, since)), float(min(end, until))) if metered else (None, None)
-    return Ranking(rows, _notes(rows, config, peers_by), *period)
+    first = min((one.first for one in metered), default=None)
+    end = max((one.end for one in metered), default=None)
+    return Ranking(rows, _notes(rows, config, peers_by), first, end)
 
 
 def peers_of(station: str, config: Config, column: str | None = None) -> list[Peers]:
@@ -158,10 +172,10 @@ def peers_of(station: str, config: Config, column: str | None = None) -> list[Pe
     return [(group, cell), (group,), ()] if cell else [(group,), ()]
 
 
-def _over_period(station: str, usage: Usage, since: float, until: float) -> _Metered | str:
+def _over_period(station: str, usage: Usage, since: float, until: float) -> Metered | str:
     if not usage.metered:
         return "has temperatures, but no channel that means `heat_power` or `flow`"
-    first, end = max(usage.times[0], since), min(usage.times[-1], until)
+    first, end = max(float(usage.times[0]), since), min(float(usage.times[-1]), until)
     if first >= end:
         return "has no readings in this period"
     days = np.arange(floor(first / DAY), ceil(end / DAY) + 1)
@@ -171,16 +185,18 @@ def _over_period(station: str, usage: Usage, since: float, until: float) -> _Met
         return f"has under {_LEAST_HOURS} hours of readings in this period"
     if not volume:
         return "used heat, but its volume stands still" if heat else "used no heat and no water"
-    found = _Metered(station, int(days[0]), daily.astype(np.float32), hours, heat, volume)
+    found = Metered(
+        station, int(days[0]), daily.astype(np.float32), hours, heat, volume, first, end
+    )
     return found if 0 <= found.cooling < _MOST_COOLING else _UNITS
 
 
 def _sound_coolings(
-    metered: list[_Metered], config: Config, peers_by: str | None
+    metered: list[Metered], config: Config, peers_by: str | None
 ) -> dict[str, tuple[float, str | None]]:
     """For each station that has peers: their cooling, and the cell that they share."""
     choices = {one.station: peers_of(one.station, config, peers_by) for one in metered}
-    sets: defaultdict[Peers, list[_Metered]] = defaultdict(list)
+    sets: defaultdict[Peers, list[Metered]] = defaultdict(list)
     for one in metered:
         for peers in choices[one.station]:
             sets[peers].append(one)
@@ -195,7 +211,7 @@ def _sound_coolings(
     return found
 
 
-def _seasons(peers: list[_Metered]) -> np.ndarray:
+def _seasons(peers: list[Metered]) -> np.ndarray:
     """For each, how well the peers cool on the days that it has readings for, as a factor.
 
     A station that only has summer readings is thus held against their summer. Where all have
@@ -216,7 +232,7 @@ def _seasons(peers: list[_Metered]) -> np.ndarray:
 
 
 def _row(
-    one: _Metered, config: Config, sound: float | None = None, peers: str | None = None
+    one: Metered, config: Config, sound: float | None = None, peers: str | None = None
 ) -> Ranked:
     settings, days = config.settings_for(one.station).worklist, one.hours / 24
     if settings.sound_cooling:

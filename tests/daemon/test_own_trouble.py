@@ -14,10 +14,11 @@ from monitor.config.root import Config
 from monitor.daemon import overflow
 from monitor.daemon.health import why_idle
 from monitor.daemon.service import Daemon
+from monitor.daemon.workers import Pool
 from monitor.mqtt import Subscriber
 from monitor.notify import refusals, worker
 from monitor.records import Action, Report
-from monitor.store.database import open_for_writing
+from monitor.store.database import SqliteFile
 from monitor.store.sql import get_meta
 from tests.support.brokers import Mosquitto, ScriptedBroker
 from tests.support.programs import wait_until
@@ -29,7 +30,6 @@ LIMIT = {"x": {"max": 10}}
 @pytest.fixture
 def run(tmp_path, webhook, monkeypatch):
     """Runs the daemon's loop on a thread, in place of the one before."""
-    monkeypatch.setattr("monitor.daemon.workers.Workers.start", lambda _: None)  # nothing is fitted
     monkeypatch.setattr("monitor.daemon.health._RECEIVERS_SECONDS", 0)
     monkeypatch.setattr(worker, "FIRST_RETRY_SECONDS", 0.02)
     monkeypatch.setattr(worker, "LAST_RETRY_SECONDS", 0.05)
@@ -41,8 +41,8 @@ def run(tmp_path, webhook, monkeypatch):
         signals = SimpleNamespace(stop=False, reload=False)
 
         def serve():
-            with open_for_writing(config.state_dir) as db:
-                made.append(Daemon(None, config, db, signals))
+            with (store := SqliteFile(config.state_dir)).writing() as db:
+                made.append(Daemon(config, store, db, Pool(), signals))  # which fits nothing
                 made[0].run()
 
         (thread := threading.Thread(target=serve)).start()
@@ -222,7 +222,7 @@ def test_each_week_has_one_report_also_across_a_restart(run, mosquitto, webhook)
     monday, day = 1_767_596_400.0, 86400  # 07:00 UTC
     for now in (monday - 1, monday, monday + day, monday + 9 * day):
         daemon = run(mosquitto, notify)
-        reports.queue_due_reports(daemon, lambda: Report(f"{now - monday:g}", "", "<p>"), now)  # noqa: B023
+        reports.queue_due_reports(daemon, lambda _: Report(f"{now - monday:g}", "", "<p>"), now)  # noqa: B023
     wait_until(lambda: len(webhook.requests) >= 2)
     assert [r.json["report"]["title"] for r in webhook.requests] == ["0", str(9 * day)]
 

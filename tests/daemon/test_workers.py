@@ -1,5 +1,3 @@
-from contextlib import closing
-
 from benchmarks.durability import fleet, rigged
 from monitor.config.detection import Detection
 from monitor.config.load import parse_config
@@ -11,19 +9,19 @@ from tests.support.programs import wait_until
 
 def test_a_fit_that_always_hangs_is_given_up(monkeypatch):
     monkeypatch.setattr(workers, "_HUNG_SECONDS", 0.001)
-    with closing(workers.Workers()) as pool:
-        pool.start()
+    with workers.Pool() as processes:
+        pool = workers.Workers(processes)
         pool.submit(FitRequest("key", (), Detection(), "UTC", 1, None), [])
         assert wait_until(pool.collect, 60) == {"key": "its worker died or hung 3 times"}
-        assert pool.restarts == 3 and not len(pool)
+        assert processes.restarts == 3 and not len(pool)
 
 
 def test_a_worker_gets_a_groups_settings_whole_and_no_secret():
     config = parse_config("http: {token: hunter2}\ngroups: {g: {stations: a, peers: true}}")
-    pool = workers.Workers()
+    pool = workers.Workers(workers.Pool())
     for station in "ab":
         pool.submit(FitRequest(station, (), config.settings_for(station), "UTC", 1, None), [])
-    peer, alone = (pool._jobs.get()[0].settings for _ in "ab")
+    peer, alone = (pool.pool.jobs.get()[0][0].settings for _ in "ab")
     assert peer == config.groups["g"] and type(alone) is Detection
 
 

@@ -12,12 +12,12 @@ from monitor.moves import reshard
 from monitor.moves.placement import Placement
 from monitor.records import Action, Sample, UserError
 from monitor.runtime.recorder import Recorder
+from monitor.store import decoder_state
 from monitor.store.actions import find_actions
 from monitor.store.alerts import find_alerts
-from monitor.store.database import FILE_NAME, open_for_writing
+from monitor.store.database import FILE_NAME, SqliteFile, open_for_writing
 from monitor.store.outbox import Outbox
 from monitor.store.schema import SCHEMA
-from monitor.store.sql import get_meta
 from tests.deploy import fleet
 
 
@@ -108,17 +108,17 @@ def test_a_merge_keeps_apart_what_had_the_same_numbers(tmp_path):
             commit(recorder)
             recorder.act(Action("pause", "a", time.time(), group=district))
             births = {f"{district}/node": {"time": 5, "names": {"1": "flow"}, "datatypes": {}}}
-            recorder.remember(
-                "decoder", {"sparkplug": {f"{district}/node": {"bd_seq": 1, "births": births}}}
+            decoder_state.write(
+                recorder.db, {"sparkplug": {f"{district}/node": {"bd_seq": 1, "births": births}}}
             )
-    queued = [a for c in old for _, a in Outbox(c.state_dir / FILE_NAME).waiting("hook", 99, ())]
+    queued = [a for c in old for _, a in Outbox(SqliteFile(c.state_dir)).waiting("hook", 99, ())]
     files = [(c.state_dir / FILE_NAME).read_bytes() for c in old]
 
     new = config(tmp_path / "new", inputs=fleet.inputs("+"), channels=limit)
     assert move(old, [new]) == {"new0": 2}
     assert files == [(c.state_dir / FILE_NAME).read_bytes() for c in old]
     assert fleet.exported([new]) == fleet.exported(old)
-    outbox = Outbox(new.state_dir / FILE_NAME)
+    outbox = Outbox(SqliteFile(new.state_dir))
     assert [alert for _, alert in outbox.waiting("hook", 99, ())] == queued
     assert outbox.backlogs()["hook"][0] == len(queued)
     with running(new) as recorder:
@@ -126,7 +126,7 @@ def test_a_merge_keeps_apart_what_had_the_same_numbers(tmp_path):
         north, south = view.station("S01"), view.station("S04")
         assert [station.condition(time.time()) for station in (north, south)] == ["firing"] * 2
         assert north.model.pack() != south.model.pack()
-        assert set(get_meta(db, "decoder")["sparkplug"]) == {"north/node", "south/node"}
+        assert set(decoder_state.read(db)["sparkplug"]) == {"north/node", "south/node"}
         limits = [*north.alerts, *south.alerts]
         assert recorder.taken == {alert.id for alert in limits}
         assert len(outbox.told("hook", limits)) == 2
@@ -168,7 +168,7 @@ def test_every_table_is_moved():
             "alerts",
             "actions",
         ),
-        *("outbox", "outbox_open", "outbox_receivers", "sqlite_sequence"),
+        *("outbox", "decoder", "outbox_open", "outbox_receivers", "sqlite_sequence"),
         *("spool", "spooled"),  # the first must be empty, and the second stays behind
     }
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from msgspec.structs import astuple
 
-from monitor.daemon import metrics
+from monitor.backend import metrics
 from monitor.model import fitting
 from monitor.model.assess import Query, assess
 from monitor.model.model import Model
@@ -93,7 +93,9 @@ def test_the_old_model_stays_in_use_when_a_refit_fails(monkeypatch):
     plant.feed(pump(305, 600), pump(600, 640, temp=4))
     assert plant.view.station("p").model is first
     assert "arithmetic failed" in plant.view.station("p").fit_failure
-    assert b'fit_failing{station="p"} 1' in b"".join(metrics._of_stations(plant.view, False))
+    assert b'fit_failing{station="p"} 1' in b"".join(
+        metrics._of_stations([plant.view], plant.view.config, False)
+    )
     assert plant.view.counts["failed_fits"] and plant.fired("anomaly")
 
 

@@ -7,6 +7,7 @@ from monitor.config.receivers import Receiver
 from monitor.notify import worker
 from monitor.notify.dispatcher import Dispatcher
 from monitor.records import Alert, Cause
+from monitor.store.database import FILE_NAME, SqliteFile
 from monitor.store.outbox import SCHEMA, Outbox, enqueue, enqueue_report
 from tests.support.programs import wait_until
 
@@ -18,7 +19,7 @@ class Rig:
         self.path = path
         self.db = sqlite3.connect(path)
         self.db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF;" + SCHEMA)
-        self.outbox = Outbox(path)
+        self.outbox = Outbox(SqliteFile(path.parent))
         self.firing = {}
         self.quiet = False
         self.healthy = True
@@ -82,7 +83,7 @@ class Rig:
 def rig(tmp_path, monkeypatch):
     monkeypatch.setattr(worker, "FIRST_RETRY_SECONDS", 0.02)
     monkeypatch.setattr(worker, "LAST_RETRY_SECONDS", 0.1)
-    rig = Rig(tmp_path / "state.db")
+    rig = Rig(tmp_path / FILE_NAME)
     yield rig
     if rig.dispatcher:
         rig.dispatcher.stop()

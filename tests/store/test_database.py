@@ -8,18 +8,19 @@ from pathlib import Path
 import pytest
 
 from monitor.records import UserError
-from monitor.store.database import FILE_NAME, open_for_writing
+from monitor.store.database import FILE_NAME, SqliteFile, open_for_writing
 from monitor.store.migrations import migrate
 from monitor.store.outbox import Outbox
 from monitor.store.schema import FORMAT
-from monitor.store.sql import get_meta, set_meta, transaction
+from monitor.store.sql import get_meta, set_meta
+from monitor.store.sqlite import Sqlite, connect
 from tests.support.recording import configured, recording
 
 
 @pytest.fixture
 def path(tmp_path):
     path = shutil.copy(Path(__file__).parent / "format2" / "sample.sqlite", tmp_path / FILE_NAME)
-    with closing(sqlite3.connect(path, isolation_level=None)) as db:
+    with closing(connect(path)) as db:
         migrate(db)
     return path
 
@@ -73,10 +74,10 @@ def test_a_crash_while_creating_leaves_nothing_in_the_way(tmp_path):
 
 def test_no_delivery_writes_while_a_commit_checkpoints(tmp_path):
     """SQLite gives up its own write lock before the checkpoint that follows a commit."""
-    outbox, seen = Outbox(tmp_path / FILE_NAME), []
+    outbox, seen = Outbox(SqliteFile(tmp_path)), []
     delivery = threading.Thread(target=outbox.register, args=[{"hook": "abc"}, 0])
 
-    class Checkpointing(sqlite3.Connection):
+    class Checkpointing(Sqlite):
         def __exit__(self, *error):
             super().__exit__(*error)
             delivery.start()
@@ -87,7 +88,7 @@ def test_no_delivery_writes_while_a_commit_checkpoints(tmp_path):
         open_for_writing(tmp_path),
         closing(sqlite3.connect(tmp_path / FILE_NAME, factory=Checkpointing)) as db,
     ):
-        with transaction(db):
+        with db.transaction():
             set_meta(db, "key", 1)
         delivery.join()
         assert (seen, list(outbox.backlogs()), get_meta(db, "key")) == ([], ["hook"], 1)

@@ -17,7 +17,7 @@ from monitor.records import Sample
 from monitor.store import migrations
 from monitor.store.actions import find_actions
 from monitor.store.alerts import find_alerts
-from monitor.store.database import FILE_NAME
+from monitor.store.database import FILE_NAME, SqliteFile
 from monitor.store.outbox import Outbox
 from monitor.store.schema import SCHEMA
 from tests.support.recording import commit, configured, feed, fit_all, recording, samples
@@ -58,7 +58,9 @@ def test_the_sample_opens_whole_and_its_alert_pages_no_one_again(tmp_path, forma
         assert alert.kind == "anomaly" and find_alerts(db) == [alert]
         assert recorder.taken == {alert.id}
         assert [entry.action.note for entry in find_actions(db)] == ["on my way"]
-        assert [entry for _, entry in Outbox(path).waiting("hook", 9, ())] == [alert]
+        assert [entry for _, entry in Outbox(SqliteFile(tmp_path)).waiting("hook", 9, ())] == [
+            alert
+        ]
         news = feed(recorder, samples(1, 79, 105))
         assert [(change.id, change.status) for change in news] == [(alert.id, "resolved")]
     assert "cannot be read" not in caplog.text  # as it would be after a field is renamed
@@ -90,14 +92,15 @@ def test_export_reads_an_earlier_format_and_leaves_it_as_it_is(tmp_path):
 
 
 _KILLED = """
-import os, sqlite3, sys
+import os, sys
+from pathlib import Path
 from itertools import count
-from monitor.store import format1, migrations
+from monitor.store import format1, migrations, sqlite
 format1._BLOCKS_AT_ONCE = 1
 for statements in map(int, sys.argv[2:]):
     if os.fork() == 0:
         path = f"{sys.argv[1]}/{statements}/stationwatch.db"
-        db, seen = sqlite3.connect(path, isolation_level=None), count()
+        db, seen = sqlite.connect(Path(path)), count()
         db.execute("PRAGMA journal_mode = WAL")
         db.set_trace_callback(lambda _: next(seen) == statements and os.kill(os.getpid(), 9))
         migrations.migrate(db)
@@ -175,7 +178,7 @@ def test_a_troubled_database_of_format_1_goes_on_where_it_stopped(tmp_path):
         assert firing - {("Müller", "silent")} == {
             *(("high", "limit"), ("later", "limit"), ("gone", "silent"), (None, "fleet"))
         }
-        assert len(Outbox(path).waiting("hook", 99, ())) == queued
+        assert len(Outbox(SqliteFile(tmp_path)).waiting("hook", 99, ())) == queued
         assert not minute(30, high=12.0, later=12.0, mended=5.0, quiet=12.0)
         assert minute(31, future=12.0) == {("future", "limit", "firing")}
         back = dict.fromkeys(["gone", "g1", "g2", "g3", "high"], 5.0)

@@ -4,16 +4,18 @@ import sqlite3
 import threading
 from contextlib import ExitStack
 from functools import partial
-from types import SimpleNamespace
 
 import httpx
 import pytest
 from playwright.sync_api import sync_playwright
 
-from monitor.backend.shard import Backend
+from monitor.backend.fleet import Backend
+from monitor.backend.host import Alone
 from monitor.daemon import service
+from monitor.daemon.signals import Flags
+from monitor.daemon.workers import Pool
 from monitor.runtime.settings import load_settings
-from monitor.store.database import open_for_writing
+from monitor.store.database import SqliteFile
 from monitor.web.server import serving
 from simulators.embedded_broker import embedded_broker
 from tests.support.brokers import publish
@@ -65,13 +67,13 @@ def stalled(tmp_path):
             path = tmp_path / "config.yaml"
             path.write_text(json.dumps({"state_dir": str(tmp_path), **settings}))
             config = load_settings(path)
-            db = stack.enter_context(open_for_writing(tmp_path))
-            daemon = service.Daemon(None, config, db, SimpleNamespace(stop=False))
+            db = stack.enter_context((store := SqliteFile(tmp_path)).writing())
+            daemon = service.Daemon(config, store, db, Pool(), Flags())
             daemon.recorder.turn(list(samples), START, 0)
             daemon.recorder.commit(lambda _: [])
             listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
             url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-            stack.enter_context(serving(Backend(daemon), listener))
+            stack.enter_context(serving(Backend(Alone(daemon)), listener))
             client = stack.enter_context(httpx.Client(base_url=url, trust_env=False, timeout=30))
             client.daemon, client.url = daemon, url
             return client

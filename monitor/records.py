@@ -74,6 +74,7 @@ class Sample(Value, frozen=True):
     retained: bool = False  # the broker's stored copy, which may be of any age
     stamp: float | None = None  # the device's own time, where it gave way to the arrival
     from_table: bool = False  # a row of a table that was dropped in a folder, or posted
+    topic: str = ""  # stated only in a station's first sample since the decoder started
 
 
 class Score(Value, frozen=True):
@@ -146,6 +147,8 @@ class Alert:
     info: Mapping[str, str] = field(default_factory=dict)  # the station table's row
     finding: Finding | None = None
     faults: tuple[Fault, ...] = ()  # likeliest first
+    groups: tuple[str, ...] = ()  # of the members, where they are not all in one
+    returns: int = 0  # how often its condition has ended and come back while it was open
     slot: str = field(default="", compare=False)  # its owner has one firing alert in each slot
 
     @property
@@ -170,6 +173,8 @@ class Alert:
             "channel": self.channel,
             "group": self.group,
             "members": list(self.members),
+            "groups": list(self.groups),
+            "returns": self.returns,
             "resolution": self.resolution,
             "info": dict(self.info),
             "finding": self.finding and _finding_to_json(self.finding),
@@ -186,6 +191,8 @@ class Alert:
             started=_parse_time(data["started"]),
             causes=causes,
             members=tuple(data["members"]),
+            groups=tuple(data.get("groups", ())),
+            returns=data.get("returns", 0),
             finding=finding and _finding_from_json(finding, _parse_time(data["onset"]), causes),
             faults=tuple(Fault(**fault) for fault in data.get("diagnosis", ())),
         )
@@ -264,3 +271,7 @@ def format_duration(seconds: float) -> str:
         if seconds >= 2 * size or seconds == size:
             return f"{round(seconds / size, 1 if seconds < 10 * size else 0):g}{unit}"
     return f"{round(seconds, 1):g}s"
+
+
+def format_times(count: int) -> str:
+    return "once" if count == 1 else f"{count:,} times"

@@ -31,7 +31,8 @@ SETTINGS: dict[str, Any] = {
     "channels": {name: {"role": "record", "max": 9} for name in LIMITED}
     | {"serial": {"role": "record"}},
     "model": {"warmup": "30 steps", "refit": "200 steps", "history": "400 steps"},
-    "alerts": {"silent_after": "3s"},
+    # Each breach must be seen to page, and here they come seconds apart.
+    "alerts": {"silent_after": "3s", "flap_window": "0"},
 }
 _STEPS_TO_JUDGE = 12  # a healthy station must have a new score after so many readings
 

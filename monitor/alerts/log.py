@@ -5,13 +5,14 @@ import json
 from dataclasses import replace
 from operator import itemgetter
 
-from monitor.records import Alert, Kind
+from monitor.records import Alert, Kind, format_times
 
 
 class AlertLog:
     def __init__(self) -> None:
         self.sequence = 0  # numbers the input that is being acted on
         self.now = 0.0  # our clock when that input came
+        self.listened = 0.0  # the listening clock at the newest input
         self.firing: dict[str, Alert] = {}  # of all owners, by id
         # The present name of each one's station. An alert keeps the name that it fired under.
         self.stations: dict[str, str | None] = {}
@@ -31,6 +32,9 @@ class AlertLog:
 
     def resolved(self, alert: Alert, time: float, resolution: str) -> None:
         self.untrack(alert)
+        if alert.returns:
+            summary = f"{alert.summary}; it came back {format_times(alert.returns)}"
+            alert = replace(alert, summary=summary)
         ended = replace(alert, status="resolved", time=max(time, alert.started))
         self._changes.append((self.sequence, replace(ended, resolution=resolution)))
 

@@ -1,17 +1,19 @@
 """Turns the findings of one station, one group or the monitor into alerts.
 
-    Found -> precedence -> an open case -> silences -> verdicts -> its alert fires
-    Ended -> the case closes, and its alert resolves
+    Found -> precedence -> flapping -> an open case -> silences -> verdicts -> merging -> it fires
+    Ended -> a reading must show it -> flapping -> the case closes, and its alert resolves
 
 A stage that holds a case back leaves its name in `Case.held`.
 """
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from math import inf
+from math import inf, isnan
+from typing import Any
 
-from monitor.alerts import precedence, verdicts
+from monitor.alerts import flapping, precedence, verdicts
 from monitor.alerts.episodes import Episode
+from monitor.alerts.flapping import LINGERING, Flaps
 from monitor.alerts.log import AlertLog, alert_id
 from monitor.alerts.state import AlertsState, Case, finding_of, rule_and_key, slot_of
 from monitor.config.detection import Detection
@@ -22,7 +24,7 @@ from monitor.records import (
     Alert,
     Finding,
     Kind,
-    Severity,
+    format_duration,
     format_time,
     standing,
 )
@@ -35,7 +37,17 @@ NONE_OPEN: Mapping[str, Case] = {}
 
 
 class Alerts:
-    __slots__ = ("_info", "_past", "_stream", "group", "log", "settings", "state", "station")
+    __slots__ = (
+        "_hold_shared",
+        "_info",
+        "_past",
+        "_stream",
+        "group",
+        "log",
+        "settings",
+        "state",
+        "station",
+    )
 
     def __init__(
         self,
@@ -46,10 +58,11 @@ class Alerts:
         group: str | None = None,
         info: Mapping[str, str] | None = None,
         stream: Stream | None = None,
+        hold_shared: Callable[[str, Case], str | None] | None = None,
     ) -> None:
         self.log, self.state, self.settings = log, state, settings
         self.station, self.group, self._info, self._stream = station, group, info, stream
-        self._past = False
+        self._past, self._hold_shared = False, hold_shared
         for alert in self.all_firing():
             log.track(alert, station)
 
@@ -66,20 +79,22 @@ class Alerts:
             if isinstance(report, Found):
                 self._found(rule, report)
             elif isinstance(report, Ended):
-                self.close(rule, report.key, report.time, report.reason)
+                self._ended(rule, report)
             else:
                 wait = min(wait, report.seconds)
         return wait
 
+    def settle(self, time: float) -> None:
+        """Resolves the alerts that have stayed away for long enough to be no longer flapping."""
+        for slot in list(self.open(LINGERING)):
+            flaps = self.state.flaps[slot]
+            if time >= flaps.ended + self._linger(flaps):
+                self.close(LINGERING, slot, time, "recovered")
+
     def close(self, rule: str, key: str, time: float, resolution: str) -> None:
-        state = self.state
-        if case := self.open(rule).get(key):
-            del state.cases[rule][key]
-            if not state.cases[rule]:
-                del state.cases[rule]
-            state.episodes.end(slot_of(rule, key), time, resolution)
-            if case.firing:
-                self.log.resolved(case.firing, time, resolution)
+        case = self._remove(rule, key, time, resolution)
+        if case and case.firing:
+            self.log.resolved(case.firing, time, resolution)
 
     def close_all(
         self, time: float, resolution: str, which: Callable[[str, Case], bool] = lambda *_: True
@@ -89,26 +104,87 @@ class Alerts:
             if which(rule, case):
                 self.close(rule, key, time, resolution)
 
-    def _found(self, rule: str, found: Found, info: Mapping[str, str] | None = None) -> None:
-        finding, case = self._with_units(found.finding), self.open(rule).get(found.key)
+    def amend(self, case: Case, **fields: Any) -> None:
+        """Updates a firing alert, for the page, reminders and its resolution. It pages no one."""
+        if case.firing:
+            case.alert = replace(case.firing, **fields)
+            self.log.track(case.alert, self.station)
+
+    def _found(self, rule: str, found: Found, **fields: Any) -> None:
+        """`fields` replace those of a new alert."""
+        finding, now = self._with_units(found.finding), self.log.now
+        case = self.open(rule).get(found.key) or self._begin(rule, found, finding)
         if case is None:
-            settling = precedence.settling(self.settings, self._step)
-            if precedence.is_outranked(self.state, finding, found.time, settling):
-                return
-            for other in precedence.superseded(self.state, finding, settling):
-                self.close(*other, found.time, "superseded")
-            case = self._open(rule, found.key, Case(finding, kind=found.kind))
+            return
         case.finding = finding
         if case.firing:
             return
-        if self.under("silence", self.log.now):
-            case.held = case.held or "silence"
-        elif verdicts.dismissal(self.standing, case, self.log.now):
+        if self.under("silence", now):
+            case.held = "verdict" if case.held == "verdict" else "silence"
+        elif verdicts.dismissal(self.standing, case, now):
             case.held = "verdict"
+        elif self._hold_shared and (held := self._hold_shared(self.station or "", case)):
+            case.held = held
         else:
-            alert = self._new_alert(rule, found, finding, info)
+            alert = replace(self._new_alert(rule, found, finding), **fields)
+            if (flaps := self.state.flaps.get(alert.slot)) and flaps.returns and not found.late:
+                calm = format_duration(max(found.time - flaps.ended, 0))
+                text = f"; back after {calm}"
+                alert = replace(alert, summary=alert.summary + text)
             self._attach(case, alert)
             self.log.fired(alert, self.station)
+
+    def _begin(self, rule: str, found: Found, finding: Finding) -> Case | None:
+        """The case for a finding that was not open, unless another finding explains it."""
+        state, slot, time = self.state, slot_of(rule, found.key), found.time
+        settling = precedence.settling(self.settings, self._step)
+        if precedence.is_outranked(state, finding, time, settling):
+            return None
+        for other in precedence.superseded(state, finding, settling):
+            self.close(*other, time, "superseded")
+        self.settle(time)
+        lingering, window = self.open(LINGERING), self._flap_window
+        state.flaps = {
+            s: f for s, f in state.flaps.items() if s in lingering or time - f.ended < window
+        }
+        if slot in state.flaps and not found.late:
+            state.flaps[slot].note_return(time)
+        if (case := self._remove(LINGERING, slot, time, None)) and case.alert:
+            case.finding = finding
+            self.amend(case, returns=case.alert.returns + 1)
+            self._attach(self._open(rule, found.key, case), case.alert)
+            return case
+        return self._open(rule, found.key, Case(finding, kind=found.kind, opened=self.log.now))
+
+    def _ended(self, rule: str, ended: Ended) -> None:
+        case, slot, time = self.open(rule).get(ended.key), slot_of(rule, ended.key), ended.time
+        if case is None or (ended.reason == "recovered" and self._lacks_reading(case)):
+            return
+        may_flap = case.kind in flapping.KINDS and case.finding.rule != "past_limit"
+        if ended.reason == "recovered" and case.firing and may_flap and self._flap_window:
+            flaps = self.state.flaps.setdefault(slot, Flaps(time))
+            flaps.note_end(time, case.finding)
+            if self._linger(flaps):
+                self._remove(rule, ended.key, time, ended.reason)
+                self.state.cases.setdefault(LINGERING, {})[slot] = case
+                return
+        self.close(rule, ended.key, time, ended.reason)
+
+    def _lacks_reading(self, case: Case) -> bool:
+        """Whether the step that is being judged has no value of the channel behind this case."""
+        if case.kind not in ("anomaly", "stuck") or not case.channel or self._past:
+            return False
+        rows = self._stream.rows if self._stream else None
+        return rows is not None and isnan(rows.mean(rows.judged, case.channel))
+
+    def _remove(self, rule: str, key: str, time: float, resolution: str | None) -> Case | None:
+        state = self.state
+        if case := self.open(rule).get(key):
+            del state.cases[rule][key]
+            if not state.cases[rule]:
+                del state.cases[rule]
+            state.episodes.end(slot_of(rule, key), time, resolution)
+        return case
 
     def _open(self, rule: str, key: str, case: Case) -> Case:
         self.state.cases.setdefault(rule, {})[key] = case
@@ -125,9 +201,7 @@ class Alerts:
         if episode := self.state.episodes.ongoing.get(alert.slot):
             episode.alert = alert.id
 
-    def _new_alert(
-        self, rule: str, found: Found, finding: Finding, info: Mapping[str, str] | None
-    ) -> Alert:
+    def _new_alert(self, rule: str, found: Found, finding: Finding) -> Alert:
         time, owner = found.time, self.station or self.group
         text = found.describe(finding, self.settings, time)
         if self._past:
@@ -145,7 +219,7 @@ class Alerts:
             group=self.group,
             causes=finding.causes,
             members=found.members,
-            info=info or dict(self._info or {}),
+            info=dict(self._info or {}),
             finding=finding,
             faults=likely_faults(finding, self.settings) if self.station else (),
             slot=slot_of(rule, found.key),
@@ -173,19 +247,18 @@ class Alerts:
     def _step(self) -> float:
         return (self._stream and self._stream.state.steps.size) or 1.0
 
+    @property
+    def _flap_window(self) -> float:
+        return flapping.window(self.settings, self._step)
+
+    def _linger(self, flaps: Flaps) -> float:
+        return flaps.linger(self._flap_window, self._step)
+
     # Alerts that are a sentence, with no rule behind them. Their kind stands for the rule.
 
-    def announce(
-        self,
-        kind: Kind,
-        key: str,
-        time: float,
-        text: str,
-        severity: Severity | None = None,
-        info: Mapping[str, str] | None = None,
-    ) -> None:
-        found = Found(kind, key, Finding(key, time), time, lambda *_: text, severity=severity)
-        self._found(kind, found, info)
+    def announce(self, kind: Kind, key: str, time: float, text: str, **fields: Any) -> None:
+        """`fields` are further ones of the `Alert`, such as `severity` or `info`."""
+        self._found(kind, Found(kind, key, Finding(key, time), time, lambda *_: text), **fields)
 
     def resolve(self, kind: Kind, time: float, key: str, resolution: str = "recovered") -> None:
         self.close(kind, key, time, resolution)
@@ -255,6 +328,11 @@ class Alerts:
             self.log.untrack(case.firing)
         self._attach(case or self._open(rule, key, Case(finding_of(alert), kind=alert.kind)), alert)
         self.log.track(alert, self.station)
+
+    def discard(self, rule: str, key: str, time: float) -> None:
+        """Closes a case without telling anyone."""
+        if (case := self._remove(rule, key, time, "recovered")) and case.alert:
+            self.log.untrack(case.alert)
 
     def of_the_past(self) -> "Alerts":
         """Separate cases for what is found in a backlog, under the same silences and verdicts."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from msgspec import field
 
 from monitor.alerts.episodes import Episodes
+from monitor.alerts.flapping import Flaps
 from monitor.records import Action, Alert, Finding, Kind, State
 from monitor.rules.rule import OpenFinding
 
@@ -13,6 +14,7 @@ class Case(OpenFinding, kw_only=True):
     """An open finding, and what has become of it."""
 
     kind: Kind
+    opened: float = 0.0  # on our clock
     alert: Alert | None = None  # the last that it raised, as it fired
 
     @property
@@ -27,6 +29,7 @@ class Case(OpenFinding, kw_only=True):
 
 class AlertsState(State):
     cases: dict[str, dict[str, Case]] = {}  # by rule and key; a rule with none has no entry
+    flaps: dict[str, Flaps] = {}  # by slot
     episodes: Episodes = field(default_factory=Episodes)
     actions: list[Action] = []  # silences, pauses and verdicts that were not undone, oldest first
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, model_validator
 
 from monitor.config.channels import Channel, Features, FormulaText
+from monitor.config.holidays import Holidays
 from monitor.config.model import AlertSettings, ModelSettings
 from monitor.config.values import Duration, Name, Section, parse_duration
 from monitor.config.worklist import WorklistSettings
@@ -27,6 +28,7 @@ class Detection(Section):
 
     step: Annotated[float | None, BeforeValidator(_step)] = None
     lateness: Duration = 0.0
+    holidays: Holidays = None
     channels: dict[Name, Channel] = {}
     derived: dict[Name, FormulaText] = {}
     model: ModelSettings = ModelSettings()

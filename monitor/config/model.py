@@ -8,7 +8,14 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
 from monitor.config.channels import Features
 from monitor.config.detector import Detector
-from monitor.config.values import PositiveDuration, Section, Span, SpanField, parse_duration
+from monitor.config.values import (
+    Duration,
+    PositiveDuration,
+    Section,
+    Span,
+    SpanField,
+    parse_duration,
+)
 from monitor.records import Kind, Severity
 
 
@@ -72,6 +79,7 @@ class AlertSettings(Section):
     clear: SpanField = Span(steps=20)
     relearn_after: Annotated[PositiveSpan | None, _unless("never")] = None
     silent_after: Annotated[PositiveDuration | None, _unless("auto")] = None
+    flap_window: Duration = 12 * 3600.0
     retire_after: PositiveDuration = 30 * 86400.0
     severity: dict[Kind, Severity] = {}
 

@@ -259,7 +259,7 @@ class Receiver(Endpoint):
             return True
         stations = alert.members if alert.station is None else (alert.station,)
         return (
-            _fits(alert.group, self.groups)
+            any(_fits(group, self.groups) for group in (alert.group, *alert.groups))
             and (not self.stations or any(_fits(name, self.stations) for name in stations))
             and all(
                 _fits(alert.info.get(label), patterns)

@@ -43,6 +43,7 @@ class Decoder:
         self._routes: dict[str, Route] = {}
         self._flat: dict[str, FlatObject] = {}  # for some of the same topics
         self._flat_bytes = 0
+        self._located: set[str] = set()  # stations whose topic has been passed on
         self._zone = config.timezone
         self._rejected = False  # whether the current message has been counted
         self._sparkplug = SparkplugFormat(config, self.reject, state.get("sparkplug", {}))
@@ -106,6 +107,7 @@ class Decoder:
                         units=units,
                         retained=retain,
                         stamp=stamp,
+                        topic="" if station in self._located else self._locate(station, topic),
                     )
                     samples.append(_without_invalid(sample) if isnan(sum(values)) else sample)
         if not samples:
@@ -137,6 +139,13 @@ class Decoder:
         """Rebirth requests, to be published at QoS 0 and not retained."""
         publishes, self._sparkplug.publishes = self._sparkplug.publishes, []
         return publishes
+
+    def _locate(self, station: str, topic: str) -> str:
+        """The engine needs a station's topic once, and every sample is written to the journal."""
+        if len(self._located) >= 2 * MAX_CACHED_TOPICS:
+            self._located.clear()
+        self._located.add(station)
+        return topic[:MAX_CACHED_TOPIC_LENGTH]
 
     def _reject_once(self, reason: str, topic: str, detail: str) -> None:
         if not self._rejected:

@@ -8,6 +8,7 @@ from monitor.alerts import verdicts
 from monitor.alerts.episodes import Episode
 from monitor.engine.engine import Engine
 from monitor.engine.fleet import parts_of
+from monitor.engine.reset import reset
 from monitor.engine.station import Station
 from monitor.records import Action, Alert, UserError, format_duration
 
@@ -133,27 +134,13 @@ def _pause_or_resume(engine: Engine, action: Action) -> Action:
 
 
 def _reset(engine: Engine, station: Station, channel: str | None, time: float) -> None:
-    channels, alerts = station.stream.channels, station.alerts
+    channels = station.stream.channels
     if channel is not None:
         if channel not in channels:
             raise UserError(f"{station.name} has no channel {channel}")
         channels[channel].meter = channels[channel].late_meter = None
-    if [name for name in channels if station.settings.role_of(name) == "signal"] == [channel]:
-        channel = None  # there is no other to keep scoring
-    episode = Episode("reset", 0.0, station.newest + 1e-3, (channel,) if channel else ())
-    alerts.state.episodes.add(episode)
-    if channel is None:
-        station.stand_down(time, "reset")
-        engine.schedule.forget(station)
-        engine.queues.wake_all()
-        station.last_score = None
-        return
-    for rule, key, case in alerts.state.each_case():
-        if case.kind in ("anomaly", "stuck") and any(
-            c.channel == channel for c in case.finding.causes
-        ):
-            alerts.close(rule, key, time, "reset")
-    engine.schedule.refit_soon(station)
+    reset(engine.schedule, station, channel, station.newest + 1e-3, time, "reset")
+    engine.queues.wake_all()
 
 
 def _rename(engine: Engine, station: Station, name: str, time: float) -> None:

@@ -23,6 +23,7 @@ from monitor.config.root import Config
 from monitor.engine import notices
 from monitor.engine.fleet import Fleet, FleetState, GroupParts, StationParts
 from monitor.engine.queue import StepQueues, Work
+from monitor.engine.reset import follow_meanings, follow_step
 from monitor.engine.schedule import Schedule
 from monitor.engine.scoring import Scoring
 from monitor.engine.station import Group, Station
@@ -39,6 +40,7 @@ log = logging.getLogger(__name__)
 MAX_WAITING_STEPS = 50_000  # or three for each station, where that is more
 MAX_LATENESS = 7 * 86400.0  # steps that come later than this are stored and learnt, but not scored
 _AT_ONCE = 500  # entries of the queues, which bounds the arrays that are stacked
+_UNWATCHED_SECONDS = 5.0  # between two looks at the channels that are not judged
 _LONGEST_WAIT = 3600.0  # between two looks at a station
 
 
@@ -58,7 +60,7 @@ class Engine:
         self.awaits_steps = False  # a visit was postponed until the next `drain`
         self.counts: Counter[str] = Counter()
         self.log = AlertLog()
-        self.log.now = self.state.now
+        self.log.now, self.log.listened = self.state.now, self.state.listened
         self.monitor = Alerts(self.log, AlertsState(), config)  # about our own trouble
         self.fleet = Fleet(config, self.state, self.log, groups or {})
         self.queues = StepQueues()
@@ -105,35 +107,36 @@ class Engine:
         state = self.state
         self.log.sequence = state.sequence = state.sequence + 1
         self.log.now = state.now = now
-        second, state.listened = int(state.listened), state.listened + listened
-        groups = self.fleet.groups if int(state.listened) > second else {}
+        before, state.listened = state.listened, state.listened + listened
+        self.log.listened = state.listened
         while self._due and self._due[0][0] <= state.listened:
             due, name = heapq.heappop(self._due)
             if (station := self.fleet.stations.get(name)) and station.due == due:
                 station.due = inf
-                if station.group and station.group.name not in groups:
-                    groups[station.group.name] = station.group
                 try:
                     self._visit(station)
                 except Exception:
                     self.note_error()
                     self.look_at(station, SHORTEST_SILENCE)
-        for group in groups.values():
+        for group in self.fleet.groups.values() if int(state.listened) > int(before) else ():
             if group.alerts.state.cases and group.paused(now, now):
                 group.stand_down(now)
-            for name, rule in group.rules.items():
-                open = group.alerts.open(name)
-                group.alerts.take(name, rule.on_tick(now, state.listened, group.members, open))
+        self.fleet.merging.review("silence")
+        period = _UNWATCHED_SECONDS + len(self.fleet.unwatched) / 100
+        if state.listened // period > before // period:
+            notices.unwatched_channels(self.fleet, self.monitor)
         notices.review(self.fleet, self.monitor)
 
-    def drain(self, most: float = inf) -> None:
-        """Judges the waiting steps whose model is there, or the first `most` of them."""
+    def drain(self, most: float = inf, until: float = inf) -> None:
+        """Judges the waiting steps whose model is there, or the first `most` of them.
+
+        `until` is the number of the last input whose steps are judged.
+        """
         queues, stations, self.awaits_steps = self.queues, self.fleet.stations, False
         patient = 2 * queues.waiting < self.most_waiting  # else background fits are not waited for
         if not patient:
             queues.wake_background()
-        while most > 0 and queues.any_ready:
-            ready = queues.take_ready(min(most, _AT_ONCE))
+        while most > 0 and (ready := queues.take_ready(min(most, _AT_ONCE), until)):
             most -= sum(len(works) for _, works in ready)
             if self.live:
                 names = {work.station: None for _, works in ready for work in works if work.step}
@@ -147,6 +150,8 @@ class Engine:
                 else:
                     queues.put_back(owner, [], None)
         self.scoring.release()
+        if self.live:
+            self.fleet.merging.review("not_running")
         self.log.sequence, self.log.now = self.state.sequence, self.state.now
 
     def fitted(self, key: str, result: Model | str) -> None:
@@ -211,7 +216,9 @@ class Engine:
         self.state.waiting, self.state.failures = [], {}
         for station in stations:
             planned = station.training.planned
-            self._take(station, ())  # steps that a change of `step` has closed
+            if follow_meanings(self.schedule, station, self.state.now):
+                self.fleet.touch(station)
+            self._take(station, ())  # steps that new settings have closed
             if station.is_fitted:
                 self.schedule.resume(station, station.step)
             if (
@@ -253,6 +260,8 @@ class Engine:
         sequence, now, work = self.log.sequence, self.log.now, None
         for event in events:
             if isinstance(event, Step):
+                if event.overdue or event.retired:
+                    station.note_absence(event, self.live)
                 self.queues.add(station, work := Work(sequence, now, station.name, event))
             elif isinstance(event, Opened):
                 if station.peers:
@@ -270,6 +279,8 @@ class Engine:
             open = cases.get(name, NONE_OPEN)
             if reports := station.rules[name].on_readings(readings, station, open):
                 self.look_at(station, station.alerts.take(name, reports))
+        if cases:
+            station.alerts.settle(readings.time)
 
     def _take_late(self, station: Station, late: LateSteps) -> None:
         series, size = late.series, station.step
@@ -327,16 +338,14 @@ class Engine:
             alerts.state.episodes.follow(
                 "silence", alerts.under("silence", self.log.now), step.start
             )
+        if step.resized:  # the model's windows and scales are those of the old length
+            follow_step(self.schedule, station, step.start)
         if paused:
             station.stand_down(step.newest, "paused")
             return None
         if self.live:
             if wanted := self.schedule.before_step(station, step, patient):
                 return wanted
-            if step.overdue or step.retired:
-                alerts.close_all(step.newest, "retired", lambda _, c: c.channel in step.retired)
-                for name, rule in station.rules.items():
-                    alerts.take(name, rule.on_absence(step, station, alerts.open(name)))
             for name in self._on_step:
                 if reports := [*station.rules[name].on_step(step, station, alerts.open(name))]:
                     alerts.take(name, reports)
@@ -356,7 +365,7 @@ class Engine:
         wait = stream.close_idle(listened)
         self._take(station, ())
         quiet = listened - arrivals.heard
-        if station.group and station.group.paused(now, now):
+        if station.paused:
             if quiet >= max(PATIENCE * arrivals.interval.longest, SHORTEST_SILENCE):
                 if stream.rows.judged < stream.rows.end:
                     return self._postpone(station)
@@ -368,6 +377,8 @@ class Engine:
                 return self._postpone(station)
             return self.retire(station, now)
         elif self.live:
+            if stream.channels.on_change:
+                station.alerts.settle(station.newest + quiet)
             for name in self._on_quiet:
                 reports = station.rules[name].on_quiet(quiet, station, station.alerts.open(name))
                 wait = min(wait, station.alerts.take(name, reports))

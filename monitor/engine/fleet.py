@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec import field
 
 from monitor.alerts.log import AlertLog
+from monitor.alerts.merging import Merging, MergingState
 from monitor.alerts.owner import Alerts
 from monitor.alerts.state import AlertsState
 from monitor.config.root import Config
@@ -37,6 +38,7 @@ class FleetState(State):
     evicted: RecentHashes = field(default_factory=RecentHashes)  # of names that made room
     feeds: dict[str, Feed] = {}
     recent: RecentHashes = field(default_factory=RecentHashes)
+    merging: MergingState = field(default_factory=MergingState)
     waiting: list[Work] = []  # these two are filled only for storing
     failures: dict[str, str] = {}
 
@@ -72,9 +74,13 @@ class Fleet:
         self.rejections = Counter(dict.fromkeys(REJECTIONS, 0))  # of readings
         self.context = SharedContext(config, state.feeds)
         state.feeds = self.context.feeds
+        self.unwatched: set[str] = set()  # stations that may have a channel which is not judged
         self._shared = Shared(
-            config.retention, config.bounds.channels, self.context, state.recent, self.rejections
-        )
+            config.retention, config.bounds.channels, self.context, state.recent, self.rejections,
+            self.unwatched,
+        )  # fmt: skip
+        self.merging = Merging(config, state.merging, log, self.stations)
+        self._hold_shared = self.merging.hold
         self._newcomers: OrderedDict[str, None] = OrderedDict()  # names, the oldest first
         self.groups: dict[str, Group] = {}
         for name, settings in config.groups.items():
@@ -108,7 +114,7 @@ class Fleet:
         settings, info = group.settings if group else config, config.info_for(name)
         stream = Stream(name, parts.stream, parts.rows, settings, info, self._shared)
         names = name, group.name if group else None, info, stream
-        alerts = Alerts(self._log, parts.alerts, settings, *names)
+        alerts = Alerts(self._log, parts.alerts, settings, *names, self._hold_shared)
         rules = {key: parts.rules.get(key) or rule() for key, rule in RULES.items()}
         station = self.stations[name] = Station(
             name, parts.origin, settings, group, stream, alerts, rules, parts.training,

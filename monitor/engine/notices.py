@@ -6,6 +6,7 @@ from monitor.engine.station import Station
 from monitor.rules.wording import listing
 
 _CROWDED = "stations"
+_UNWATCHED = "unwatched"
 _CONTEXT = "context:"
 _CALM_SECONDS = 3600.0  # without a station meeting the bound, until that alert resolves
 
@@ -19,6 +20,20 @@ def missing_context(station: Station, time: float, fleet: Fleet, monitor: Alerts
                 f"no {channel} has ever come from {lender}; scoring goes on without it for {groups}"
             )
             monitor.announce("monitor", _CONTEXT + key, time, text, severity="warning")
+
+
+def unwatched_channels(fleet: Fleet, monitor: Alerts) -> None:
+    """Keeps one alert open for as long as any station has a channel that is not judged."""
+    stations = filter(None, map(fleet.stations.get, fleet.unwatched))
+    reasons = {s.name: why for s in stations if (why := s.stream.unwatched())}
+    fleet.unwatched.intersection_update(reasons)
+    if not reasons:
+        return monitor.resolve("monitor", fleet.state.now, _UNWATCHED)
+    names = sorted(reasons)
+    channel, reason = next(iter(reasons[names[0]].items()))
+    text = f"{channel} of {names[0]} is not being judged: {reason}"
+    text += f"; {listing(names[1:])} have such channels too" * (len(names) > 1)
+    monitor.announce("monitor", _UNWATCHED, fleet.state.now, text, members=tuple(names))
 
 
 def review(fleet: Fleet, monitor: Alerts) -> None:

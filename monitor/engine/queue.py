@@ -48,15 +48,22 @@ class StepQueues:
         queue.append(work)
         self.waiting += work.step is not None
 
-    def take_ready(self, most: float) -> list[tuple[Owner, list[Work]]]:
-        """The heads of queues that can go on, with at most so many entries in all."""
+    def take_ready(self, most: float, until: float) -> list[tuple[Owner, list[Work]]]:
+        """The heads of queues that can go on, with at most so many entries in all.
+
+        Entries that were caused by inputs after the one numbered `until` stay.
+        """
         taken = []
         for owner in self._ready:
             if most <= 0:
                 break
             queue = self._queues[owner]
-            taken.append((owner, [queue.popleft() for _ in range(int(min(most, len(queue))))]))
-            most -= len(taken[-1][1])
+            works: list[Work] = []
+            while queue and len(works) < most and queue[0].sequence <= until:
+                works.append(queue.popleft())
+            if works:
+                taken.append((owner, works))
+                most -= len(works)
         return taken
 
     def put_back(self, owner: Owner, rest: list[Work], wanted: PlannedFit | None) -> None:

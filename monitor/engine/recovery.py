@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+from monitor.alerts import merging
+from monitor.alerts.flapping import LINGERING
 from monitor.alerts.owner import TROUBLE, Alerts
 from monitor.alerts.state import Case, rule_and_key
 from monitor.engine.engine import Engine
@@ -21,7 +23,7 @@ def adopt(
     log.take()  # what the journal raised again was either told at the time, or never happened
     for station, alert in told:
         if alert.id not in log.firing:
-            owner = _owner(engine, station, alert.group)
+            owner = _owner(engine, station, alert)
             rival = owner.firing(*rule_and_key(alert.slot)) if owner else None
             if owner is None or (rival and rival.id in ids):
                 log.resolved(alert, log.now, "reconfigured")
@@ -31,6 +33,9 @@ def adopt(
         _settle(group.alerts, ids, on_record, log.now)
         _end_unjudged(group.alerts, group.rules)
     _settle(engine.monitor, ids, on_record, log.now)
+    _drop_repeats(fleet.merging.alerts, ids)
+    _settle(fleet.merging.alerts, ids, on_record, log.now)
+    fleet.merging.take_over()
     for member in fleet.stations.values():
         state = member.alerts.state
         if state.cases or state.episodes.ongoing:
@@ -46,9 +51,7 @@ def _settle(alerts: Alerts, told: set[str], on_record: Callable[[str], bool], ti
         if (alert := case.firing) is None or alert.id in told:
             continue
         if on_record(alert.id):  # people have heard of its end
-            alerts.log.untrack(alert)
-            case.alert = None
-            alerts.close(rule, key, time, "recovered")
+            alerts.discard(rule, key, time)
         else:
             alerts.log.fired(alert, alerts.station)
     for slot, episode in list(state.episodes.ongoing.items()):
@@ -57,17 +60,29 @@ def _settle(alerts: Alerts, told: set[str], on_record: Callable[[str], bool], ti
             state.episodes.end(slot, time)
 
 
+def _drop_repeats(merged: Alerts, told: set[str]) -> None:
+    """Drops the untold `fleet` alerts about stations that a told one lists under another key."""
+    listed = {name for alert in merged.all_firing() if alert.id in told for name in alert.members}
+    for rule, key, case in merged.state.each_case():
+        if (alert := case.firing) and alert.id not in told and listed.issuperset(alert.members):
+            merged.discard(rule, key, merged.log.now)
+
+
 def _end_unjudged(alerts: Alerts, rules: Mapping[str, Rule | GroupRule]) -> None:
     """Closes the findings that no rule would ever end under the present settings."""
 
     def is_unjudged(rule: str, case: Case) -> bool:
+        if rule == LINGERING and case.alert:
+            rule, _ = rule_and_key(case.alert.slot)
         return rule not in rules or not rules[rule].applies(case.finding, alerts.settings)
 
     alerts.close_all(alerts.log.now, "reconfigured", is_unjudged)
 
 
-def _owner(engine: Engine, station: str | None, group: str | None) -> Alerts | None:
-    fleet = engine.fleet
+def _owner(engine: Engine, station: str | None, alert: Alert) -> Alerts | None:
+    fleet, group = engine.fleet, alert.group
+    if rule_and_key(alert.slot)[0] == merging.RULE:
+        return fleet.merging.alerts
     if station is None and group is None:
         return engine.monitor
     owner = fleet.groups.get(group or "") if station is None else fleet.stations.get(station)

@@ -12,6 +12,7 @@ from monitor.config.groups import Group as GroupSettings
 from monitor.engine.training_state import TrainingState
 from monitor.records import Value
 from monitor.rules.rule import GroupRule, Rule
+from monitor.steps.builder import Step
 from monitor.steps.stream import Stream
 
 NO_RULES: dict[str, GroupRule] = {}
@@ -81,8 +82,20 @@ class Station:
         return self.alerts.log.now
 
     @property
-    def excused(self) -> bool:
-        return bool(self.alerts.firing("silent")) or self.alerts.under("silence", self.now)
+    def listened(self) -> float:
+        return self.alerts.log.listened
+
+    @property
+    def paused(self) -> bool:
+        return self.group is not None and self.group.paused(self.now, self.now)
+
+    def note_absence(self, step: Step, live: bool) -> None:
+        """Call as the step closes, so that it is in order with the readings that end an absence."""
+        alerts = self.alerts
+        if live and not (self.group and self.group.paused(step.start, self.now)):
+            for name, rule in self.rules.items():
+                alerts.take(name, rule.on_absence(step, self, alerts.open(name)))
+        alerts.close_all(step.newest, "retired", lambda _, case: case.channel in step.retired)
 
     def stand_down(self, time: float, resolution: str) -> None:
         """Closes every alert but those on limits, which hold in any state."""

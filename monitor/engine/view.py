@@ -14,13 +14,13 @@ from monitor.engine.station import Station
 from monitor.model.fitting import FitRequest
 from monitor.model.model import Model
 from monitor.records import Action, Alert, Finding
-from monitor.rules.group_silence import patience_with
 from monitor.steps.interval import PATIENCE, SHORTEST_SILENCE
 from monitor.steps.stream import HELD_AT_ONCE
 
 Condition = Literal["firing", "silent", "unwatched", "paused", "warming", "pending", "healthy"]
 
 STANDING_SECONDS = 86400.0  # after which an anomaly is a standing change, and stops reminding
+_ONE_MESSAGE_PATIENCE = 2 * 86400.0  # then it shows as silent, but may be a typo and pages no one
 _AT_ONCE = 20  # stations
 
 
@@ -124,6 +124,11 @@ class StationView:
         """Its silences, and the verdicts on its alerts. Some may be over."""
         return self._station.alerts.standing
 
+    @property
+    def unwatched(self) -> dict[str, str]:
+        """The channels that reach us and are not judged, each with the reason."""
+        return self._station.stream.unwatched()
+
     def readings(self) -> dict[str, float]:
         """Each channel's newest value, which may be NaN."""
         return {name: c.value for name, c in self._station.stream.state.channels.copy().items()}
@@ -144,7 +149,9 @@ class StationView:
         station, alerts = self._station, self._station.alerts
         arrivals, group = station.stream.state.arrivals, station.group
         paused = group is not None and group.paused(now, now)
-        patience = patience_with(station)
+        patience = station.stream.patience
+        if not (arrivals.interval.gaps or station.stream.channels.on_change):
+            patience = min(patience, _ONE_MESSAGE_PATIENCE)
         overdue = arrivals.live and self._engine.state.listened - arrivals.heard >= patience
         if alerts.firing("silent") or (overdue and not paused):
             return "silent"
@@ -152,6 +159,8 @@ class StationView:
             return "firing"
         if paused:
             return "paused"
+        if self.unwatched:
+            return "unwatched"
         if self.model is None:
             return "warming"
         last = station.last_score
@@ -266,8 +275,13 @@ def _longest_between_scores(station: Station) -> float:
         if on_change
         else PATIENCE * stream.state.arrivals.interval.longest
     )
-    wait = max(gap, SHORTEST_SILENCE, settings.alerts.silent_after or 0)
-    return wait + 3 * station.step + settings.lateness
+    wait = max(
+        gap,
+        2.5 * stream.state.arrivals.longest_gap,
+        SHORTEST_SILENCE,
+        settings.alerts.silent_after or 0,
+    )
+    return wait + 3 * station.step + stream.steps.lateness
 
 
 def _finite(value: float) -> float | None:

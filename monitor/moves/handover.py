@@ -128,9 +128,7 @@ class OldShard:
             other.alerts = pack(alerts)
             return
         self._copy_models(training, home, "", "")
-        # What the rule on silence knows is on the old listening clock.
-        rules = {key: rule for key, rule in group.rules.items() if key != "fleet"}
-        home.groups[name] = GroupRecord(pack(alerts), pack(training), rules)
+        home.groups[name] = GroupRecord(pack(alerts), pack(training), group.rules)
 
     def _shift_actions(self, alerts: AlertsState) -> None:
         shift = self._actions_before

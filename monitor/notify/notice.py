@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from monitor.records import Alert, Cause, Kind, Report, format_duration, format_time
+from monitor.records import Alert, Cause, Kind, Report, format_duration, format_time, format_times
 
 _MAX_CAUSES, _MAX_MEMBERS, _MAX_INFO = 5, 100, 30
 _FEATURES = {  # any other goes by its own name
@@ -82,6 +82,8 @@ class Notice:
             lines.append(f"Since {format_time(round(alert.onset))}")
             for fault in alert.faults:
                 lines += [fault.text, f"Check first: {fault.check}"]
+        if alert.returns and alert.status == "firing":  # a resolved alert's summary says so
+            lines.append(f"It has come back {format_times(alert.returns)}")
         info = [f"{key}: {value}" for key, value in alert.info.items() if value and key != "name"]
         lines = [one_line(line, 500) for line in lines + info[:_MAX_INFO]]
         if alert.members:

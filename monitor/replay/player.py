@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from monitor.alerts.sharing import FEWEST
 from monitor.config.root import Config
 from monitor.engine import actions
 from monitor.engine.engine import Engine
@@ -62,6 +63,9 @@ class Player:
         self.sink: Sink = lambda scores, alerts: None
         self._now: float | None = None
         self._unwritten = 0
+        self._marks: list[
+            float
+        ] = []  # numbers of inputs, up to which all stations are judged in turn
         self._engine.scoring.scores = []
 
     @property
@@ -76,6 +80,7 @@ class Player:
         while batch := list(islice(remaining, _BATCH)):
             for arrival, sample in batch:
                 if self._now is None or arrival > self._now:
+                    self._mark()
                     self.pass_time(arrival)
                 engine.ingest(sample, engine.state.now)
             self.settle()
@@ -110,15 +115,23 @@ class Player:
     def settle(self) -> None:
         """Judges every closed step, with the fits that this takes."""
         engine = self._engine
-        engine.drain()
-        while requests := engine.schedule.requests:
-            request = requests.pop(next(iter(requests)))
-            engine.fitted(request.key, try_fit(request, self.archive.for_fit(request)))
-            if not requests:
-                engine.drain()
+        marks, self._marks = self._marks, []
+        for until in (*marks, inf):
+            engine.drain(until=until)
+            while requests := engine.schedule.requests:
+                request = requests.pop(next(iter(requests)))
+                engine.fitted(request.key, try_fit(request, self.archive.for_fit(request)))
+                if not requests:
+                    engine.drain(until=until)
         scores, engine.scoring.scores = engine.scoring.scores or [], []
         self.sink(sorted(scores, key=lambda score: score.sequence), engine.log.take())
 
     def finish(self) -> None:
         self._engine.finish()
         self.settle()
+
+    def _mark(self) -> None:
+        """Keeps stations in step, as in a daemon. Else what they share would go unseen."""
+        count, sequence = len(self._engine.fleet.stations), self._engine.state.sequence
+        if count >= FEWEST and sequence >= (self._marks[-1] if self._marks else 0) + 2 * count:
+            self._marks.append(sequence)

@@ -56,7 +56,7 @@ Reports = Iterable[Found | Ended | LookAgain]
 
 class OpenFinding(State):
     finding: Finding  # as last reported
-    held: str | None = None  # why its alert is not firing: "silence" or "verdict"
+    held: str | None = None  # why its alert is not firing: silence, verdict, merged, holiday...
     verdicts: tuple[ActionType, ...] = ()  # those that stand on its alert
 
     @property
@@ -117,8 +117,8 @@ class Watched(Protocol):
         """Our clock at the input that is being acted on."""
 
     @property
-    def excused(self) -> bool:
-        """Whether it is under maintenance, or is known to be silent."""
+    def listened(self) -> float:
+        """The listening clock, which stands still while no message could have reached us."""
 
 
 class Rule(State):
@@ -135,7 +135,7 @@ class Rule(State):
         return ()
 
     def on_absence(self, step: Step, station: Watched, open: Open) -> Reports:
-        """Sees each closed step at which a channel is overdue, or is retired."""
+        """Sees each closed step at which a channel is overdue, or is retired, as it closes."""
         return ()
 
     def on_step(self, step: Step, station: Watched, open: Open) -> Reports:
@@ -171,12 +171,6 @@ class GroupRule(State):
         A clock tick can close a step, but never opens one. So what peers show to each other at
         this moment, and at no other, is the same at any pace.
         """
-        return ()
-
-    def on_tick(
-        self, now: float, listened: float, members: Mapping[str, Watched], open: Open
-    ) -> Reports:
-        """Sees time pass: once a second, and whenever a member has been quiet. It must be cheap."""
         return ()
 
     def forget(self, station: str) -> None:

@@ -2,12 +2,12 @@
 
 from monitor.config.detection import Detection
 from monitor.records import Cause, Finding, Sample, format_duration
-from monitor.rules.group_silence import GroupSilenceRule, patience_with
 from monitor.rules.rule import Ended, Found, LookAgain, Open, Reports, Rule, Watched
 from monitor.rules.wording import listing
 from monitor.steps.builder import Step
 
 _RETRY = 30.0  # seconds until a finding that may have been held back is reported again
+_RETRY_SHARED = 600.0  # the same, where a whole fleet may be waiting
 
 
 class SilenceRule(Rule):
@@ -17,15 +17,13 @@ class SilenceRule(Rule):
         return _on_news(sample, station, open) if open or sample.invalid else ()
 
     def on_quiet(self, quiet: float, station: Watched, open: Open) -> Reports:
-        arrivals, patience = station.stream.state.arrivals, patience_with(station)
+        arrivals, patience = station.stream.state.arrivals, station.stream.patience
         if quiet < patience:
             return (LookAgain(patience - quiet),)
         if not arrivals.live or ("" in open and not open[""].held):
             return ()
-        retry = LookAgain(min(_RETRY, patience / 6))
-        group = station.group_rules.get("fleet")
-        if isinstance(group, GroupSilenceRule) and group.covers(station, quiet):
-            return (LookAgain(0.0) if group.asked else retry,)
+        shared = "" in open and open[""].held != "silence"
+        retry = LookAgain(min(patience / 6, _RETRY_SHARED if shared else _RETRY))
         text = f"nothing received for {format_duration(quiet)}"
         text = "its connection is lost" if arrivals.dead else text
         return _found("", arrivals.seen, round(station.now, 3), text, station), retry
@@ -47,7 +45,7 @@ def _on_news(sample: Sample, station: Watched, open: Open) -> Reports:
     if "" in open and sample.station:
         yield Ended("", station.now)
     for name in sample.channels:
-        if name in open and not channels[name].invalid:
+        if name in open and sample.time >= channels[name].time and not channels[name].invalid:
             yield Ended(name, sample.time)
     for name in sample.invalid:
         if name in channels and channels[name].invalid:

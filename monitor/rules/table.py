@@ -7,11 +7,11 @@ from monitor.rules.contact import ContactRule
 from monitor.rules.cycling import CyclingRule
 from monitor.rules.drift import DriftRule
 from monitor.rules.duty import DutyRule
-from monitor.rules.group_silence import GroupSilenceRule
 from monitor.rules.heating_peers import HeatingPeers
 from monitor.rules.limit import LimitRule
 from monitor.rules.no_heat import NoHeatRule
 from monitor.rules.peers import PeersRule
+from monitor.rules.rest import RestRule
 from monitor.rules.rule import GroupRule, Rule
 from monitor.rules.silence import SilenceRule
 from monitor.rules.stuck import StuckRule
@@ -19,6 +19,7 @@ from monitor.rules.stuck import StuckRule
 RULES: dict[str, type[Rule]] = {
     "limit": LimitRule,
     "silent": SilenceRule,
+    "rest": RestRule,
     "stuck": StuckRule,
     "contact": ContactRule,
     "no_heat": NoHeatRule,
@@ -29,7 +30,6 @@ RULES: dict[str, type[Rule]] = {
 }
 
 GROUP_RULES: dict[str, type[GroupRule]] = {
-    "fleet": GroupSilenceRule,
     "peers": PeersRule,
     "no_heat": HeatingPeers,
 }

@@ -7,7 +7,8 @@ behind. So neither our own outage nor a step of the wall clock makes a station l
 from msgspec import field
 
 from monitor.records import State
-from monitor.steps.interval import ReportingInterval
+from monitor.steps.absences import Absences
+from monitor.steps.interval import PATIENCE, SHORTEST_SILENCE, ReportingInterval
 
 _BURST = 0.02  # seconds within which messages belong together
 
@@ -16,6 +17,7 @@ class Arrivals(State):
     seen: float = 0.0  # when the newest message arrived, on the wall clock
     heard: float = 0.0  # the same, on the listening clock
     interval: ReportingInterval = field(default_factory=ReportingInterval)
+    absences: Absences = field(default_factory=Absences)
     hurried: float = 0.0  # for how long its gaps have all been far shorter than usual
     live: bool = False  # has sent anything, as against having been backfilled
     dead: bool = False  # its connection is known to be gone
@@ -27,6 +29,8 @@ class Arrivals(State):
         if self.by_table:
             self.by_table, self.interval = False, ReportingInterval()
         gap, interval = listened - self.heard, self.interval
+        if gap > SHORTEST_SILENCE and gap > PATIENCE * interval.pace and self.established:
+            self.absences.add(self.seen, now - self.seen)
         gap = advance if advance > gap else gap
         if self.live and gap > 0:
             long_enough = 4 * gap >= interval.usual or 4 * gap >= interval.longest
@@ -53,6 +57,12 @@ class Arrivals(State):
             interval.longest = max(interval.usual, interval.last)
             interval.gaps = min(interval.gaps + (advance > 0), 2)
             self.seen, self.heard, self.live, self.by_table = now, listened, True, True
+
+    @property
+    def longest_gap(self) -> float:
+        """Between messages in health, or between uploads of many messages at once."""
+        longest, absences = self.interval.longest, self.absences
+        return max(longest, absences.between_uploads(self.seen)) if absences.recent else longest
 
     @property
     def established(self) -> bool:

@@ -4,11 +4,14 @@
     steps     [---------)[-------)         [---open    a stretch with no reading has no step
 
 A step closes once a reading is `lateness` past its end, or when the station has gone idle. A
-reading for a step that is so far behind is late, and goes to the backlog.
+reading for a step that is so far behind is late, and goes to the backlog. `lateness` grows by
+itself to cover a channel that always lags.
 """
 
+from bisect import bisect_left
 from collections.abc import Mapping
 from math import inf, isnan, nan
+from operator import attrgetter
 
 from msgspec import field
 
@@ -21,7 +24,8 @@ from monitor.steps.channels import Channels, ChannelState
 from monitor.steps.context import SharedContext
 from monitor.steps.derived import Divisor, derive
 from monitor.steps.interval import PATIENCE, SHORTEST_SILENCE, ReportingInterval
-from monitor.steps.open_step import NEWEST, Cell, OpenStep, as_series, cells_of, step_start
+from monitor.steps.lag import Lags
+from monitor.steps.open_step import NEWEST, Cell, OpenStep, Sums, as_series, cells_of, step_start
 from monitor.steps.rows import RecentRows
 
 _MAX_HELD_STEPS = 1000  # made up at once for a station that reports only on change
@@ -39,6 +43,7 @@ class Step(Value, frozen=True):
     instants: int
     overdue: tuple[tuple[str, float], ...] = ()  # channels that have stopped, and for how long
     retired: tuple[str, ...] = ()  # channels that have been away for good
+    resized: bool = False  # it is the first of a new length
 
 
 class Opened(Value, frozen=True):
@@ -66,13 +71,17 @@ class BuilderState(State):
     spacing: ReportingInterval = field(default_factory=ReportingInterval)
     backlog: Backlog = field(default_factory=Backlog)
     divisors: dict[str, Divisor] = {}
+    lags: Lags | None = None
+    crowded: int = 0  # closed steps in a row for which `step: auto` is far too long
+    readings: float = 0.0  # of the fastest channel in the last of them
+    resized: bool = False  # until the first step of the new length closes
 
 
 class StepBuilder:
     """What it has to tell collects in `events`, for its owner to take."""
 
     __slots__ = (
-        "_channels", "_context", "_info", "_lateness", "_rows", "_settings", "events", "state",
+        "_channels", "_context", "_info", "_rows", "_settings", "events", "lateness", "state",
     )  # fmt: skip
 
     def __init__(
@@ -86,7 +95,7 @@ class StepBuilder:
     ) -> None:
         self.state, self._settings, self._info = state, settings, info
         self._channels, self._rows, self._context = channels, rows, context
-        self._lateness = settings.lateness
+        self._follow_lags()
         self.events: list[Event] = []
 
     def add(self, sample: Sample, listened: float) -> None:
@@ -99,12 +108,16 @@ class StepBuilder:
                 self.settle()
             return
         steps, start = state.open, step_start(time, state.size)
-        due = state.newest + 1e-6 - state.size - self._lateness
+        if time < state.newest and start + state.size <= state.newest:
+            self._note_lag(sample, start, state.size)
+        due = state.newest + 1e-6 - state.size - self.lateness
         if start <= state.closed or (start <= due and time < state.newest):
             self.add_late(sample, listened)
             return
         while steps and steps[0].start < start and steps[0].start <= due:
             self._close(steps.pop(0))
+            if state.crowded and self._speed_up():
+                return self.add(sample, listened)
         (steps[-1] if steps and steps[-1].start == start else self._open(start)).add(sample)
 
     def add_late(self, sample: Sample, listened: float) -> None:
@@ -171,6 +184,43 @@ class StepBuilder:
             held = step_start(start - (back - 0.5) * size, size)
             self._close(OpenStep(held, held, borrowed=self._borrowed(held)))
 
+    def _note_lag(self, sample: Sample, start: float, size: float) -> None:
+        """Learns from a reading for an earlier step than the station's newest."""
+        state, changed = self.state, False
+        # What fills a gap that all channels have is a backlog, and is scored as one.
+        fills_gap = start > state.closed and all(step.start != start for step in state.open)
+        for name in sample.channels:
+            channel = self._channels[name]
+            is_news = sample.time >= channel.time or (start >= channel.held_since and not fills_gap)
+            # So is an old stamp from a channel that sends no other: its clock was put back.
+            is_news |= channel.unheard > _HOLD * max(channel.interval.longest, size)
+            if is_news and not sample.retained and self._settings.role_of(name) != "ignore":
+                state.lags = state.lags or Lags()
+                changed |= state.lags.observe(name, state.newest - sample.time, state.newest, size)
+        if changed:
+            self._follow_lags()
+
+    def _follow_lags(self) -> None:
+        lags, size = self.state.lags, self.state.size or 1
+        self.lateness = max(self._settings.lateness, lags.wait(size) if lags else 0.0)
+        if lags and lags.too_late(size):
+            self._channels.report_unwatched()
+
+    def _speed_up(self) -> bool:
+        """Shortens the step, if the station has reported far faster for long enough."""
+        state, size = self.state, self.state.size or 1
+        if not step_size.has_sped_up(state.crowded, self._rows.end, size):
+            return False
+        new = step_size.faster_step(size, state.readings, self._settings) or size
+        self.close_all()
+        state.closed = step_start(state.closed + size - new / 2, new)
+        state.size, state.crowded, state.resized, state.lags = new, 0, True, None
+        state.spacing = ReportingInterval()
+        for channel in self._channels.values():
+            channel.interval, channel.held_since = ReportingInterval(), -inf
+        self._follow_lags()
+        return True
+
     def _borrowed(self, start: float) -> dict[str, float]:
         settings = self._settings
         return (
@@ -179,14 +229,12 @@ class StepBuilder:
 
     def _open(self, start: float) -> OpenStep:
         steps = self.state.open
-        for step in steps:
-            if step.start == start:
-                return step
+        place = bisect_left(steps, start, key=attrgetter("start"))
+        if place < len(steps) and steps[place].start == start:
+            return steps[place]
         if not steps and self._channels.on_change:
             self.hold_until(start)
-        steps.append(step := OpenStep(start, -inf, 0, {}, self._borrowed(start)))
-        if len(steps) > 1:
-            steps.sort(key=lambda step: step.start)
+        steps.insert(place, step := OpenStep(start, -inf, 0, {}, self._borrowed(start)))
         self.events.append(Opened(start))
         return step
 
@@ -201,6 +249,11 @@ class StepBuilder:
         state.backlog.cover(step.start, size)
 
         totals = step.totals()
+        if state.crowded or (step.instants >= step_size.TOO_MANY and settings.step is None):
+            self._count_crowded(step, totals, size)
+        if state.lags and state.lags.expire(state.newest, size):
+            state.lags = state.lags if state.lags.seen else None
+            self._follow_lags()
         cells, absent = cells_of(totals, step.borrowed), []
         for name, channel in self._channels.states.items():
             if sums := totals.get(name):
@@ -212,13 +265,20 @@ class StepBuilder:
         if settings.derived:
             self._derive(cells, step.newest)
 
-        self.events.append(
-            Step(step.start, rows.end, step.newest, elapsed, step.instants, overdue, retired)
-        )
+        facts = step.newest, elapsed, step.instants, overdue, retired, state.resized
+        self.events.append(Step(step.start, rows.end, *facts))
+        state.resized = False
         if not rows.append(step.start, cells):
             kept = (n for n in rows.channels if n in self._channels or n in settings.borrowed)
             rows.use_channels(tuple(sorted({*kept, *cells})))
             rows.append(step.start, cells)
+
+    def _count_crowded(self, step: OpenStep, totals: Sums, size: float) -> None:
+        state, settings = self.state, self._settings
+        state.readings = min(step.instants, max((sums[0] for sums in totals.values()), default=0))
+        steady = state.readings and settings.step is None and not self._channels.on_change
+        crowded = steady and step_size.faster_step(size, state.readings, settings)
+        state.crowded = state.crowded + 1 if crowded else 0
 
     def _fill(
         self, absent: list[str], cells: dict[str, Cell], start: float, elapsed: float
@@ -235,6 +295,7 @@ class StepBuilder:
                 continue
             channel.unheard += elapsed  # only time in which the station did report counts
             patience = max(PATIENCE * longest, alerts.silent_after or SHORTEST_SILENCE)
+            patience += self.state.lags.allowance(name, size) if self.state.lags else 0
             if channel.unheard > max(alerts.retire_after, patience):
                 self._channels.remove(name)
                 retired.append(name)
@@ -247,7 +308,7 @@ class StepBuilder:
         derived = derive(means, self._info, self._settings, self.state.divisors)
         for name, value in derived.items():
             cells[name] = value, 0.0, 0.0, nan
-            channel = self._channels.states.setdefault(name, ChannelState())
+            channel = self._channels.states.get(name) or self._channels.add(name)
             channel.value, channel.time = value, time
         self.events.append(Sample("", time, tuple(derived), tuple(derived.values())))
 

@@ -1,13 +1,15 @@
 """Keeps each channel's newest reading, and turns counters' totals into rates."""
 
-import zlib
+import struct
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from hashlib import blake2b
 from math import hypot, inf, nan
 
 from msgspec import field
 
-from monitor.config.channels import Channel
+from monitor.config.channels import Channel, formula_names
 from monitor.config.detection import Detection
 from monitor.records import Sample, State, Value, format_duration, shared
 from monitor.steps.counter import Meter
@@ -16,7 +18,16 @@ from monitor.steps.interval import ReportingInterval
 RATE_MARK = " (is rate)"  # an export's mark beside a counter that needs no conversion any more
 LARGEST = 1e38  # so that squares stay finite
 _MAX_LAYOUTS = 256
+_NAMED_DROPS = 8
 _PER = {1.0: "s", 60.0: "min", 3600.0: "h", 86400.0: "d"}
+
+
+class Meaning(Value, frozen=True):
+    """The settings that decide what a channel's values stand for."""
+
+    per: float | None  # of a counter's rate
+    formula: str | None
+    unit: str | None
 
 
 class ChannelState(State):
@@ -31,6 +42,7 @@ class ChannelState(State):
     interval: ReportingInterval = field(default_factory=ReportingInterval)
     meter: Meter | None = None
     late_meter: Meter | None = None  # follows a backlog, apart from the live totals
+    meaning: Meaning | None = None  # under which its values were taken in
 
     def value_at(self, time: float) -> float:
         """The newest reading, unless that is too old to speak for this time."""
@@ -43,13 +55,14 @@ class Layout(Value, frozen=True):
 
     names: tuple[str, ...]
     seed: int  # for the hash that tells a repeat
+    pack: Callable[..., bytes]  # its values, for the same hash
     states: tuple[ChannelState | None, ...]  # None for a channel that is not kept
     plain: tuple[ChannelState, ...] | None  # the same, where every value is kept as it comes
     counters: tuple[tuple[int, float], ...]  # a place, and the time that its rate is per
 
 
 _UNLIMITED: dict[str, Channel] = {}
-_NO_LAYOUT = Layout((), 0, (), None, ())
+_NO_LAYOUT = Layout((), 0, bytes, (), None, ())
 
 
 class Channels(Mapping[str, ChannelState]):
@@ -62,6 +75,8 @@ class Channels(Mapping[str, ChannelState]):
         "_rejections",
         "_settings",
         "_station",
+        "_unwatched",
+        "dropped",
         "limited",
         "on_change",
         "sent_on_change",
@@ -75,11 +90,18 @@ class Channels(Mapping[str, ChannelState]):
         settings: Detection,
         most: int,
         rejections: Counter[str],
+        dropped: dict[str, float],
+        unwatched: set[str],
     ) -> None:
         self._station, self.states, self._settings = station, states, settings
         self._most, self._rejections = most, rejections
         self._layouts: dict[tuple[str, ...], Layout] = {}
         self._latest = _NO_LAYOUT
+        self.dropped, self._unwatched = dropped, unwatched
+        for name in [name for name in dropped if self._has_room(name)]:
+            del dropped[name]
+        if dropped:
+            self.report_unwatched()
         self._survey()
 
     def __getitem__(self, name: str) -> ChannelState:
@@ -128,6 +150,36 @@ class Channels(Mapping[str, ChannelState]):
                 state.value, state.time, state.invalid = values[place], time, False
         return sample
 
+    def add(self, name: str) -> ChannelState:
+        state = self.states[name] = ChannelState(meaning=self._meaning(name))
+        self.dropped.pop(name, None)
+        return state
+
+    def report_unwatched(self) -> None:
+        """Has the engine tell someone that a channel of this station is not being judged."""
+        self._unwatched.add(self._station)
+
+    def take_changed_meanings(self) -> list[str]:
+        """The channels that new settings give another meaning."""
+        changed = []
+        for name, state in self.states.items():
+            old, new = state.meaning, self._meaning(name)
+            state.meaning = new
+            if old is None or old == new:
+                continue
+            # A unit that the input does not state is only a label, and converts nothing.
+            converted = state.unit and new.unit not in (None, old.unit, state.unit)
+            if converted or (old.per, old.formula) != (new.per, new.formula):
+                changed.append(name)
+        for name, formula in self._settings.derived.items() if changed else ():
+            if (
+                name in self.states
+                and name not in changed
+                and {*formula_names(formula)} & {*changed}
+            ):
+                changed.append(name)
+        return changed
+
     def remove(self, name: str) -> None:
         del self.states[name]
         self._latest = _NO_LAYOUT
@@ -161,10 +213,31 @@ class Channels(Mapping[str, ChannelState]):
         kept = {}
         for name, state, value in zip(sample.channels, layout.states, values, strict=True):
             if state is None:
-                self._rejections["too_many_channels"] += not self._is_computed(name)
+                if not self._is_computed(name):
+                    self._drop(name, sample.time)
             elif value is not None:
                 kept[name] = value
         return sample.replace(channels=tuple(kept), values=tuple(kept.values()), units=())
+
+    def _drop(self, name: str, time: float) -> None:
+        self._rejections["too_many_channels"] += 1
+        self.dropped.pop(name, None)
+        self.dropped[name] = time
+        if len(self.dropped) > _NAMED_DROPS:
+            del self.dropped[next(iter(self.dropped))]
+        self.report_unwatched()
+
+    def _has_room(self, name: str) -> bool:
+        """Channels with a limit have room of their own, so that others cannot crowd them out."""
+        spare = max(self._most, len(self._settings.channels))
+        return len(self.states) < self._most + spare * self._settings.channel(name).limited
+
+    def _meaning(self, name: str) -> Meaning:
+        channel, formula = self._settings.channel(name), self._settings.derived.get(name)
+        meaning: Meaning = shared(
+            Meaning(channel.per if channel.counter else None, formula, channel.unit)
+        )
+        return meaning
 
     def _rate(
         self, state: ChannelState, time: float, total: float, shortest: float
@@ -189,10 +262,10 @@ class Channels(Mapping[str, ChannelState]):
         states: list[ChannelState | None] = []
         counters = []
         for place, name in enumerate(names):
-            if self._is_computed(name) or (name not in known and len(known) >= self._most):
+            if self._is_computed(name) or (name not in known and not self._has_room(name)):
                 states.append(None)
                 continue
-            state, channel = known.setdefault(name, ChannelState()), self._settings.channel(name)
+            state, channel = known.get(name) or self.add(name), self._settings.channel(name)
             state.on_change = sample.on_change if channel.on_change is None else channel.on_change
             states.append(state)
             if channel.counter and name + RATE_MARK not in names:
@@ -203,10 +276,16 @@ class Channels(Mapping[str, ChannelState]):
         kept = tuple(state for state in states if state)
         plain = kept if kept and len(kept) == len(states) and not counters else None
         # Python's own hash of text differs from run to run.
-        seed = hash((zlib.crc32(self._station.encode()), zlib.crc32("\0".join(names).encode())))
-        layout = self._layouts[names] = Layout(names, seed, tuple(states), plain, tuple(counters))
+        digest = blake2b("\0".join((self._station, *names)).encode(), digest_size=7).digest()
+        hashing = int.from_bytes(digest), _packer(len(names))
+        layout = self._layouts[names] = Layout(names, *hashing, tuple(states), plain, (*counters,))
         return layout
 
     def _is_computed(self, name: str) -> bool:
         settings = self._settings
         return name in settings.derived or name in settings.borrowed or name.endswith(RATE_MARK)
+
+
+@lru_cache(maxsize=1024)
+def _packer(count: int) -> Callable[..., bytes]:
+    return struct.Struct(f"<{count}d").pack

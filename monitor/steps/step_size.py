@@ -1,6 +1,7 @@
-"""Chooses a step for `step: auto` from a station's first readings."""
+"""Chooses a step for `step: auto` from a station's first readings, and again if it speeds up."""
 
 import statistics
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -12,6 +13,8 @@ _ROUND_STEPS = (
     *(60 * minutes for minutes in (1, 2, 3, 5, 10, 15, 20, 30)),
     *(3600 * hours for hours in (1, 2, 3, 4, 6, 12, 24)),
 )
+TOO_MANY = 4  # readings of one channel in a step, from which the step may be too long
+_LONGEST_RUSH = 7 * 86400.0
 _GAPS = 7
 _MAX_SAMPLES = 2000
 _MAX_WARMUP_STEPS = 25_000
@@ -37,7 +40,22 @@ def natural_step(samples: Sequence[Sample], settings: Detection, on_change: bool
         interval = min(statistics.median(gaps or [_LONGEST_ON_CHANGE]), _LONGEST_ON_CHANGE)
     else:
         interval = statistics.median(gaps or [1.0])
+    return round_step(interval, settings)
+
+
+def faster_step(size: float, readings: float, settings: Detection) -> float | None:
+    """The step for a station whose fastest channel has so many readings in one, if far shorter."""
+    step = round_step(size / readings, settings)
+    return step if TOO_MANY * step <= size else None
+
+
+def has_sped_up(crowded: int, steps: int, size: float) -> bool:
+    """Whether so many crowded steps in a row, of all its steps, are a pace and not a rush."""
+    return crowded >= max(min(steps / 4, _LONGEST_RUSH / size), 2)
+
+
+def round_step(interval: float, settings: Detection) -> float:
     # A warm-up of weeks speaks of slow plant, however often its sensors report.
     shortest = settings.model.warmup.seconds / _MAX_WARMUP_STEPS
-    fitting = [step for step in _ROUND_STEPS if step >= shortest] or [_ROUND_STEPS[-1]]
-    return float(max((step for step in fitting if step <= 1.25 * interval), default=fitting[0]))
+    least = min(bisect_left(_ROUND_STEPS, shortest), len(_ROUND_STEPS) - 1)
+    return float(_ROUND_STEPS[max(bisect_right(_ROUND_STEPS, 1.25 * interval) - 1, least)])

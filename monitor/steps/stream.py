@@ -4,17 +4,19 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import inf, nan
+from zlib import crc32
 
 from msgspec import field
 
 from monitor.config.detection import Detection
-from monitor.records import Sample, State
+from monitor.records import Sample, State, format_duration
 from monitor.steps.arrivals import Arrivals
 from monitor.steps.builder import BuilderState, StepBuilder
 from monitor.steps.channels import Channels, ChannelState
 from monitor.steps.clock import TOLERANCE, Burst, DeviceClock
 from monitor.steps.context import SharedContext
 from monitor.steps.duplicates import RecentHashes
+from monitor.steps.interval import PATIENCE, SHORTEST_SILENCE
 from monitor.steps.rows import RecentRows
 
 SHORTEST_IDLE = 5.0
@@ -22,6 +24,9 @@ _RETAINED_LIFE = 3600.0  # after which a retained reading no longer says how thi
 _SHORTEST_RATE = 0.5  # seconds between two totals without a time, for a rate to mean anything
 _SETTLE_ON_CHANGE = 900.0  # of quiet, after which a step is chosen from the few readings there are
 HELD_AT_ONCE = 10  # steps, closed together for a quiet station that reports on change
+_ONE_GAP_PATIENCE = 2 * 3600.0  # two messages in a row may be a device's start, and not its pace
+_MISSED_UPLOADS = 2.5
+_DROP_LIFE = 3600.0  # for which a channel that was dropped counts as unwatched
 _YEAR_2000 = 946_684_800.0
 
 
@@ -31,6 +36,8 @@ class StreamState(State):
     burst: Burst | None = None
     channels: dict[str, ChannelState] = {}
     steps: BuilderState = field(default_factory=BuilderState)
+    topic: str = ""  # one of those on which it reports
+    dropped: dict[str, float] = {}  # some channels past the bound, and when each last came
 
     def shift_listening_clock(self, seconds: float) -> None:
         self.arrivals.heard += seconds
@@ -49,6 +56,7 @@ class Shared:
     context: SharedContext
     recent: RecentHashes
     rejections: Counter[str]  # of readings, by reason
+    unwatched: set[str]  # stations that may have a channel which is not judged
 
 
 class Stream:
@@ -64,8 +72,8 @@ class Stream:
         shared: Shared,
     ) -> None:
         self.state, self.rows, self._settings, self._shared = state, rows, settings, shared
-        most = shared.most_channels
-        self.channels = Channels(station, state.channels, settings, most, shared.rejections)
+        bound = shared.most_channels, shared.rejections, state.dropped, shared.unwatched
+        self.channels = Channels(station, state.channels, settings, *bound)
         self.steps = StepBuilder(state.steps, settings, info, self.channels, rows, shared.context)
         if settings.step and state.steps.size != settings.step:
             self.steps.close_all()
@@ -77,10 +85,58 @@ class Stream:
     def context(self) -> SharedContext:
         return self._shared.context
 
+    @property
+    def patience(self) -> float:
+        """The seconds of quiet after which the station is silent."""
+        arrivals, settings = self.state.arrivals, self._settings.alerts
+        if arrivals.dead:
+            return SHORTEST_IDLE  # in which the deaths of the rest of its fleet come in
+        if settings.silent_after:
+            return settings.silent_after
+        interval = arrivals.interval
+        if not interval.gaps or self.channels.on_change:
+            return settings.retire_after  # nothing says when to expect it
+        least = SHORTEST_SILENCE if arrivals.established else _ONE_GAP_PATIENCE
+        # After a long gap it may have slowed down, which the next gap will show.
+        usual = max(PATIENCE * interval.longest, 1.2 * interval.last, least)
+        if not (absences := arrivals.absences).recent:
+            return usual
+        uploads = _MISSED_UPLOADS * absences.between_uploads(arrivals.seen)
+        return max(absences.expected(arrivals.seen) + usual, uploads)
+
+    def unwatched(self) -> dict[str, str]:
+        """The channels that reach us and are not judged, each with the reason."""
+        steps = self.state.steps
+        if not (self.state.dropped or steps.lags):
+            return {}
+        life = max(_DROP_LIFE, PATIENCE * self.state.arrivals.longest_gap)
+        reasons = {
+            name: "the station has more channels than `bounds.channels`"
+            for name, time in self.state.dropped.copy().items()
+            if steps.newest - time < life
+        }
+        for name, lag in steps.lags.too_late(steps.size or 1).items() if steps.lags else ():
+            if lag > self.steps.lateness:
+                reasons[name] = (
+                    f"it comes {format_duration(lag)} after the station's other readings"
+                )
+        return reasons
+
+    def take_changed_meanings(self) -> list[str]:
+        """The channels that new settings give another meaning. No step mixes old values and new."""
+        if changed := self.channels.take_changed_meanings():
+            self.steps.close_all()
+            for state in filter(None, map(self.channels.get, changed)):
+                state.value = state.held = nan
+                state.meter = state.late_meter = None
+        return changed
+
     def place(self, sample: Sample, now: float, listened: float) -> Sequence[Sample]:
         """The samples that are ready after this live message, at the times that we believe."""
         state, steps = self.state, self.state.steps
         arrivals, clock = state.arrivals, state.clock
+        if sample.topic:
+            state.topic = sample.topic
         if sample.from_table:  # its time is believed, as in a replay
             if self.repeats(sample):
                 return ()
@@ -118,8 +174,9 @@ class Stream:
         """Whether these readings have been taken in before, in which case they are counted."""
         layout, time, values = self.channels.layout(sample), sample.time, sample.values
         # A retained message comes again at every subscription, long after its hash is forgotten.
+        # The values go in as bytes, since Python gives -1.0 and -2.0 the same hash.
         if values and (
-            self._shared.recent.repeats(hash((layout.seed, time, values)))
+            self._shared.recent.repeats(hash((layout.seed, time, crc32(layout.pack(*values)))))
             or (
                 time <= self.state.steps.newest
                 and all(
@@ -172,7 +229,8 @@ class Stream:
             if waits[-1] <= 0:
                 steps.settle()
         idle = (
-            max(2 * size, 0 if on_change else 2 * longest, SHORTEST_IDLE) + self._settings.lateness
+            max(2 * size, 0 if on_change else 2 * arrivals.longest_gap, SHORTEST_IDLE)
+            + steps.lateness
         )
         if quiet >= idle and state.size:
             steps.close_all()
@@ -186,7 +244,7 @@ class Stream:
         state, arrivals = self.state, self.state.arrivals
         wait = 2 * ((state.steps.size or 0) + state.clock.tick(arrivals.interval))
         is_late = state.steps.backlog.heard >= arrivals.heard
-        return is_late and arrivals.seen - closed > wait + self._settings.lateness
+        return is_late and arrivals.seen - closed > wait + self.steps.lateness
 
     def finish(self, before: float = inf) -> None:
         """Closes the open steps if they end by `before`, as at the end of a recording."""

@@ -14,6 +14,7 @@ from monitor.store.sqlite import Sqlite
 
 Map = dict[str, Any]
 
+_GROUP_SILENCE = "fleet:silent"  # now the whole fleet's, which takes it over from the record
 _SLOTS = {
     "anomaly:duty": "duty",
     "anomaly:no_heat": "no_heat",
@@ -24,8 +25,9 @@ _SLOTS = {
 
 def migrate(db: Sqlite) -> None:
     for id, slot in db.execute("SELECT id, slot FROM alerts").fetchall():
-        if _slot(slot) != slot:
-            db.execute("UPDATE alerts SET slot = ? WHERE id = ?", [_slot(slot), id])
+        new = f"{slot} {id}" if slot == _GROUP_SILENCE else _slot(slot)
+        if new != slot:
+            db.execute("UPDATE alerts SET slot = ? WHERE id = ?", [new, id])
     with readable("a station's state"):
         for (row,) in db.execute("SELECT rowid FROM stations WHERE record IS NOT NULL").fetchall():
             (stored,) = db.execute("SELECT record FROM stations WHERE rowid = ?", [row]).fetchone()
@@ -56,6 +58,8 @@ def _convert_alerts(state: Map) -> None:
     firing, present, dismissed = (state.pop(n, {}) for n in ("firing", "present", "dismissed"))
     state["cases"] = {}
     for old in {**present, **dismissed, **firing}:
+        if old == _GROUP_SILENCE:
+            continue
         alert = firing.get(old) or dismissed.get(old, {}).get("alert")
         case = {"kind": old.partition(":")[0], "finding": present.get(old), "alert": alert}
         if old not in firing:

@@ -65,6 +65,7 @@ class AlertView(BaseModel):
     faults: list[str] = Field(description="Likeliest first.")
     diagnosis: list[FaultView] = Field(description="The same, with their evidence.")
     members: list[str]
+    returns: int = Field(0, description="How often it has come back while it was open.")
     resolution: str | None
     info: dict[str, str] = Field(description="The station's row in the station table.")
     actions: list[ActionView] = Field([], description="Newest first.")
@@ -114,6 +115,7 @@ class ChannelView(BaseModel):
 
 class StationView(StationRow):
     step_seconds: float | None
+    unwatched: dict[str, str] = Field({}, description="Channels that are not scored, and why.")
     readings: dict[str, float | None] = Field(description="Each channel's newest.")
     channels: dict[str, ChannelView] = Field(description="The same, with their times and units.")
     model: ModelView | None

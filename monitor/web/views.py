@@ -63,6 +63,7 @@ def station_view(view: engine.EngineView, station: engine.StationView) -> Statio
     return StationView(
         **station_row(view, station),
         step_seconds=station.step,
+        unwatched=station.unwatched,
         readings={name: channel.value for name, channel in channels.items()},
         channels=channels,
         model=shown,
@@ -72,6 +73,8 @@ def station_view(view: engine.EngineView, station: engine.StationView) -> Statio
 
 def alert_view(view: engine.EngineView, alert: Alert, actions: Sequence[Entry] = ()) -> AlertView:
     name, fields = alert.station or "", alert.to_json()
+    if live := view.alert(alert.id):  # the record has it as it fired
+        fields |= {"returns": live.returns, "members": list(live.members)}
     station, settings = view.station(name), view.config.settings_for(name)
     channels = station.channels() if station and alert.status == "firing" else {}
     for cause in fields["causes"]:

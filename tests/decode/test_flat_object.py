@@ -16,6 +16,11 @@ VALUES = [0, -2.5, 2**63, START, START * 1000, 2 * START, True, None, "7", "nan"
 VALUES += ["2026-01-01T00:00:00Z"]
 
 
+def readings(decoder, message):
+    """Without the topic, which only a station's first sample states."""
+    return [sample.replace(topic="") for sample in decoder.decode(message)]
+
+
 @settings(derandomize=True, max_examples=500, deadline=None)
 @given(st.lists(st.sampled_from(KEYS), max_size=3, unique=True), st.booleans(), st.data())
 def test_a_topic_that_has_been_seen_is_decoded_as_a_new_one(keys, retain, data):
@@ -25,13 +30,13 @@ def test_a_topic_that_has_been_seen_is_decoded_as_a_new_one(keys, retain, data):
     fresh, used = Decoder(CONFIG), Decoder(CONFIG)
     used.decode(Message("plant/s", json.dumps(dict.fromkeys(keys, START)).encode(), START))
     used.rejections.clear()
-    assert used.decode(message) == fresh.decode(message)
+    assert readings(used, message) == readings(fresh, message)
     assert (used.rejections, used.wrong_clocks) == (fresh.rejections, fresh.wrong_clocks)
 
 
 def test_the_usual_message_takes_the_short_way(monkeypatch):
     decoder, message = Decoder(CONFIG), Message("plant/s", b'{"time": %d, "a": 1}' % START, START)
-    samples = decoder.decode(message)
+    samples = readings(decoder, message)
     monkeypatch.delattr(JsonFormat, "_read_object")
     assert decoder.decode(message) == samples != []
 

@@ -18,6 +18,7 @@ CONFIGS = Path(__file__).parents[2] / "configs"
 @pytest.fixture
 def replay(tmp_path, capsys):
     settings = QUICK | {"state_dir": str(tmp_path / "state"), "channels": {"temp": {"max": 64.5}}}
+    settings["alerts"] = {"flap_window": "0"}  # so that the limit fires only while the anomaly does
     (tmp_path / "c.yaml").write_text(json.dumps(settings))
 
     def run(samples, *options, labelled=False):

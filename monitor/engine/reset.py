@@ -1,0 +1,50 @@
+"""Has a station, or one of its channels, learnt anew."""
+
+from monitor.alerts.episodes import Episode
+from monitor.engine.schedule import Schedule
+from monitor.engine.station import Group, Station
+
+
+def reset(
+    schedule: Schedule, station: Station, channel: str | None, until: float, time: float, why: str
+) -> None:
+    """Keeps the history before `until` out of training, and closes the alerts that rest on it."""
+    alerts, settings = station.alerts, station.settings
+    if [name for name in station.stream.channels if settings.role_of(name) == "signal"] == [
+        channel
+    ]:
+        channel = None  # there is no other to keep scoring
+    alerts.state.episodes.add(Episode("reset", 0.0, until, (channel,) if channel else ()))
+    if channel is None:
+        station.stand_down(time, why)
+        schedule.forget(station)
+        station.last_score = None
+        return
+    for rule, key, case in alerts.state.each_case():
+        blamed = any(cause.channel == channel for cause in case.finding.causes)
+        if blamed and case.kind in ("anomaly", "stuck"):
+            alerts.close(rule, key, time, why)
+    schedule.refit_soon(station)
+
+
+def follow_meanings(schedule: Schedule, station: Station, now: float) -> bool:
+    """Resets the channels whose values mean something else under new settings, if there are any."""
+    changed = station.stream.take_changed_meanings()
+    for channel in changed:
+        station.alerts.close_all(now, "reconfigured", lambda _, c: c.channel == channel)  # noqa: B023
+        if station.settings.role_of(channel) != "ignore":
+            reset(schedule, station, channel, station.newest + 1e-3, now, "reconfigured")
+            owners: list[Station | Group] = [station, station.pool] if station.pool else [station]
+            for owner in owners:
+                # No step may be scored by what was learnt from the old values.
+                schedule.cancel(owner)
+                if owner.training.model:
+                    schedule.drop(owner.training.model)
+    return bool(changed)
+
+
+def follow_step(schedule: Schedule, station: Station, start: float) -> None:
+    """Starts the warm-up again at the first of a station's shorter steps."""
+    reset(schedule, station, None, start - 1e-3, start, "reconfigured")
+    interval = station.stream.state.arrivals.interval  # or it would wait six of the old gaps
+    interval.longest = min(interval.longest, max(interval.usual, station.step))

@@ -33,7 +33,7 @@ def unwatched_channels(fleet: Fleet, monitor: Alerts) -> None:
     channel, reason = next(iter(reasons[names[0]].items()))
     text = f"{channel} of {names[0]} is not being judged: {reason}"
     text += f"; {listing(names[1:])} have such channels too" * (len(names) > 1)
-    monitor.announce("monitor", _UNWATCHED, fleet.state.now, text, members=tuple(names))
+    monitor.announce("monitor", _UNWATCHED, fleet.state.now, text)
 
 
 def review(fleet: Fleet, monitor: Alerts) -> None:

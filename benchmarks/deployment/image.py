@@ -73,9 +73,10 @@ def image(folder: Path) -> str:
             hook.wait_for("firing", kind="anomaly", timeout=120)
             do(*inside, "backup", "backup.db")
         finally:
-            for child in psutil.Process(daemon.process.pid).children(recursive=True):
-                if child.uids().real == 10001 and child.cmdline()[-1:] == settings["Cmd"]:
-                    child.send_signal(signal.SIGTERM)
+            children = psutil.Process(daemon.process.pid).children(recursive=True)
+            # buildah's wrapper comes first and has the same arguments. It would kill the daemon.
+            for child in [c for c in children if c.cmdline()[-1:] == settings["Cmd"]][-1:]:
+                child.send_signal(signal.SIGTERM)
             status = daemon.process.wait(60)
     assert status == 0 and "Traceback" not in daemon.log, daemon.log
     assert {path.stat().st_uid for path in volume.rglob("*")} == {10001}

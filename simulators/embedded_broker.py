@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
+from typing import Any
 
 from amqtt.broker import Broker
 
@@ -17,6 +18,22 @@ _CONFIG = {
     "listeners": {"default": {"type": "external"}},
     "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}},
 }
+
+
+class _Broker(Broker):  # type: ignore[misc]
+    """amqtt drops what it has acknowledged and not yet passed on when its publisher leaves."""
+
+    async def _client_message_loop(self, client_session: Any, handler: Any) -> None:
+        wait_disconnect = handler.wait_disconnect
+
+        async def wait_until_passed_on() -> Any:
+            packet = await wait_disconnect()
+            while not client_session.delivered_message_queue.empty():
+                await asyncio.sleep(0.001)
+            return packet
+
+        handler.wait_disconnect = wait_until_passed_on
+        await super()._client_message_loop(client_session, handler)
 
 
 @contextmanager
@@ -44,7 +61,7 @@ def embedded_broker(chosen: int = 0) -> Iterator[int]:
 
 async def _serve(chosen: int, port: Future[int], finished: Future[None]) -> None:
     asyncio.get_running_loop().set_exception_handler(lambda *_: None)
-    broker = Broker(_CONFIG)
+    broker = _Broker(_CONFIG)
     await broker.start()
 
     async def serve_client(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -35,4 +35,4 @@ class Sqlite(sqlite3.Connection):
 def connect(path: Path, mode: str = "rwc", timeout: float = 10.0) -> Sqlite:
     """`mode` is `ro`, `rw`, or `rwc` to create the file if need be."""
     uri = f"{path.resolve().as_uri()}?mode={mode}"
-    return sqlite3.connect(uri, timeout, isolation_level=None, factory=Sqlite, uri=True)
+    return sqlite3.connect(uri, timeout=timeout, isolation_level=None, factory=Sqlite, uri=True)

@@ -52,7 +52,8 @@ def test_a_critical_limit_stays_on_top_when_its_group_falls_silent(stalled):
     assert "critical level 12 m, above its limit of 10 m" in words(client.get("/"))
 
 
-def test_an_old_reading_has_its_date_and_a_fresh_one_its_age(stalled):
+def test_an_old_reading_has_its_date_and_a_fresh_one_its_age(stalled, monkeypatch):
+    monkeypatch.setattr(service, "_CALL_SECONDS", 0.01)  # no engine answers for the charts
     client = stalled([level("old", 12.0)], timezone="Europe/Oslo", **SETTINGS)
 
     def ticket(station):

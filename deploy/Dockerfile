@@ -7,7 +7,7 @@ COPY configs configs
 COPY monitor monitor
 COPY simulators simulators
 RUN python -m venv /opt/stationwatch \
-    && /opt/stationwatch/bin/pip install --no-cache-dir -c constraints.txt .
+    && /opt/stationwatch/bin/pip install --no-cache-dir -c constraints.txt '.[cluster]'
 
 FROM python:3.12-slim
 RUN groupadd --gid 10001 stationwatch \

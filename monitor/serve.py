@@ -10,7 +10,6 @@ from monitor.backend.host import Alone
 from monitor.backend.reports import sending_reports
 from monitor.config.root import Config
 from monitor.daemon import logs
-from monitor.daemon.delivery import MAX_ROWS
 from monitor.daemon.folders import Folders
 from monitor.daemon.service import Daemon, Reread, long_lived
 from monitor.daemon.signals import Signals
@@ -22,7 +21,7 @@ from monitor.web.server import bind, serving
 
 log = logging.getLogger(__name__)
 
-_NEEDS_RESTART = ("mqtt", "state_dir", "shard")
+_NEEDS_RESTART = ("mqtt", "state_dir", "database", "cluster")
 
 
 def serve(path: Path | None, signals: Signals) -> None:
@@ -32,7 +31,12 @@ def serve(path: Path | None, signals: Signals) -> None:
     logs.set_up(config.log)
     # Each of the engine's system calls hands the interpreter to any busy thread for this long.
     sys.setswitchinterval(0.0003)
-    _serve_alone(config, partial(_reread, path), signals)
+    if config.database:
+        from monitor.cluster.serve import serve_node  # which needs psycopg
+
+        serve_node(config, partial(_reread, path), signals, partial(_log_start, config))
+    else:
+        _serve_alone(config, partial(_reread, path), signals)
     log.info("stopped")
 
 
@@ -42,9 +46,7 @@ def _serve_alone(config: Config, reread: Reread, signals: Signals) -> None:
         with long_lived():
             daemon = Daemon(config, store, db, pool, signals, reread)
         backend = Backend(host := Alone(daemon))
-        folders = Folders(
-            backend.intake, lambda: daemon.config, lambda: daemon.spool.waiting < MAX_ROWS
-        )
+        folders = Folders(backend.intake, lambda: daemon.config, backend.has_room)
         daemon.reviews.append(folders.review)
         with (
             serving(backend, socket),
@@ -69,6 +71,7 @@ def _reread(path: Path | None, old: Config) -> Config | None:
         config = load_settings(path)
         check_serving(config)
         fixed = [key for key in _NEEDS_RESTART if getattr(config, key) != getattr(old, key)]
+        fixed += ["shard"] * (config.shard != old.shard and not old.database)
         fixed += ["http.listen"] * (config.http.listen != old.http.listen)
         fixed += ["whether there is a `topic` input"] * (bool(config.filters) != bool(old.filters))
         if fixed:

@@ -1,11 +1,14 @@
 import os
+from functools import cache
 
 import pytest
 from threadpoolctl import threadpool_limits
 
 from simulators.embedded_broker import embedded_broker
+from tests.support import recording
 from tests.support.brokers import Mosquitto
 from tests.support.plant import OPENED
+from tests.support.postgres import Postgres
 from tests.support.receivers import WebhookServer
 
 
@@ -27,6 +30,27 @@ def mosquitto(tmp_path):
     """A running Mosquitto with the shipped config."""
     with Mosquitto(tmp_path / "mosquitto") as broker:
         yield broker
+
+
+@pytest.fixture(scope="session")
+def shared_postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres(shared_postgres):
+    shared_postgres.in_use = 0
+    return shared_postgres
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def either_database(request, monkeypatch):
+    """Runs a test twice. The second time, `recording.configured` gives each folder a database."""
+    if request.param == "postgresql":
+        server = request.getfixturevalue("postgres")
+        monkeypatch.setattr(recording, "database_for", cache(lambda _: server.new_database()))
+    return request.param
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The chart's life as docs/shards.md tells it: install, upgrade, grow the volumes, reshard."""
+"""The chart's life as docs/deploy.md tells it: as a StatefulSet, and as a cluster."""
 
 import json
 from pathlib import Path
@@ -28,9 +28,9 @@ def chart(folder: Path) -> str:
             refusal = cluster.attempt("helm", "upgrade", *city, f"--set={change}")
             assert "Forbidden" in refusal.stderr, refusal
         _grow(cluster, city)
-        _reshard(cluster)
+        _run_a_cluster(cluster)
         version = json.loads(cluster.do("kubectl", "version", "-o", "json"))["serverVersion"]
-    return f"Kubernetes {version['gitVersion']} took the install, the growth and the reshard"
+    return f"Kubernetes {version['gitVersion']} took the install, the growth and a cluster"
 
 
 def _grow(cluster: Cluster, city: tuple[object, ...]) -> None:
@@ -51,23 +51,17 @@ def _grow(cluster: Cluster, city: tuple[object, ...]) -> None:
     assert sizes == ["20Gi", "20Gi"], sizes
 
 
-def _reshard(cluster: Cluster) -> None:
-    def wait_for_pod(prefix: str) -> None:
-        wait_until(lambda: any(name.startswith(prefix) for name in cluster.get("pods")), 60)
+def _run_a_cluster(cluster: Cluster) -> None:
+    def nodes() -> int:
+        return sum(name.startswith("nodes-") for name in cluster.get("pods"))
 
-    city2 = "city2", _CHART, _VALUES, "--set=shards=3"
-    cluster.do("helm", "install", *city2, "--set=reshard.step=subscribe")
-    wait_for_pod("city2-subscribe")
-    claims = {n: c["metadata"]["uid"] for n, c in cluster.get("pvc").items()}
-    cluster.do("kubectl", "scale", "statefulset", "city", "--replicas=0")
-    old = "--set=reshard.from={state-city-0,state-city-1}"
-    cluster.do("helm", "upgrade", *city2, "--set=reshard.step=move", old)
-    wait_for_pod("city2-move")
-    cluster.do("helm", "upgrade", *city2)
-    wait_for_pod("city2-2")
-    cluster.do("helm", "uninstall", "city")
-    assert {n: c["metadata"]["uid"] for n, c in cluster.get("pvc").items()} == claims
-    assert not any("deletionTimestamp" in c["metadata"] for c in cluster.get("pvc").values())
+    release = "nodes", _CHART, _VALUES, "--set=config.database=postgresql://watch@db/watch"
+    claims = cluster.get("pvc").keys()
+    cluster.do("helm", "install", *release)
+    wait_until(lambda: nodes() == 2, 60)
+    cluster.do("helm", "upgrade", *release, "--set=shards=6")
+    wait_until(lambda: nodes() == 3, 60)  # the old ones stay until a new one is ready
+    assert cluster.get("pvc").keys() == claims
 
 
 def _provide_volumes(cluster: Cluster, count: int) -> None:

@@ -13,7 +13,9 @@ from tests.support.programs import free_port, require, wait_until
 from tests.support.servers import run, server
 
 NAMESPACE = "trial"
-_CONTROLLERS = "statefulset,job,garbagecollector,serviceaccount,persistentvolume-binder"
+_CONTROLLERS = (
+    "statefulset,deployment,replicaset,garbagecollector,serviceaccount,persistentvolume-binder"
+)
 
 
 class Cluster:

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.durability import losses, outages
 from benchmarks.durability.bad_payloads import bad_payloads
+from benchmarks.durability.cluster import mixed_cluster
 from benchmarks.durability.kills import kills
 from benchmarks.durability.mixed import mixed
 from benchmarks.durability.tables import killed_tables
@@ -26,6 +27,7 @@ _TRIALS: dict[str, Callable[[Path], str]] = {
     "payloads": bad_payloads,
     "year": year,
     "mixed": mixed,
+    "mixed-cluster": mixed_cluster,
 }
 
 

@@ -5,6 +5,7 @@ import json
 import math
 import random
 from collections import defaultdict
+from collections.abc import Collection
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,7 @@ from monitor.runtime.restore import restore
 from monitor.runtime.settings import load_settings
 from monitor.series import Series
 from monitor.store.alerts import find_alerts
-from monitor.store.database import open_for_reading
+from monitor.store.shards import read_shards
 from tests.support.brokers import Mosquitto
 from tests.support.daemon import Daemon, stationwatch
 from tests.support.programs import wait_until
@@ -88,16 +89,17 @@ def replayed(config: Path, messages: Traffic, folder: Path) -> Outcome:
     return outcome
 
 
-def stored(daemon: Daemon) -> tuple[Outcome, dict[str, bytes]]:
+def stored(daemon: Daemon, but: Collection[str] = ()) -> tuple[Outcome, dict[str, bytes]]:
     """Also each station's whole history, counts and spreads included."""
-    config = load_settings(daemon.config)
-    with open_for_reading(config.state_dir) as db:
-        history = histories(restore(db, config))
-        alerts = {
-            alert.id: (alert.summary, None if alert.status == "firing" else format_time(alert.time))
-            for alert in find_alerts(db)
-            if alert.kind not in ("silent", "monitor")
-        }
+    history, alerts = {}, {}
+    with read_shards(load_settings(daemon.config)) as shards:
+        for config, db in shards:
+            history |= {k: v for k, v in histories(restore(db, config)).items() if k not in but}
+            alerts |= {
+                a.id: (a.summary, None if a.status == "firing" else format_time(a.time))
+                for a in find_alerts(db)
+                if a.kind not in ("silent", "monitor") and a.station not in but
+            }
     scores = {
         name: [pair for pair in zip(s.start.tolist(), s.score.tolist(), strict=True) if pair[1] > 0]
         for name, s in history.items()

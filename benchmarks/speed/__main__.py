@@ -11,10 +11,10 @@ from tempfile import TemporaryDirectory
 from threadpoolctl import threadpool_limits
 
 from benchmarks.detection.compare import table
-from benchmarks.speed import city, cold, ingestion, plant, scoring, winter
+from benchmarks.speed import city, cluster, cold, ingestion, plant, scoring, winter
 from monitor.records import UserError
 
-_PARTS = ("ingestion", "step", "city", "cold", "winter")
+_PARTS = ("ingestion", "step", "city", "cold", "cluster", "winter")
 _COPIES = """\
 Stations have the heating preset and fitted models. Three were backfilled for four weeks and fitted
 for real; the rest are copies of those, with 1% about to fire.
@@ -62,6 +62,11 @@ def _run(parts: list[str], sizes: list[int], peers: list[int], heating: Path | N
             _show("A city for 210 s", _by_size(city.measure, originals, sizes))
         if "cold" in parts:
             _show("One group of peers from cold", _by_size(cold.measure, originals, peers))
+        if "cluster" in parts:
+            with _scratch() as folder:
+                _show("A drain on each database", cluster.measure(originals, folder))
+            with _scratch() as folder:
+                _show("The takeover of 5,000 stations", cluster.takeover(originals, folder))
     if "winter" in parts and heating:
         with _scratch() as folder:
             _show("The heating winter", winter.measure(heating, folder))

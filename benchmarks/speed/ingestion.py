@@ -19,15 +19,15 @@ from tests.support.brokers import Mosquitto
 from tests.support.daemon import Daemon
 from tests.support.programs import free_port, wait_until
 
-_STATIONS, _ROUNDS = 1000, 300
+STATIONS, ROUNDS = 1000, 300
 _TURNS = 3  # of each consumer, of which the middle one counts
-_MESSAGES = _STATIONS * _ROUNDS
+MESSAGES = STATIONS * ROUNDS
 
 _Consumer = tuple[int, Callable[[], bool]]  # its process, and whether it has had everything
 
 
 def measure(originals: Path, folder: Path) -> dict[str, dict[str, str]]:
-    messages = list(plant.rounds(_STATIONS, 0, _ROUNDS))
+    messages = list(plant.rounds(STATIONS, 0, ROUNDS))
     consumers = {
         "Stationwatch": partial(_stationwatch, originals),
         "bare paho": partial(_rival, "bare"),
@@ -38,13 +38,13 @@ def measure(originals: Path, folder: Path) -> dict[str, dict[str, str]]:
     for number, name in enumerate([*consumers] * _TURNS):
         (own := folder / str(number)).mkdir()
         with Mosquitto(own / "broker") as broker, consumers[name](own, broker) as running:
-            runs[name].append(_drain(broker, messages, *running))
+            runs[name].append(drain(broker, messages, *running))
     figures = {name: sorted(turns)[_TURNS // 2] for name, turns in runs.items()}
     return {
         name: {
-            "messages/s": f"{_MESSAGES / wall:,.0f}",
-            "CPU µs per message": f"{cpu / _MESSAGES * 1e6:.0f}",
-            "and in refit workers": f"{workers / _MESSAGES * 1e6:.0f}",
+            "messages/s": f"{MESSAGES / wall:,.0f}",
+            "CPU µs per message": f"{cpu / MESSAGES * 1e6:.0f}",
+            "and in refit workers": f"{workers / MESSAGES * 1e6:.0f}",
             "Stationwatch's rate over this": f"{wall / figures['Stationwatch'][0]:.2f}",
         }
         for name, (wall, cpu, workers) in figures.items()
@@ -55,7 +55,7 @@ def cpu_seconds(process: psutil.Process) -> float:
     return float(sum(sum(each.cpu_times()[:2]) for each in (process, *process.children())))
 
 
-def _drain(
+def drain(
     broker: Mosquitto, messages: list[tuple[str, bytes]], pid: int, done: Callable[[], bool]
 ) -> tuple[float, float, float]:
     """Asking a consumer would slow it, so the end is when its main thread was last seen busy."""
@@ -82,16 +82,16 @@ def _drain(
 
 @contextmanager
 def _stationwatch(originals: Path, folder: Path, broker: Mosquitto) -> Iterator[_Consumer]:
-    plant.build_city(originals, folder / "state", _STATIONS)
-    with Daemon(folder, broker.url, **plant.settings(_STATIONS)) as daemon:
-        yield daemon.process.pid, lambda: daemon.metric("messages_total") == _MESSAGES
-        daemon.wait_for_messages(_MESSAGES)
-        assert daemon.metric("steps_scored_total") == _MESSAGES * plant.INTERVAL / plant.STEP
+    plant.build_city(originals, folder / "state", STATIONS)
+    with Daemon(folder, broker.url, **plant.settings(STATIONS)) as daemon:
+        yield daemon.process.pid, lambda: daemon.metric("messages_total") == MESSAGES
+        daemon.wait_for_messages(MESSAGES)
+        assert daemon.metric("steps_scored_total") == MESSAGES * plant.INTERVAL / plant.STEP
 
 
 @contextmanager
 def _rival(kind: str, folder: Path, broker: Mosquitto) -> Iterator[_Consumer]:
-    command = [sys.executable, "-m", "benchmarks.speed.rivals", kind, broker.port, _MESSAGES]
+    command = [sys.executable, "-m", "benchmarks.speed.rivals", kind, broker.port, MESSAGES]
     with _running(command, log := folder / f"{kind}.log", {}) as pid:
         wait_until(lambda: "ready" in log.read_text(), 60, log.read_text)
         yield pid, lambda: "done" in log.read_text()
@@ -113,7 +113,7 @@ def _exporter(program: Path, folder: Path, broker: Mosquitto) -> Iterator[_Consu
 
     def done() -> bool:
         text = httpx.get(f"http://127.0.0.1:{port}/metrics", trust_env=False).text
-        return sum(map(float, re.findall(r"^mqtt_message_total\S* (.*)", text, re.M))) == _MESSAGES
+        return sum(map(float, re.findall(r"^mqtt_message_total\S* (.*)", text, re.M))) == MESSAGES
 
     with _running([program], log := folder / "exporter.log", settings) as pid:
         wait_until(lambda: "subscribing" in log.read_text(), 60, log.read_text)

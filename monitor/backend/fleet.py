@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Self, TypeVar, get_args
 
 from monitor.backend import merging
-from monitor.backend.host import Host, Unreachable
+from monitor.backend.host import Host
 from monitor.backend.merging import joined
 from monitor.backend.metrics import Metrics
 from monitor.backend.ranking import Rankings
@@ -20,11 +20,13 @@ from monitor.backend.shard import Selection, ShardBackend
 from monitor.config.folder import Folder, TableSettings
 from monitor.config.root import Config
 from monitor.config.values import normal_name
+from monitor.daemon.delivery import MAX_ROWS
 from monitor.daemon.intake import Intake
 from monitor.engine.view import Condition
 from monitor.files.text import unpacked
 from monitor.records import Action, Report, Sample, UserError
 from monitor.store import spool
+from monitor.store.sql import Unreachable
 from monitor.survey.surveyor import unjudged_notes
 from monitor.web import views
 from monitor.web.backend import NotFound
@@ -232,18 +234,24 @@ class Backend:
         action = Action(**given, time=now, start=start, end=end)
         if action.station:
             return self._owner(action.station).act(action)
-        if len(shards := self._host.shards()) > 1 and (alert := action.alert):
+        shards: list[ShardBackend] = self._host.shards()
+        if len(shards) > 1 and (alert := action.alert):
             shards = [self._holders(lambda shard: shard.alert(alert))[0][0]]
         self._ask(lambda shard: shard.overview(), shards[1:])  # so that it is not done by halves
         return _on_each(shards, lambda shard, id: shard.act(replace(action, id=id)))
 
     def undo(self, id: int, by: str, seen: int | None) -> ActionView:
-        if len(shards := self._host.shards()) > 1:
+        shards: list[ShardBackend] = self._host.shards()
+        if len(shards) > 1:
             shards = [shard for shard, _ in self._holders(lambda shard: shard.action(id))]
         return _on_each(shards, lambda shard, _: shard.undo(id, by, seen))
 
+    def has_room(self) -> bool:
+        """For more rows of tables."""
+        return all(daemon.spool.waiting < MAX_ROWS for daemon in self._host.daemons())
+
     def _owner(self, station: str) -> ShardBackend:
-        return self._host.shards()[self._host.shard_of(normal_name(station))]
+        return self._host.shards().of(normal_name(station))
 
     def _ask(
         self,
@@ -309,8 +317,7 @@ class Backend:
         shards, lenders = self._host.shards(), self.config.lenders
         batches = {shard: spool.Batches() for shard in shards}
         for sample in samples:
-            owner = shards[self._host.shard_of(sample.station)]
-            for shard in shards if sample.station in lenders else (owner,):
+            for shard in shards if sample.station in lenders else (shards.of(sample.station),):
                 batches[shard].add(sample)
         packed = {shard: rows for shard, own in batches.items() if (rows := own.packed())}
         return sum(self._ask(lambda shard: shard.take_rows(packed[shard], wait), [*packed]))

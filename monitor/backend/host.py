@@ -1,9 +1,10 @@
 """The process that serves the page: the shards that it runs, and its way to all the others."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from monitor.backend.shard import ShardBackend
+from monitor.config.layout import Layout
 from monitor.config.root import Config
 from monitor.daemon.service import Daemon
 from monitor.daemon.workers import Pool
@@ -11,8 +12,15 @@ from monitor.web.logins import LoginFiles, LoginStore
 from monitor.web.models import NodeView
 
 
-class Unreachable(TimeoutError):
-    """A shard has no owner, or its owner does not answer."""
+class Shards(list[ShardBackend]):
+    """All of one layout, by number. A method of one that is out of reach raises `Unreachable`."""
+
+    def __init__(self, shards: Iterable[ShardBackend], layout: Layout | None = None) -> None:
+        super().__init__(shards)
+        self._layout = layout or Layout()
+
+    def of(self, station: str) -> ShardBackend:
+        return self[self._layout.shard_of(station)]
 
 
 class Host(Protocol):
@@ -39,16 +47,16 @@ class Host(Protocol):
     def daemons(self) -> Sequence[Daemon]:
         """Of the shards that run here."""
 
-    def shards(self) -> Sequence[ShardBackend]:
-        """Every one, by its number. A method of one that is out of reach raises `Unreachable`."""
-
-    def shard_of(self, station: str) -> int: ...
+    def shards(self) -> Shards: ...
 
     def outage(self) -> str | None:
         """Why it can run no shard at all, if so."""
 
     def problems(self) -> list[str]:
         """Those that are no one shard's."""
+
+    def unwatched(self) -> list[int]:
+        """The shards that no node is known to watch."""
 
     def nodes(self) -> list[NodeView]: ...
 
@@ -77,16 +85,16 @@ class Alone:
     def daemons(self) -> list[Daemon]:
         return [self._daemon]
 
-    def shards(self) -> list[ShardBackend]:
-        return [self.shard]
-
-    def shard_of(self, station: str) -> int:
-        return 0
+    def shards(self) -> Shards:
+        return Shards([self.shard])
 
     def outage(self) -> None:
         return None
 
     def problems(self) -> list[str]:
+        return []
+
+    def unwatched(self) -> list[int]:
         return []
 
     def nodes(self) -> list[NodeView]:

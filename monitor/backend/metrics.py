@@ -49,7 +49,8 @@ class Metrics:
     def collect(self) -> Iterator[Metric]:
         own: list[tuple[Labels, Figures]] = [({}, _of_process(self._host, self._intake))]
         for daemon in self._host.daemons():
-            own.append(({}, _of_shard(daemon) | _of_receivers(daemon)))
+            shard = {"shard": str(daemon.config.shard.index)} if daemon.config.database else {}
+            own.append((shard, _of_shard(daemon) | _of_receivers(daemon)))
         for name, (text, *label) in _FAMILIES.items():
             kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
             family = kind(_PREFIX + name, text)
@@ -91,6 +92,8 @@ _FAMILIES = {
     "broker_dropped_messages_total": ["The broker's own count of drops."],
     "healthy": ["1 while the engine makes progress."],
     "shards": ["How many daemons divide the stations by hash."],
+    "cluster_nodes": ["Live nodes, as this one sees them."],
+    "cluster_shards_unwatched": ["Shards that no node is known to watch."],
     "backpressure": ["1 while too many steps wait to take messages."],
     "internal_errors_total": ["Inputs passed over after a bug."],
     "storage_failures_total": ["Commits that failed."],
@@ -112,7 +115,9 @@ def _of_process(host: Host, intake: Intake) -> Figures:
         "tables_refused_total": intake.refused_tables,
         "worker_restarts_total": host.pool.restarts,
         "healthy": not troubled,
-        "shards": host.config.shard.count,
+        "shards": 1 if host.config.database else host.config.shard.count,
+        "cluster_nodes": len(host.nodes()) if host.config.database else None,
+        "cluster_shards_unwatched": len(host.unwatched()) if host.config.database else None,
         "config_reload_successful": host.reloaded,
     }
 

@@ -71,14 +71,14 @@ class Work(NamedTuple):
 
 class ShardBackend:
     def __init__(self, daemon: Daemon) -> None:
-        self._daemon, self.topic_watch = daemon, TopicWatch(daemon)
+        self.daemon, self.topic_watch = daemon, TopicWatch(daemon)
 
     @property
     def _view(self) -> engine.EngineView:
-        return self._daemon.recorder.view
+        return self.daemon.recorder.view
 
     def overview(self) -> Overview:
-        daemon, view, broker = self._daemon, self._view, self._daemon.subscriber.status()
+        daemon, view, broker = self.daemon, self._view, self.daemon.subscriber.status()
         deaf = "no readings can arrive, as there is no subscription at the broker"
         problems = [
             daemon.health.problem(),
@@ -110,7 +110,7 @@ class ShardBackend:
         return views.station_facts(self._view), time.thread_time() - began
 
     def metered(self, since: float, until: float) -> tuple[list[tuple[str, Metered | str]], float]:
-        began, daemon = time.thread_time(), self._daemon
+        began, daemon = time.thread_time(), self.daemon
         sources = daemon.store.reading, daemon.worklist.unstored
         usages = stored_usages(self._view, *sources, since, until)
         return [*over_period(usages, since, until)], time.thread_time() - began
@@ -124,10 +124,14 @@ class ShardBackend:
     def take_rows(self, batches: list[bytes], wait: bool) -> int:
         """Spools the samples, and returns how many were new."""
         samples = (sample for batch in batches for sample in spool.unpack(batch))
-        return sum(part.rows for part in self._daemon.spool.add(samples, wait))
+        parts, config = self.daemon.spool.add(samples, wait), self.daemon.config
+        if config.database is None:
+            return sum(part.rows for part in parts)
+        # The rows of a station that lends context go to every shard, and count at its own.
+        return sum(config.watches(s.station) for part in parts for s in spool.unpack(part.samples))
 
     def take_message(self, topic: str, payload: bytes, arrival: float) -> tuple[int, list[str]]:
-        daemon = self._daemon
+        daemon = self.daemon
         return daemon.call(lambda _: daemon.take_message(Message(topic, payload, arrival)))
 
     def search(
@@ -168,7 +172,7 @@ class ShardBackend:
     def _steps(self, name: str, start: float, end: float) -> Series:
         """At least those of this period, with the open ones."""
         # In this order, a step that a checkpoint stores meanwhile is read twice, and not missed.
-        newest = self._daemon.call(lambda recorder: recorder.archive.unstored(name, unclosed=True))
+        newest = self.daemon.call(lambda recorder: recorder.archive.unstored(name, unclosed=True))
         with self._reading() as db:
             return merge([*read_between(db, name, start, end + 1e-3), *newest])
 
@@ -194,7 +198,7 @@ class ShardBackend:
         return self._gravest([alert for alert in self._view.firing() if not alert.station], most)
 
     def shift(self, most: int) -> Shift:
-        view, taken, now = self._view, self._daemon.recorder.taken, time.time()
+        view, taken, now = self._view, self.daemon.recorder.taken, time.time()
         firing: dict[str, list[Alert]] = {"untaken": [], "taken": [], "standing": []}
         for alert in view.firing():
             untaken = "standing" if view.is_standing(alert) else "untaken"
@@ -217,20 +221,20 @@ class ShardBackend:
         )
 
     def worklist(self, statuses: Sequence[str], most: int) -> Work:
-        worklist = self._daemon.worklist
+        worklist = self.daemon.worklist
         entries = worklist.entries()
         wanted = [entry for entry in entries if entry.status in statuses][:most]
         counts = Counter[str](entry.status for entry in entries)
         return Work(wanted, counts, worklist.unsurveyed, worklist.unjudged.copy())
 
     def entry(self, station: str) -> Entry | None:
-        return next((e for e in self._daemon.worklist.entries() if e.station == station), None)
+        return next((e for e in self.daemon.worklist.entries() if e.station == station), None)
 
     def period(self, first: float, end: float) -> Period:
         with self._reading() as db:
             raised = find_alerts(db, since=first)
             done = find_actions(db, since=first - _LONGEST_SILENCE)
-        stations, worklist = list(self._view.stations()), self._daemon.worklist
+        stations, worklist = list(self._view.stations()), self.daemon.worklist
         budgets = (station.settings.alerts.budget for station in stations if station.model)
         return Period(
             first,
@@ -255,15 +259,15 @@ class ShardBackend:
 
     def act(self, action: Action) -> ActionView:
         station = normal_name(action.station or "")
-        job = self._daemon.worklist.record(station) if action.type in WORK else None
-        return self.action(self._daemon.call(lambda recorder: recorder.act(action, job)).id)
+        job = self.daemon.worklist.record(station) if action.type in WORK else None
+        return self.action(self.daemon.call(lambda recorder: recorder.act(action, job)).id)
 
     def undo(self, id: int, by: str, seen: int | None) -> ActionView:
-        self._daemon.call(lambda recorder: recorder.undo(id, by, time.time(), seen))
+        self.daemon.call(lambda recorder: recorder.undo(id, by, time.time(), seen))
         return self.action(id)
 
     def _reading(self) -> AbstractContextManager[Database]:
-        return self._daemon.store.reading()
+        return self.daemon.store.reading()
 
     def _station(self, name: str) -> engine.StationView:
         if station := self._view.station(name):

@@ -17,7 +17,6 @@ from monitor.cli import (
     operate,
     rank,
     recorded,
-    reshard,
     setup,
     simulate,
 )
@@ -30,7 +29,7 @@ app = typer.Typer(
 )
 
 _PANELS: dict[str, list[Any]] = {
-    "Start": [demo.demo, setup.init, setup.check, daemon.run, reshard.reshard],
+    "Start": [demo.demo, setup.init, setup.check, daemon.run],
     "Data": [
         rank.rank,
         recorded.replay,

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from math import inf
 from pathlib import Path
@@ -61,19 +62,21 @@ def backfill(files: Files, config: ConfigOption = None, *, table: "TableSettings
     from monitor.files.recordings import Recordings
     from monitor.runtime.backfill import backfill as load
     from monitor.runtime.settings import load_settings
-    from monitor.web.views import config_warnings
+    from monitor.web.views import station_facts, warnings_from
 
     settings = load_settings(config)
     with progress_bar("Loading") as progress:
         recordings = Recordings(files, settings, table, progress, past_only=True)
-        view = load(settings, _samples(recordings))
-    stations = list(view.stations())
+        views = load(settings, _samples(recordings))
+    stations = [station for view in views for station in view.stations()]
     warm = sum(station.warmup >= 1 for station in stations)
-    print(f"{settings.state_dir} now has {len(stations)} stations, {warm} of them past warm-up.")
-    counted = [f"{n:,} {reason.replace('_', ' ')}" for reason, n in view.rejections.items() if n]
+    place = "The database" if settings.database else settings.state_dir
+    print(f"{place} now has {len(stations)} stations, {warm} of them past warm-up.")
+    rejections = sum((view.rejections for view in views), Counter[str]())
+    counted = [f"{n:,} {reason.replace('_', ' ')}" for reason, n in rejections.items()]
     for line in recordings.left_out() + counted:
         print(f"left out: {plain(line)}")
-    for line in config_warnings(view):
+    for line in warnings_from(settings, [row for view in views for row in station_facts(view)]):
         print(f"warning: {plain(line)}")
 
 

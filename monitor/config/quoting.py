@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import yaml
 
 _TYPE_TAGS = {("!!", name) for name in ("str", "int", "float", "bool", "map", "seq")}
-_SECRET_KEY = re.compile(r"\w*(token|password|secret|_key|url)\b|headers\b")
+_SECRET_KEY = re.compile(r"\w*(token|password|database|secret|_key|url)\b|headers\b")
 
 
 class NeedsQuotes(Exception):

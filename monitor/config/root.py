@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any, Literal, Self, get_args
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
+from pydantic import Field, PrivateAttr, SecretStr, ValidationInfo, field_validator, model_validator
 
 from monitor.config.broker import Broker
+from monitor.config.cluster import Cluster, check_database
 from monitor.config.detection import Detection
 from monitor.config.folder import Folder, Source
 from monitor.config.groups import Group, Preset, detection_keys, overlay, preset_settings
@@ -20,6 +21,9 @@ from monitor.config.values import Name, Names, PositiveDuration, Section
 from monitor.records import UserError
 
 StationTable = dict[str, dict[str, str]]
+
+_MOST_SHARDS = 64
+_LONGEST_INDEXED = 600  # characters, of up to four bytes
 
 
 class Bounds(Section):
@@ -55,6 +59,8 @@ class Config(Detection):
     groups: dict[Name, Group] = {}
     station_table: Path | None = None
     state_dir: Path = Path("state")
+    database: SecretStr | None = None
+    cluster: Cluster = Cluster()
     retention: PositiveDuration = 90 * 86400.0
     bounds: Bounds = Bounds()
     shard: Shard = Shard()
@@ -64,6 +70,8 @@ class Config(Detection):
     heartbeat: Heartbeat | None = None
 
     _table: StationTable = PrivateAttr(default_factory=dict)
+
+    _database_is_a_url = field_validator("database")(check_database)
 
     @field_validator("timezone", mode="wrap")
     @classmethod
@@ -114,6 +122,20 @@ class Config(Detection):
             takes_all = takes_all or (name if "*" in group.stations else None)
         if self.model.scope != "station" and not self.groups:
             raise ValueError('model.scope: pooling needs a group: groups: {all: {stations: "*"}}')
+        return self
+
+    @model_validator(mode="after")
+    def _cluster_can_work(self) -> Self:
+        if self.database is None:
+            return self
+        if self.shard.index or self.shard.context_only:
+            raise ValueError(
+                "shard: with `database`, nodes share out the shards; keep only `count`"
+            )
+        if self.shard.count > _MOST_SHARDS:
+            raise ValueError(f"shard.count: a cluster has at most {_MOST_SHARDS}")
+        if self.bounds.name_length > _LONGEST_INDEXED:
+            raise ValueError(f"bounds.name_length: PostgreSQL can index at most {_LONGEST_INDEXED}")
         return self
 
     @property
@@ -187,6 +209,9 @@ class Config(Detection):
 
     @cached_property
     def layout(self) -> Layout:
+        return self.own_layout()
+
+    def own_layout(self) -> Layout:
         whole = [name for name, g in self.groups.items() if g.peers or g.model.scope != "station"]
         if self.shard.count == 1 or not whole:
             return Layout(self.shard.count)

@@ -27,12 +27,16 @@ class BrokerWatch:
         self._subscribed = self._sound = time.monotonic()
         self._sessions_lost = 0
 
-    def review(self, monitor: Alerts, broker: BrokerStatus, now: float) -> None:
+    def review_session(self, monitor: Alerts, broker: BrokerStatus, now: float) -> None:
         if broker.sessions_lost > self._sessions_lost:
             self._sessions_lost = broker.sessions_lost
             self._report_lost_session(monitor, now)
         resolve_when_shown(monitor, "session", now)
-        self._review_connection(monitor, broker, now)
+        if broker.subscribed:
+            self._heard = now
+
+    def review_connection(self, monitor: Alerts, broker: BrokerStatus, now: float) -> None:
+        self._review_subscription(monitor, broker, now)
         if broker.shortened_expiry is not None:
             granted = format_duration(broker.shortened_expiry)
             text = (
@@ -57,10 +61,10 @@ class BrokerWatch:
         else:
             monitor.announce("monitor", "session", now, text, severity="warning")
 
-    def _review_connection(self, monitor: Alerts, broker: BrokerStatus, now: float) -> None:
+    def _review_subscription(self, monitor: Alerts, broker: BrokerStatus, now: float) -> None:
         clock = time.monotonic()
         if broker.subscribed:
-            self._heard, self._subscribed = now, clock
+            self._subscribed = clock
         if broker.subscribed and not broker.problem:
             self._sound = clock
             monitor.resolve("monitor", now, "broker")

@@ -36,8 +36,8 @@ def version_of(path: Path) -> Version | None:
 class DropFolder:
     """Its methods raise OSError where the folder cannot be used."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, exclusive: bool = True) -> None:
+        self.path, self._exclusive = path, exclusive
         self._lock: int | None = None
         self._seen: dict[Path, tuple[Version, float]] = {}  # and since when it has been so
         self._moved: deque[tuple[Path, Path, Version, float]] = deque(maxlen=MAX_FILES)
@@ -49,7 +49,8 @@ class DropFolder:
 
     def whole_files(self, settle: float) -> dict[Path, Version]:
         """Those that have stopped changing. They wait a little for others that came with them."""
-        self._claim()
+        if self._exclusive:
+            self._claim()
         self._bring_back_grown()
         now, before, self._seen = time.monotonic(), self._seen, {}
         with os.scandir(self.path) as entries:

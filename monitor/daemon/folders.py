@@ -17,6 +17,7 @@ from monitor.daemon.intake import Intake
 from monitor.daemon.logs import Throttle
 from monitor.notify.notice import one_line
 from monitor.records import UserError
+from monitor.store.sql import Unreachable
 
 log = logging.getLogger(__name__)
 
@@ -37,8 +38,14 @@ class Folders:
     """One thread reads the folders. The engine's thread calls `review`."""
 
     def __init__(
-        self, intake: Intake, config: Callable[[], Config], has_room: Callable[[], bool]
+        self,
+        intake: Intake,
+        config: Callable[[], Config],
+        has_room: Callable[[], bool],
+        is_ours: Callable[[Path], bool] | None = None,
     ) -> None:
+        """`is_ours` is for a cluster, where several nodes may see one folder."""
+        self._is_ours = is_ours
         self._intake, self._config, self._has_room = intake, config, has_room
         self._folders: dict[Path, DropFolder] = {}
         self._failing: dict[Path, tuple[float, float]] = {}  # since when, and when it last did
@@ -82,7 +89,9 @@ class Folders:
                     self._troubles.pop(f"{kind}{path}", None)
             began = time.thread_time()
             for path, source in sources.items():
-                self._look(self._folders.setdefault(path, DropFolder(path)), source)
+                self._look(
+                    self._folders.setdefault(path, DropFolder(path, self._is_ours is None)), source
+                )
             pause = min([_SCAN_SECONDS, *(source.settle / 4 for source in sources.values())])
             # A look at thousands of files is repeated less often, to leave the engine its time.
             pause = max(pause, min(20 * (time.thread_time() - began), _SLOWEST_SCAN_SECONDS))
@@ -95,9 +104,12 @@ class Folders:
         if path in self._failing and clock - last < _RETRY_SECONDS:
             return
         try:
-            if (files := folder.whole_files(source.settle)) and self._has_room():
+            ours = self._is_ours is None or self._is_ours(path)
+            if ours and (files := folder.whole_files(source.settle)) and self._has_room():
                 self._take(folder, source, files)
-            self._troubles[f"{_SET_ASIDE}{path}"] = self._set_aside(folder)
+            self._troubles[f"{_SET_ASIDE}{path}"] = self._set_aside(folder) if ours else None
+        except Unreachable:  # the files wait, and the cluster has an alert of its own for this
+            self._failing[path] = clock, time.monotonic()
         except Exception as error:  # the thread must outlive even a bug
             if self._stopping.is_set():
                 return

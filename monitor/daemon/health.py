@@ -4,6 +4,7 @@ import logging
 import time
 from collections import Counter
 
+from monitor.config.root import Config
 from monitor.daemon.delivery_watch import OUTAGE_SECONDS, BrokerWatch, ReceiverWatch, shortened
 from monitor.daemon.logs import Throttle
 from monitor.mqtt import BrokerStatus
@@ -20,8 +21,10 @@ _LONGEST_TURN = 2.0  # time beyond this between two turns was not spent listenin
 
 
 class Health:
-    def __init__(self, heard: float) -> None:
+    def __init__(self, heard: float, config: Config) -> None:
         """`heard` is when the last run was last listening."""
+        # A cluster's shards lose the broker or the database together, and the first says so.
+        self._speaks = config.database is None or config.shard.index == 0
         self._broker, self._receivers = BrokerWatch(heard), ReceiverWatch()
         self.storage_problem: str | None = None
         self.backpressure = False
@@ -47,14 +50,16 @@ class Health:
 
     def report_outage(self, recorder: Recorder, since: float, seconds: float, why: str) -> None:
         """We cannot page while we are down, so one alert says so afterwards."""
-        if seconds > shortened(OUTAGE_SECONDS, recorder.monitor):
+        if self._speaks and seconds > shortened(OUTAGE_SECONDS, recorder.monitor):
             text = f"Stationwatch {why} for {format_duration(seconds)}"
             text += f" from {format_time(round(since))}; what waited for it is judged now"
             recorder.monitor.announce("monitor", "outage", time.time(), text)
 
     def watch(self, recorder: Recorder, broker: BrokerStatus, dispatcher: Dispatcher) -> None:
         monitor, now = recorder.monitor, time.time()
-        self._broker.review(monitor, broker, now)
+        self._broker.review_session(monitor, broker, now)
+        if self._speaks:
+            self._broker.review_connection(monitor, broker, now)
         outage = monitor.firing("monitor", "outage")
         if outage and broker.subscribed and not broker.waiting and abs(now - outage.time) > 5:
             monitor.resolve("monitor", now, "outage")

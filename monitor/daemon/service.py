@@ -48,6 +48,7 @@ _BATCH_SAMPLES = REMEMBERED // 4  # so that a batch which comes again after a cr
 _SMALL_BATCH, _GATHER_SECONDS = 16, 0.02
 _TICK_SECONDS = 0.25
 _FREEZE_STATIONS = 1000  # new ones, after which the garbage collector is spared walking them
+_IDLE_SECONDS, _KEPT_UP_SECONDS = 1.0, 10.0  # without a full batch, until a backlog is over
 _MAX_CALLS = 100
 _CALL_SECONDS = 10.0
 
@@ -71,7 +72,7 @@ class Daemon:
         self._priority = Priority(engine_idle)
         self.recorder = Recorder(db, config, self._priority.give_way)
         self.worklist = WorkList(self.recorder, store, self.call)
-        self.health = Health(self.recorder.view.now or time.time())
+        self.health = Health(self.recorder.view.now or time.time(), config)
         self.counts: Counter[str] = Counter()
         self.fired: Counter[str] = Counter()
         self.reloaded = True  # whether the last reload worked
@@ -79,6 +80,7 @@ class Daemon:
             _MAX_CALLS
         )
         self._ticked = 0.0
+        self._was_behind, self._was_idle = time.monotonic(), 0.0  # when, at the latest
         self._frozen = len(self.recorder.view)
         self._limit, self._taken = _SMALL_BATCH, 0  # messages in the next batch, and in the last
         self.decoder = self._new_decoder(decoder_state.read(db))
@@ -125,6 +127,14 @@ class Daemon:
         self._store_decoder_changes()
         self.counts["messages"] += 1
         return len(samples), list(self._reasons)
+
+    def has_caught_up(self, since: float) -> bool:
+        """Whether it has had all that the broker held at that time of the monotonic clock.
+
+        MQTT cannot tell, but a broker with a backlog keeps our batches from getting small.
+        """
+        since = max(since, self._was_behind)
+        return self._was_idle > since + _IDLE_SECONDS or self._ticked > since + _KEPT_UP_SECONDS
 
     def run(self) -> None:
         with ExitStack() as stack:
@@ -174,6 +184,10 @@ class Daemon:
         self.worklist.engine_is_behind = behind
         with self._priority.engine_at_work():
             samples, broker = self._decode(messages), self.subscriber.status()
+            if behind or not broker.subscribed:
+                self._was_behind = self._ticked
+            elif len(messages) < _SMALL_BATCH:
+                self._was_idle = self._ticked
             self._overflow.review(broker, len(messages), samples, behind)
             rows, more = ([], False) if health.backpressure else self.spool.take(recorder)
             samples += map(self.decoder.filter.in_first_units, rows)
@@ -190,8 +204,7 @@ class Daemon:
         if broker.connected and broker.subscribed and self._stored_filters != self._filters:
             if gone := sorted(set(self._stored_filters) - set(self._filters)):
                 log.warning(
-                    "no longer reading %s. If another shard is to watch those stations,"
-                    " `stationwatch reshard` moves their history and models there",
+                    "no longer reading %s, whose stations keep their history and models here",
                     ", ".join(gone),
                 )
             self._stored_filters = self._filters
@@ -268,9 +281,13 @@ class Daemon:
                 answer = partial(future.set_result, function(self.recorder))
             except Exception as error:  # its earlier actions, if any, still stand
                 answer = partial(future.set_exception, error)
-            if not self._commit():
-                answer = partial(future.set_exception, TimeoutError("the daemon is stopping"))
-            answer()
+            try:
+                if self._commit():
+                    answer()
+            finally:
+                if not future.done():
+                    why = "the daemon is stopping, and may not have stored this"
+                    future.set_exception(TimeoutError(why))
 
     def _refuse_calls(self) -> None:
         self.signals.stop = True

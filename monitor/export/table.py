@@ -14,7 +14,7 @@ from monitor.runtime.archive import Archive
 from monitor.runtime.restore import restore
 from monitor.series import Array
 from monitor.steps.channels import RATE_MARK
-from monitor.store.database import open_for_reading
+from monitor.store.shards import read_shards
 
 _EXPECTED_MARK = " (expected)"
 # A table with more columns than both of these would be mostly empty cells, and grow with the
@@ -37,10 +37,13 @@ def export(config: Config, out: TextIO, selection: Selection) -> bool:
 
     Works beside a running daemon, and includes all that it has acknowledged.
     """
-    with open_for_reading(config.state_dir) as db:
-        archive = restore(db, config)
-        archive.engine.finish()
-        known = archive.channels()
+    with read_shards(config) as shards:
+        known, archives = {}, {}
+        for archive in (restore(db, shard) for shard, db in shards):
+            archive.engine.finish()
+            for name, own_names in archive.channels().items():
+                if name not in known or archive.view.station(name):
+                    known[name], archives[name] = own_names, archive
         channels = {}
         for name in _chosen(known, selection.stations):
             own = config.settings_for(name)
@@ -64,7 +67,7 @@ def export(config: Config, out: TextIO, selection: Selection) -> bool:
                 each for each in own_channels if config.settings_for(name).channel(each).counter
             ]
             columns = _header(own_channels, rates, scores, selection)
-            for start, *values in _rows(archive, name, own_channels, len(rates), selection):
+            for start, *values in _rows(archives[name], name, own_channels, len(rates), selection):
                 time, cells = format_time(start), zip(columns, values, strict=True)
                 if long:
                     for column, value in cells:

@@ -24,7 +24,8 @@ from monitor.files.recordings import Recordings
 from monitor.records import Action, Alert, Sample, UserError, format_duration, format_time
 from monitor.replay.player import Player
 from monitor.store import actions, alerts
-from monitor.store.database import FILE_NAME, open_for_reading, open_scratch
+from monitor.store.database import NothingStored, open_scratch
+from monitor.store.shards import read_shards
 
 _REPEATED = ("confirm", "false_alarm", "accept", "silence", "pause", "resume", "reset")
 _STANDING = 86400.0
@@ -111,13 +112,16 @@ def _from(start: float, progress: Callable[[float], None]) -> Callable[[float], 
 
 def _operators_record(config: Config) -> tuple[list[Action], dict[str, Alert]]:
     """What operators did, oldest first, and by id the alerts that they judged."""
-    if not (config.state_dir / FILE_NAME).exists():
-        return [], {}
-    with open_for_reading(config.state_dir) as db:
-        entries = actions.find_actions(db)[::-1]
-        done = [e.action for e in entries if e.action.type in _REPEATED and not e.undone]
-        ids = {action.alert for action in done if action.alert}
-        return done, {a.id: a for id in ids for a in alerts.find_alerts(db, id=id)}
+    done: dict[int, Action] = {}
+    judged: dict[str, Alert] = {}
+    with suppress(NothingStored), read_shards(config) as shards:
+        for _, db in shards:
+            entries = actions.find_actions(db)
+            own = [e.action for e in entries if e.action.type in _REPEATED and not e.undone]
+            done |= {action.id: action for action in own}
+            ids = {action.alert for action in own if action.alert}
+            judged |= {a.id: a for id in ids for a in alerts.find_alerts(db, id=id)}
+    return [done[id] for id in sorted(done)], judged
 
 
 def _run(

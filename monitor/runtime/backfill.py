@@ -1,4 +1,4 @@
-"""Loads recorded readings into `state_dir` as history."""
+"""Loads recorded readings as history."""
 
 import time
 from collections.abc import Iterable
@@ -9,31 +9,41 @@ from monitor.decode.decoder import Decoder
 from monitor.engine.view import EngineView
 from monitor.records import Sample
 from monitor.runtime import checkpoint, restore
+from monitor.runtime.archive import Archive
 from monitor.store import checkpoints, decoder_state
-from monitor.store.database import open_for_writing
+from monitor.store.shards import write_shards
+from monitor.store.sql import Database
 
 _SAMPLES_PER_WRITE = 100_000
 
 
-def backfill(config: Config, samples: Iterable[Sample]) -> EngineView:
-    """All or nothing: a file that turns out to be unreadable leaves the state as it was."""
-    with open_for_writing(config.state_dir) as db, db.transaction():
-        checkpoints.discard_unfinished(db)
-        archive = restore.restore(db, config)
-        engine, now, decoder = archive.engine, time.time(), Decoder(config, decoder_state.read(db))
+def backfill(config: Config, samples: Iterable[Sample]) -> list[EngineView]:
+    """Returns each shard's. A file that turns out to be unreadable leaves the state as it was."""
+    with write_shards(config) as shards:
+        archives, now = [_stopped(db, own) for own, db in shards], time.time()
+        last_runs = [archive.engine.state.now for archive in archives]
+        decoder = Decoder(config, decoder_state.read(archives[0].db))
         remaining = map(decoder.filter.in_first_units, samples)
-        restore.check_shard(db, engine)
-        # No one is told of any change to alerts here: the daemon's start brings them in line.
-        engine.stop_judging()
-        last_run = engine.state.now
         while batch := list(islice(remaining, _SAMPLES_PER_WRITE)):
-            for sample in batch:
-                engine.ingest(sample, now)
-            engine.drain()
+            for archive in archives:  # each keeps its own stations
+                for sample in batch:
+                    archive.engine.ingest(sample, now)
+                archive.engine.drain()
+                checkpoint.write_whole(archive)
+        units = decoder.take_changes()
+        for archive, last_run in zip(archives, last_runs, strict=True):
+            decoder_state.write(archive.db, units)
+            archive.engine.finish(before=now)
+            archive.engine.drain()
+            archive.engine.state.now = last_run  # or the daemon would not see how long it was away
             checkpoint.write_whole(archive)
-        decoder_state.write(db, decoder.take_changes())
-        engine.finish(before=now)
-        engine.drain()
-        engine.state.now = last_run  # or the daemon would not see how long it has been away
-        checkpoint.write_whole(archive)
-    return archive.view
+    return [archive.view for archive in archives]
+
+
+def _stopped(db: Database, config: Config) -> Archive:
+    checkpoints.discard_unfinished(db)
+    archive = restore.restore(db, config)
+    restore.check_shard(db, archive.engine)
+    # No one is told of any change to alerts here: the daemon's start brings them in line.
+    archive.engine.stop_judging()
+    return archive

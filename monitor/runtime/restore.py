@@ -74,7 +74,7 @@ def check_shard(db: Database, engine: Engine) -> None:
         what = f"shard {stored[0]} of {stored[1]}" if stored != shard else f"station {strays[0]}"
         raise UserError(
             f"{config.state_dir} holds {what}, which is not this shard's under this config."
-            " Move the stations with `stationwatch reshard`."
+            " To change the layout, merge the shards' backups with `stationwatch restore`."
         )
 
 

@@ -10,6 +10,7 @@ import socket
 import sqlite3
 import tempfile
 import time
+import zipfile
 from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -22,35 +23,49 @@ from monitor.store.database import FILE_NAME, explained, locked, open_as_it_is, 
 from monitor.store.sql import get_meta, set_meta
 from monitor.store.sqlite import Sqlite, connect
 
+ARCHIVE_MARK = b"Stationwatch backup"
 _FILES = (FILE_NAME, f"{FILE_NAME}-wal", f"{FILE_NAME}-shm")
 
 
 class Restored(NamedTuple):
     taken: float | None  # when the backup was made; None for a plain copy of a database
     has_session: bool
-    replaced: Path | None  # the folder that now holds the database from before
+    replaced: Path | str | None  # where the database from before is now
 
 
 def back_up(folder: Path, target: Path) -> None:
-    """Replaces `target` only with a whole backup, and only if it was one before."""
     live = folder / FILE_NAME
     if target.resolve() in [(folder / name).resolve() for name in (*_FILES, "lock")]:
         raise UserError(f"{target} is the daemon's own file; back up to another")
-    if target.exists() and not _is_replaceable(target):
-        raise UserError(f"{target} exists and is no backup, so it is kept; name another file")
-    with open_as_it_is(live) as source, _draft(target.parent) as draft:
+    with replacing(target) as draft, open_as_it_is(live) as source:
         with _copy_of(source, draft) as copy:
             origin = {"time": time.time(), "place": _place(folder), "user": _user_of(live)}
             set_meta(copy, "backup", origin | {"session": session.detach(copy)})
-        _verify(draft, live)
+        verify(draft, live)
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """A draft, which replaces `target` once it is whole, and only if that was a backup before."""
+    if target.exists() and not _is_replaceable(target):
+        raise UserError(f"{target} exists and is no backup, so it is kept; name another file")
+    with _draft(target.parent) as draft:
+        yield draft
         _put_in_place(draft, target)
+
+
+def is_archive(path: Path) -> bool:
+    """Whether it holds the backups of several shards."""
+    with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return archive.comment == ARCHIVE_MARK
+    return False
 
 
 def restore(file: Path, folder: Path, client_id: str | None, take_over: bool) -> Restored:
     """`client_id` is the config's. `take_over` says that the daemon of the backup is gone."""
     if not file.is_file():
         raise UserError(f"{file}: no such file")
-    _verify(file, file)
+    verify(file, file)
     created = [path for path in (folder, *folder.resolve().parents) if not path.exists()]
     with open_as_it_is(file) as source:
         origin: dict[str, Any] = get_meta(source, "backup") or {}
@@ -80,7 +95,7 @@ def restore(file: Path, folder: Path, client_id: str | None, take_over: bool) ->
 def _is_replaceable(path: Path) -> bool:
     """An empty file, or a database of ours that no daemon has used since it was copied."""
     with suppress(UserError):
-        if path.is_file() and path.stat().st_size:
+        if path.is_file() and path.stat().st_size and not is_archive(path):
             with open_as_it_is(path) as db:
                 return bool(db.execute("PRAGMA journal_mode").fetchone()[0] != "wal")
         return path.is_file()
@@ -114,7 +129,7 @@ def _copy_of(source: Sqlite, draft: Path) -> Iterator[Sqlite]:
         raise UserError(f"cannot write the copy in {draft.parent}: {error}") from None
 
 
-def _verify(path: Path, name: Path) -> None:
+def verify(path: Path, name: Path | str) -> None:
     """Checks every page and index, and decodes the rows that a start or a query would."""
     with open_for_reading(path.parent, path.name) as db, explained(name):
         if (verdict := db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":

@@ -14,7 +14,7 @@ class Changes:
         That is since the last call. An alert that came and went in between is not noticed.
         """
         query = "SELECT station, id FROM alerts WHERE resolved IS NULL"
-        query += " UNION ALL SELECT station, id FROM actions WHERE undone IS NOT NULL"
+        query += " UNION ALL SELECT station, CAST(id AS TEXT) FROM actions WHERE undone IS NOT NULL"
         standing = set(db.execute(query))
         new = db.execute("SELECT station, id FROM actions WHERE id > ?", [self._last_action])
         acted = new.fetchall()

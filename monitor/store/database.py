@@ -17,6 +17,10 @@ _APPLICATION_ID = 0x53745761
 _SMALL = 500_000_000  # bytes; in a larger file, history is checked as it is read
 
 
+class NothingStored(UserError):
+    pass
+
+
 class SqliteFile:
     """The `Store` in a `state_dir`."""
 
@@ -117,7 +121,9 @@ def open_for_reading(folder: Path, name: str = FILE_NAME) -> Iterator[Sqlite]:
 def open_as_it_is(path: Path) -> Iterator[Sqlite]:
     """For reading, in whichever format it has."""
     if not path.exists():
-        raise UserError(f"{path} does not exist: nothing has been stored in this `state_dir` yet")
+        raise NothingStored(
+            f"{path} does not exist: nothing has been stored in this `state_dir` yet"
+        )
     with explained(path), closing(connect(path, "ro")) as db:
         db.execute("BEGIN")
         if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:

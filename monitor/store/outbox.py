@@ -6,8 +6,8 @@ those receivers, under the labels it fired with, whatever the config says by the
 
 import json
 import time
-from collections.abc import Collection, Iterable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -132,9 +132,14 @@ class Outbox:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    def _transaction(self, write: bool = False) -> AbstractContextManager[Database]:
-        # A power cut may undo a commit that is not synced, which costs only a second delivery.
-        return self._store.side_transaction(write, timeout=0.25, synced=False)
+    @contextmanager
+    def _transaction(self, write: bool = False) -> Iterator[Database]:
+        try:
+            # A power cut may undo a commit that is not synced, which costs only a second delivery.
+            with self._store.side_transaction(write, timeout=0.25, synced=False) as db:
+                yield db
+        except TimeoutError as error:  # delivery shows the text of a plain OSError only
+            raise OSError(str(error)) from None
 
     def waiting(
         self, receiver: str, limit: int, skip: Collection[int]

@@ -105,14 +105,24 @@ def _new_part(db: Database, by_hash: dict[bytes, Sample]) -> Part | None:
 
 
 def add(db: Database, parts: Sequence[Part]) -> int:
-    """Returns the number of the last part. The oldest hashes go, but never those of these parts."""
-    before = total = db.execute("SELECT coalesce(max(total), 0) FROM spooled").fetchone()[0]
-    for rows, first, last, hashes, samples in parts:
-        total += max(rows, _LEAST_WEIGHT)
-        db.execute("INSERT INTO spooled VALUES (?, ?, ?, ?)", [total, first, last, hashes])
-        db.execute("INSERT INTO spool (rows, samples) VALUES (?, ?)", [rows, samples])
-    db.execute("DELETE FROM spooled WHERE total <= ?", [min(total - REMEMBERED_ROWS, before)])
+    """Returns the number of the last part."""
+    remember(db, [(part.first, part.last, part.hashes) for part in parts])
+    rows = [(part.rows, part.samples) for part in parts]
+    db.executemany("INSERT INTO spool (rows, samples) VALUES (?, ?)", rows)
     return newest_seq(db, "spool") if parts else 0
+
+
+def remember(db: Database, parts: Iterable[tuple[float, float, bytes]]) -> None:
+    """Takes each part's span and hashes. The oldest hashes go, but never these."""
+    before = total = db.execute("SELECT coalesce(max(total), 0) FROM spooled").fetchone()[0]
+    for first, last, hashes in parts:
+        total += max(len(hashes) // 8, _LEAST_WEIGHT)
+        db.execute("INSERT INTO spooled VALUES (?, ?, ?, ?)", [total, first, last, hashes])
+    db.execute("DELETE FROM spooled WHERE total <= ?", [min(total - REMEMBERED_ROWS, before)])
+
+
+def memory(db: Database) -> list[tuple[float, float, bytes]]:
+    return db.execute("SELECT first, last, hashes FROM spooled").fetchall()
 
 
 def waiting_rows(db: Database) -> int:

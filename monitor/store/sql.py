@@ -17,10 +17,10 @@ NO_LIMIT = 2**62
 Damaged = sqlite3.DatabaseError  # for either kind of database
 
 
-class Disconnected(TimeoutError):
-    """PostgreSQL is out of reach, or the shard has another owner.
+class Unreachable(TimeoutError):
+    """A cluster's database is out of reach, or a shard is not where it was looked for.
 
-    A commit may or may not have happened, so the caller must load the shard anew, and not retry.
+    A commit may or may not have happened, so a shard is then loaded anew, and never retries.
     """
 
 

@@ -10,7 +10,16 @@ from fastapi.security import HTTPBearer
 
 from monitor.web.access import name_of
 from monitor.web.backend import Backend
-from monitor.web.models import ActionView, AlertView, Fleet, History, Job, Overview, StationView
+from monitor.web.models import (
+    ActionView,
+    AlertView,
+    Fleet,
+    History,
+    Job,
+    NodeView,
+    Overview,
+    StationView,
+)
 from monitor.web.ranking import add_ranking_api
 from monitor.web.requests import (
     ActionQuery,
@@ -52,6 +61,11 @@ def api(backend: Backend) -> APIRouter:
     def status(_: NoQuery) -> Overview:
         """Why nothing is scored or delivered, where that is so."""
         return backend.overview()
+
+    @router.get("/nodes")
+    def nodes(_: NoQuery) -> list[NodeView]:
+        """A cluster's live nodes, with the shards that they run. Empty without a cluster."""
+        return backend.nodes()
 
     @router.get("/stations")
     def stations(query: Annotated[FleetQuery, Query()]) -> Fleet:

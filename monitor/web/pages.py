@@ -93,6 +93,7 @@ def pages(backend: Backend) -> APIRouter:
             topics=None if found.total or q or state else backend.topics(),
             shared=backend.shared_alerts(_PAGE_SIZE),
             warnings=backend.config_warnings(),
+            nodes=backend.nodes(),
             groups=list(backend.config.groups),
             has_broker=bool(backend.config.filters),
         )

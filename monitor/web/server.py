@@ -4,11 +4,12 @@ import errno
 import os
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import uvicorn
+from starlette.types import ASGIApp
 from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from monitor.config.http import Http
@@ -44,9 +45,11 @@ def _noting_peer(app: Any) -> Any:
 
 
 @contextmanager
-def serving(backend: Backend, listener: socket.socket) -> Iterator[None]:
+def serving(
+    backend: Backend, listener: socket.socket, wrap: Callable[[ASGIApp], ASGIApp] = lambda app: app
+) -> Iterator[None]:
     config = uvicorn.Config(
-        _noting_peer(create_app(backend)),
+        wrap(_noting_peer(create_app(backend))),
         proxy_headers=False,
         log_config=None,
         access_log=False,

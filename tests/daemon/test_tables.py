@@ -177,7 +177,7 @@ def test_a_unit_that_changes_between_tables_and_messages_is_converted(daemon):
 def test_a_backfill_keeps_to_the_units_that_came_before_it(tmp_path):
     config = Config(state_dir=tmp_path)
     backfill(config, [sample("a", DAY, power=950).replace(units=("W",))])
-    view = backfill(config, [sample("a", 2 * DAY, power=1.2).replace(units=("kW",))])
+    (view,) = backfill(config, [sample("a", 2 * DAY, power=1.2).replace(units=("kW",))])
     assert view.station("a").readings() == {"power": 1200}
 
 

@@ -4,9 +4,7 @@ import subprocess
 import kubernetes_validate
 import pytest
 import yaml
-from typer.main import get_command
 
-from monitor.cli.main import app
 from monitor.config.load import parse_config
 from tests.support.programs import require
 from tests.support.servers import DEPLOY, run
@@ -17,7 +15,6 @@ SPLIT = [
     {"inputs": [{"topic": "north/{station}"}, {"topic": "weather/{station}"}]},
     {"inputs": [{"topic": "south/{station}"}], "shard": {"context_only": ["airport"]}},
 ]
-MOVE = {"step": "move", "from": ["state-old-0"], "args": ["--assign", "N*=city-0.yaml"]}
 
 
 @pytest.fixture
@@ -112,28 +109,28 @@ def test_only_a_new_layout_changes_the_selector_that_kubernetes_holds_fixed(rend
     assert len({two, selector(shards=3), selector(split=SPLIT), selector(split=SPLIT[::-1])}) == 4
 
 
-@pytest.mark.parametrize("reshard", [{"step": "subscribe"}, MOVE])
-def test_the_job_fills_the_folders_that_the_shards_will_find(render, reshard):
-    objects = render(split=SPLIT, reshard=reshard)
-    assert "StatefulSet" not in objects
-    pod = objects["Job"]["spec"]["template"]["spec"]
-    container = pod["containers"][0]
-    name, *arguments = container["args"]
-    given = get_command(app).commands[name].make_context(name, arguments).params
-    assert given["subscribe"] == (reshard["step"] == "subscribe")
-    assert list(map(str, given["configs"])) == list(configs(objects))
+def test_a_cluster_is_a_deployment_with_no_storage_and_one_config(render, monkeypatch):
+    monkeypatch.setenv("POD_IP", "10.0.0.5")
+    config = {"database": "postgresql://watch@db/watch", "heartbeat": {"url": "https://x.example"}}
+    objects = render(config=config, shards=6, replicas=3, serviceMonitor={"enabled": True})
+    assert "StatefulSet" not in objects and "clusterIP" not in objects["Service"]["spec"]
+    spec = objects["Deployment"]["spec"]
+    (container,), volumes = (spec["template"]["spec"][key] for key in ("containers", "volumes"))
+    assert spec["replicas"] == 3
+    assert [sorted(volume) for volume in volumes] == [["configMap", "name"], ["emptyDir", "name"]]
+    assert volumes[0]["configMap"]["name"] == objects["ConfigMap"]["metadata"]["name"]
+    node = configs(objects)[container["args"][-1]]
+    assert (node.shard.count, node.cluster.address) == (6, "http://10.0.0.5:9464")
+    assert node.state_dir.is_relative_to(container["volumeMounts"][1]["mountPath"])
+    assert render(config=config, shards=2)["Deployment"]["spec"]["selector"] == spec["selector"]
 
-    claims = {
-        v["name"]: v.get("persistentVolumeClaim", {}).get("claimName") for v in pod["volumes"]
-    }
-    mounts = {
-        m["mountPath"]: (claims[m["name"]], m.get("subPath")) for m in container["volumeMounts"]
-    }
-    for n, shard in enumerate(configs(objects).values()):
-        assert str(shard.state_dir) == f"/state/city-{n}"  # a shard mounts its claim at /state
-        assert mounts[str(shard.state_dir)] == (f"state-city-{n}", f"city-{n}")
-    old = [mounts[str(folder)] for folder in given["folders"] or ()]
-    assert old == [("state-old-0", "old-0")] * (reshard == MOVE)
+
+def test_no_password_goes_into_the_config_map():
+    for login, allowed in {"me:hunter2": False, "me:${PASSWORD}": True}.items():
+        values = ["--set", "image.repository=x,secret=s", "--set-literal"]
+        command = [require("helm"), "template", CHART, *values]
+        command.append(f"config.database=postgresql://{login}@db:5432/watch")
+        assert (subprocess.run(command, capture_output=True).returncode == 0) == allowed
 
 
 def test_there_is_no_default_token():

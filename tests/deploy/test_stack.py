@@ -7,10 +7,12 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import httpx
 import yaml
 
+from monitor.config.load import load_config
 from tests.support.daemon import COMMAND
 from tests.support.programs import free_port, require, wait_until
 from tests.support.servers import DEPLOY, localised, prometheus, run, server
@@ -29,6 +31,20 @@ def test_compose_publishes_on_loopback_and_mounts_what_exists():
     assert all(Path(mount["source"]).exists() and mount["read_only"] for mount in mounts)
     (secret,) = json.loads(done.stdout)["services"]["prometheus"]["secrets"]
     assert f"/run/secrets/{secret['source']} " in (DEPLOY / "prometheus/prometheus.yml").read_text()
+
+
+def test_the_clusters_nodes_share_one_config_that_reaches_its_database(monkeypatch):
+    monkeypatch.setenv("HTTP_TOKEN", SECRETS["HTTP_TOKEN"])
+    arguments = ["-f", DEPLOY / "compose.cluster.yaml", "config", "--format", "json"]
+    done = run("docker-compose", *arguments, env=os.environ | {"POSTGRES_PASSWORD": "a third"})
+    services = json.loads(done.stdout)["services"]
+    a, b, postgres = (services[name] for name in ("node-a", "node-b", "postgres"))
+    assert a["volumes"] == b["volumes"] and "ports" not in postgres
+    url = urlsplit(load_config(Path(a["volumes"][0]["source"])).database.get_secret_value())
+    assert (url.hostname, url.username) == ("postgres", postgres["environment"]["POSTGRES_USER"])
+    assert a["environment"]["PGPASSWORD"] == postgres["environment"]["POSTGRES_PASSWORD"]
+    ports = [port for service in services.values() for port in service.get("ports", [])]
+    assert {port["host_ip"] for port in ports} == {"127.0.0.1"}
 
 
 def test_compose_has_no_default_secret():

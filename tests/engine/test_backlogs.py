@@ -76,7 +76,7 @@ def test_a_backfill_after_the_daemon_keeps_a_counter_and_counts_once(tmp_path, m
     config = recording.configured(tmp_path, channels=METER, model={"warmup": "5000 steps"})
     with recording.recording(config) as recorder:
         recording.feed(recorder, past(2000, 2010))
-    warmups = [backfill(config, past(0, 2000)).station("m").warmup for _ in range(2)]
+    warmups = [backfill(config, past(0, 2000))[0].station("m").warmup for _ in range(2)]
     assert warmups == [pytest.approx(2009 / 5000, abs=0.001)] * 2
     with recording.recording(config) as recorder:
         assert recorder.archive.between("m").mean[:, 0].tolist() == pytest.approx([60] * 2009)

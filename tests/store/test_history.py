@@ -6,9 +6,10 @@ import pytest
 from monitor.records import Sample
 from monitor.series import blank, merge
 from monitor.store import blocks, history
-from monitor.store.database import open_scratch
 from tests.support.plant import DAY, HOUR, START
-from tests.support.recording import commit, configured, recording
+from tests.support.recording import commit, configured, recording, stored
+
+pytestmark = pytest.mark.usefixtures("either_database")
 
 
 def test_small_blocks_are_joined_and_every_bit_of_a_mean_survives(tmp_path):
@@ -17,7 +18,7 @@ def test_small_blocks_are_joined_and_every_bit_of_a_mean_survives(tmp_path):
     series.table[:] = random.normal(size=series.table.shape).astype(np.float32)
     series.start[:], series.mean[:] = np.arange(1300), random.normal(size=(1300, 2)) * 1e30
     series.mean[7] = series.expected[:] = np.nan
-    with open_scratch(tmp_path / "history.db") as db:
+    with stored(configured(tmp_path)) as (store, _), store.writing() as db:
         history.name_origin(db, 1, "s")
         for first in range(0, 1300, 13):
             history.write(db, 1, first, series[first : first + 13])

@@ -19,10 +19,12 @@ from monitor.store.actions import find_actions
 from monitor.store.alerts import find_alerts
 from tests.support.recording import act, commit, configured, feed, recording, samples, turn
 
+pytestmark = pytest.mark.usefixtures("either_database")
+
 
 def everything(recorder):
     steps = histories(recorder.archive)
-    outbox = recorder.db.execute("SELECT alert FROM outbox").fetchall()
+    outbox = recorder.db.execute("SELECT alert FROM outbox ORDER BY seq").fetchall()
     return {name: series.table.tobytes() for name, series in steps.items()}, outbox
 
 
@@ -43,6 +45,7 @@ def test_crashes_and_redelivery_change_nothing(tmp_path, undisturbed):
         assert everything(recorder) == undisturbed
 
 
+@pytest.mark.parametrize("either_database", ["sqlite"], indirect=True)  # the other never retries
 def test_a_checkpoint_can_fail_at_every_point(tmp_path, undisturbed):
     with recording(configured(tmp_path)) as recorder:
         turn(recorder, samples(4, 0, 100))

@@ -9,6 +9,8 @@ from tests.engine.test_alerts import frozen
 from tests.support.plant import QUICK, Plant, pump
 from tests.support.recording import act, commit, configured, feed, recording, samples
 
+pytestmark = pytest.mark.usefixtures("either_database")
+
 
 @pytest.fixture
 def recorder(tmp_path):

@@ -49,6 +49,10 @@ class Mosquitto:
         self._starts += 1
         return self
 
+    @property
+    def pid(self):
+        return self._process.pid
+
     def stop(self):
         """As a service manager would: the broker saves its queues."""
         self._process.terminate()

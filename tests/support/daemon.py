@@ -110,6 +110,14 @@ class Daemon:
         wait_until(lambda: self.metric("messages_total") >= count, timeout, f"{count} messages")
         wait_until(lambda: self.metric("steps_waiting") == 0, timeout, "models")
 
+    def catch_up(self, broker, topic, shards=1):
+        """Until all is judged and delivered. A rejected message marks the end of each queue."""
+        before = self.metric("messages_rejected_total") or 0
+        broker.publish(topic, "end")
+        wait_until(lambda: (self.metric("messages_rejected_total") or 0) >= before + shards, 120)
+        for waiting in ("steps_waiting", "notifications_waiting"):
+            wait_until(lambda: not self.metric(waiting), 120, waiting)  # noqa: B023
+
     def workers(self):
         children = psutil.Process(self.process.pid).children()
         return [c for c in children if c.status() != "zombie" and "spawn_main" in str(c.cmdline())]

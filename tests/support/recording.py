@@ -1,23 +1,45 @@
 """The daemon's recorder without the daemon: fits are done on the spot."""
 
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from benchmarks.durability import fleet
 from monitor.config.root import Config
 from monitor.model.fitting import try_fit
 from monitor.records import Action, Sample
 from monitor.runtime.recorder import Recorder
-from monitor.store.database import open_for_writing
+from monitor.store import cluster
+from monitor.store.database import SqliteFile
+from monitor.store.postgres import LeasedShard, Server
+
+
+def database_for(folder):
+    """The fixture `either_database` replaces this."""
 
 
 def configured(folder, **settings):
-    return Config.model_validate(fleet.SETTINGS | settings | {"state_dir": folder})
+    database = {"database": url} if (url := database_for(folder)) else {}
+    return Config.model_validate(fleet.SETTINGS | database | settings | {"state_dir": folder})
 
 
 @contextmanager
-def recording(config):
+def stored(config, shard=0):
+    """The shard's `Store`, and its config."""
+    if config.database is None:
+        yield SqliteFile(config.state_dir), config
+        return
+    with closing(Server(config.database.get_secret_value())) as server:
+        with server.borrowed() as link:
+            cluster.create(link, config.layout, None)
+            roster = cluster.roster(link)
+            epoch = cluster.claim(link, "test", roster.generation, shard)
+        store = LeasedShard(server, roster.leases[shard].schema, epoch)
+        yield store, config.as_shard(roster.layout, shard)
+
+
+@contextmanager
+def recording(config, shard=0):
     """Leaving is a crash: no checkpoint is taken."""
-    with open_for_writing(config.state_dir) as db:
+    with stored(config, shard) as (store, config), store.writing() as db:
         recorder = Recorder(db, config)
         commit(recorder)
         yield recorder

@@ -128,7 +128,7 @@ def test_the_description_lists_every_route_and_each_refuses_an_unknown_parameter
     paths = plant.api.get("openapi.json").json()["paths"]
     assert {path.removeprefix("/api/v1/") for path in paths} == {
         "status", "stations", "station", "history", "alerts", "alerts/{id}",
-        "actions", "actions/{id}/undo", "worklist", "ranking", "report", "readings",
+        "actions", "actions/{id}/undo", "worklist", "ranking", "report", "readings", "nodes",
     }  # fmt: skip
     for path in paths:
         method = next(iter(paths[path]))

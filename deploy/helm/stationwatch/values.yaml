@@ -7,30 +7,28 @@ imagePullSecrets: []
 # Required: a Secret of yours with the key HTTP_TOKEN. Any of its keys can be ${NAME} in `config`.
 secret: ""
 
-# Stationwatch's config. The chart sets state_dir, http.listen, http.token and a hash shard's
-# index and count. {pod} becomes the pod's name and {index} its number. With several shards,
-# http.external_url, mqtt.client_id and heartbeat.url need one of the two.
+# Stationwatch's config. The chart sets state_dir, http.listen, http.token, cluster.address and shard.
+# With `database` it runs a cluster, as a Deployment that needs no storage. Without, it runs a
+# StatefulSet with a volume for each shard.
 config:
   mqtt:
     url: mqtt://mosquitto:1883
+  # database: postgresql://stationwatch@postgres/stationwatch   # with PGPASSWORD in `secret`
 
-# The layout: a number of shards that divide stations by hash, or else a shard per entry of
-# `split`, each with its own keys over `config`. Only `reshard` below can change it later.
-shards: 1
+shards: 1    # that divide the stations by hash. Only a cluster can change this later
+replicas: 2  # a cluster's nodes
+
+# The rest of this section is for a StatefulSet. In its `config`, {pod} becomes the pod's name and
+# {index} its number; http.external_url, mqtt.client_id and heartbeat.url need one of the two.
+# In place of `shards`, each entry of `split` is a shard, with its own keys over `config`.
 split: []
 #  - inputs: [{topic: "north/{station}"}, {topic: "weather/{station}"}]
 #  - inputs: [{topic: "south/{station}"}, {topic: "weather/{station}"}]
 #    shard: {context_only: [airport]}
-
-# While `step` is set, a Job runs in place of the shards. See docs/shards.md.
-reshard:
-  step: ""  # subscribe, then move
-  from: []  # the old release's volume claims
-  args: []  # such as [--assign, "N*=NAME-0.yaml"]
-
 storage:
-  size: 10Gi  # to change it later, see "Growing the volumes" in docs/shards.md
+  size: 10Gi  # to change it later, see "Growing the volumes" in docs/deploy.md
   className: ""
+
 resources:
   requests: {cpu: "1", memory: 1Gi}
   limits: {memory: 3Gi}
@@ -39,7 +37,7 @@ resources:
 volumes: []
 volumeMounts: []
 
-# A ServiceMonitor, and a PrometheusRule that pages for each dead shard.
+# A ServiceMonitor, and a PrometheusRule that pages for a dead cluster or shard.
 serviceMonitor:
   enabled: auto  # where the cluster has the Prometheus operator; or true, or false
   labels: {}  # that your Prometheus selects both by, such as {release: kube-prometheus-stack}

@@ -1,4 +1,6 @@
 {{- define "stationwatch.count" -}}
+{{- if and .Values.split .Values.config.database }}{{ fail "a cluster divides its stations by hash: set shards, not split" }}{{ end -}}
+{{- if (.Values.reshard).step }}{{ fail "reshard is gone; see From SQLite and back in docs/shards.md" }}{{ end -}}
 {{- if and .Values.split (gt (int .Values.shards) 1) }}{{ fail "set shards or split, not both" }}{{ end -}}
 {{- len .Values.split | default (int .Values.shards) -}}
 {{- end }}
@@ -22,16 +24,15 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- if or (eq $enabled "true") (and (eq $enabled "auto") $possible) }}yes{{ end -}}
 {{- end }}
 
-{{- define "stationwatch.claim" -}}
-accessModes: [ReadWriteOnce]
-resources: {requests: {storage: {{ .Values.storage.size | quote }}}}
-{{- with .Values.storage.className }}
-storageClassName: {{ quote . }}
-{{- end }}
-{{- end }}
-
-{{/* What the shards and the Job share. Each ends in a list that its user may add to. */}}
+{{/* What the Deployment and the StatefulSet share. Each ends in a list that its user may add to. */}}
 {{- define "stationwatch.container" -}}
+name: stationwatch
+ports:
+  - {name: http, containerPort: 9464}
+# A restart mends neither a full disk nor a lost database, and would take the page and the metrics away.
+startupProbe: {httpGet: &alive {path: "/healthz?exclude=storage", port: http}, periodSeconds: 5, failureThreshold: 120}
+livenessProbe: {httpGet: *alive, timeoutSeconds: 5, failureThreshold: 12}
+readinessProbe: {httpGet: {path: /readyz, port: http}, timeoutSeconds: 5}
 image: "{{ required "set image.repository" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
 workingDir: /etc/stationwatch
 envFrom:
@@ -50,6 +51,7 @@ volumeMounts:
 {{- end }}
 
 {{- define "stationwatch.pod" -}}
+terminationGracePeriodSeconds: 60
 automountServiceAccountToken: false
 enableServiceLinks: false
 imagePullSecrets: {{ toJson .Values.imagePullSecrets }}

@@ -13,7 +13,6 @@ spec:
     - port: http
       authorization:
         credentials: {name: {{ quote .Values.secret }}, key: {{ quote .Values.serviceMonitor.tokenKey }}}
-{{- if not .Values.reshard.step }}
 ---
 # A pod that was never scheduled is no target, so only a rule that names it can miss it.
 apiVersion: monitoring.coreos.com/v1
@@ -25,6 +24,13 @@ spec:
   groups:
     - name: stationwatch-shards
       rules:
+        {{- if .Values.config.database }}
+        - alert: StationwatchClusterDown
+          expr: absent(stationwatch_healthy{namespace={{ quote .Release.Namespace }}, service={{ quote .Release.Name }}} == 1)
+          for: 2m
+          labels: {severity: critical, namespace: {{ quote .Release.Namespace }}}
+          annotations: {summary: No node of {{ .Release.Name }} works. No station is watched.}
+        {{- else }}
         {{- range until (include "stationwatch.count" . | int) }}
         {{- $pod := printf "%s-%d" $.Release.Name . }}
         - alert: StationwatchShardDown
@@ -33,5 +39,5 @@ spec:
           labels: {severity: critical, namespace: {{ quote $.Release.Namespace }}, pod: {{ quote $pod }}}
           annotations: {summary: The shard {{ $pod }} does not run or answer. Its stations are not watched.}
         {{- end }}
-{{- end }}
+        {{- end }}
 {{- end }}

@@ -4,8 +4,10 @@ metadata:
   name: {{ .Release.Name }}
   labels: {{- include "stationwatch.labels" . | nindent 4 }}
 spec:
+  {{- if not .Values.config.database }}
   clusterIP: None
-  publishNotReadyAddresses: true  # a shard without its broker still has a page and metrics
+  {{- end }}
+  publishNotReadyAddresses: true  # a pod without its broker or database still has a page and metrics
   selector: {{- include "stationwatch.labels" . | nindent 4 }}
   ports:
     - {name: http, port: 9464, targetPort: http}

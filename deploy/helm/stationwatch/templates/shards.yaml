@@ -1,4 +1,4 @@
-{{- if not .Values.reshard.step }}
+{{- if not .Values.config.database }}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -18,22 +18,19 @@ spec:
       annotations:
         checksum/config: {{ include (print .Template.BasePath "/config.yaml") . | sha256sum | quote }}
     spec:
-      terminationGracePeriodSeconds: 60
       containers:
-        - name: stationwatch
-          args: [run, --config, $(POD).yaml]
+        - args: [run, --config, $(POD).yaml]
           env:
             - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
-          ports:
-            - {name: http, containerPort: 9464}
-          # A restart does not empty a full disk, and would take the page and the metrics away.
-          startupProbe: {httpGet: &alive {path: "/healthz?exclude=storage", port: http}, periodSeconds: 5, failureThreshold: 120}
-          livenessProbe: {httpGet: *alive, timeoutSeconds: 5, failureThreshold: 12}
-          readinessProbe: {httpGet: {path: /readyz, port: http}, timeoutSeconds: 5}
           {{- include "stationwatch.container" . | nindent 10 }}
             - {name: state, mountPath: /state}
       {{- include "stationwatch.pod" . | nindent 6 }}
   volumeClaimTemplates:
     - metadata: {name: state}
-      spec: {{- include "stationwatch.claim" . | nindent 8 }}
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources: {requests: {storage: {{ .Values.storage.size | quote }}}}
+        {{- with .Values.storage.className }}
+        storageClassName: {{ quote . }}
+        {{- end }}
 {{- end }}

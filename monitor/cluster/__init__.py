@@ -1,0 +1,1 @@
+"""Nodes that share a PostgreSQL database, and share out its shards."""

@@ -9,11 +9,11 @@ from typing import Any
 from monitor.config.root import Config
 from monitor.config.values import normal_name
 from monitor.decode.filter import ReadingFilter, combine, to_readings
-from monitor.decode.flat_object import FlatObject
 from monitor.decode.influx import InfluxFormat
 from monitor.decode.json_format import JsonFormat
 from monitor.decode.memory import Memory
 from monitor.decode.senml import SenmlFormat
+from monitor.decode.shape import Shape
 from monitor.decode.sparkplug import SparkplugFormat
 from monitor.decode.times import is_plausible
 from monitor.decode.values import REASONS, Found, Reject, Rejected, Route, excerpt
@@ -21,10 +21,10 @@ from monitor.records import Message, Sample
 
 __all__ = ["REASONS", "Decoder"]
 
-MAX_CACHED_TOPICS = 100_000
+MAX_CACHED_TOPICS = 500_000
 MAX_CACHED_TOPIC_LENGTH = 256
 RECENT_REJECTIONS = 5  # kept for each reason
-MAX_FLAT_BYTES = 16 * 2**20  # in all, of the topics' first messages whose keys are kept
+MAX_SHAPE_BYTES = 64 * 2**20  # in all, of the payloads that shapes were taken from
 
 
 class Decoder:
@@ -41,8 +41,8 @@ class Decoder:
         self._inputs = config.inputs
         self._payload_bytes = config.bounds.payload_bytes
         self._routes: dict[str, Route] = {}
-        self._flat: dict[str, FlatObject] = {}  # for some of the same topics
-        self._flat_bytes = 0
+        self._shapes: dict[str, Shape | None] = {}  # for some of the same topics
+        self._shape_bytes, self._json_memory = 0, memories["json"]
         self._located: set[str] = set()  # stations whose topic has been passed on
         self._zone = config.timezone
         self._rejected = False  # whether the current message has been counted
@@ -59,23 +59,26 @@ class Decoder:
         }
 
     def decode(self, message: Message) -> list[Sample]:
-        flat = self._flat.get(message.topic)
-        if flat and len(message.payload) <= self._payload_bytes and (sample := flat.read(message)):
-            return [sample]
+        shape = self._shapes.get(message.topic)
+        if shape and len(message.payload) <= self._payload_bytes and (read := shape.read(message)):
+            return [read]
         return self._decode(message)
 
     def _decode(self, message: Message) -> list[Sample]:
         topic, payload = message.topic, message.payload
         arrival, retain = message.arrival, message.retain
+        learnt = len(self._json_memory.entries)
         self._rejected = False
         try:
-            route = self._routes.get(topic) or self._route(topic, payload)
+            route = self._routes.get(topic) or self._route(topic)
             if len(payload) > self._payload_bytes:
                 raise Rejected("too_large", f"{len(payload)} bytes is over bounds.payload_bytes")
             found = self._parsers[route.input.format](topic, payload, route, arrival)
         except Rejected as rejected:
             self.reject(rejected.args[0], topic, rejected.args[1])
             return []
+        if len(self._json_memory.entries) > learnt:  # the same keys may mean something else now
+            self._shapes, self._shape_bytes = {}, 0
         samples = []
         for station, time, own, readings in found if len(found) == 1 else _by_instant(found):
             if readings is not None and not readings:
@@ -112,6 +115,8 @@ class Decoder:
                     samples.append(_without_invalid(sample) if isnan(sum(values)) else sample)
         if not samples:
             self._reject_once("no_reading", topic, f"no usable number in {excerpt(payload)}")
+        elif topic not in self._shapes and topic in self._routes:
+            self._shapes[topic] = self._shape_of(payload, route, found, samples[0])
         return samples
 
     def reject(self, reason: str, topic: str, detail: str) -> None:
@@ -142,7 +147,7 @@ class Decoder:
 
     def _locate(self, station: str, topic: str) -> str:
         """The engine needs a station's topic once, and every sample is written to the journal."""
-        if len(self._located) >= 2 * MAX_CACHED_TOPICS:
+        if len(self._located) >= MAX_CACHED_TOPICS:
             self._located.clear()
         self._located.add(station)
         return topic[:MAX_CACHED_TOPIC_LENGTH]
@@ -151,14 +156,18 @@ class Decoder:
         if not self._rejected:
             self.reject(reason, topic, detail)
 
-    def _learn_keys(self, topic: str, payload: bytes, route: Route) -> None:
-        if len(payload) > min(self._payload_bytes, MAX_FLAT_BYTES - self._flat_bytes):
-            return
-        if flat := FlatObject.like(payload, route, self.filter, self._zone):
-            self._flat[topic] = flat
-            self._flat_bytes += len(payload)
+    def _shape_of(
+        self, payload: bytes, route: Route, found: list[Found], sample: Sample
+    ) -> Shape | None:
+        if route.input.format != "json" or route.input.select or len(found) > 1 or self._rejected:
+            return None
+        channels, values, units = to_readings(found[0][3] or {})
+        self._shape_bytes += len(payload)
+        if (values, units) != (sample.values, sample.units) or self._shape_bytes > MAX_SHAPE_BYTES:
+            return None
+        return Shape.of(payload, sample, self.filter.missing(found[0][0], channels), self._zone)
 
-    def _route(self, topic: str, payload: bytes) -> Route:
+    def _route(self, topic: str) -> Route:
         for source in self._inputs:
             if names := source.match(topic):
                 by_default = source.format == "sparkplug"
@@ -166,10 +175,9 @@ class Decoder:
                 route = Route(source, *names, on_change)
                 if len(self._routes) >= MAX_CACHED_TOPICS:
                     self._routes.clear()
-                    self._flat, self._flat_bytes = {}, 0
+                    self._shapes, self._shape_bytes = {}, 0
                 if len(topic) <= MAX_CACHED_TOPIC_LENGTH:
                     self._routes[topic] = route
-                    self._learn_keys(topic, payload, route)
                 return route
         patterns = ", ".join(source.topic for source in self._inputs[:5])
         raise Rejected("unmatched_topic", f"matches none of the inputs ({patterns})")

@@ -15,7 +15,7 @@ from monitor.decode.units import Quantity, conversion
 from monitor.decode.values import UNSAFE, Reject, excerpt
 from monitor.records import Sample, shared
 
-MAX_CACHED_NAMES = 500_000
+MAX_CACHED_NAMES = 2_000_000
 
 Units = tuple[str | None, ...]  # empty if none is stated
 Readings = tuple[tuple[str, ...], tuple[float, ...], Units]  # channels, values, units
@@ -88,12 +88,11 @@ class ReadingFilter:
         channels, changes, units = zip(*found, strict=True)
         return shared(channels), changes if set(changes) != {SAME} else (), units
 
-    def unfiltered(
-        self, station: str, channels: tuple[str, ...]
-    ) -> tuple[str, tuple[str, ...]] | None:
-        """The names in their normal form, if every value of these channels passes."""
-        plan = self._plan(station, channels)
-        return None if plan.rules else (plan.station, plan.channels)
+    def missing(self, station: str, channels: tuple[str, ...]) -> frozenset[float]:
+        """The values that mean "missing" for any of these channels."""
+        plan = self._plans.get((station, channels)) or self._plan(station, channels)
+        values: frozenset[float] = shared(frozenset().union(*filter(None, plan.rules)))
+        return values
 
     def fault(self, kind: str, name: str) -> str:
         """Why a name cannot be used; empty if it can."""

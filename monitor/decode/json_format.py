@@ -4,7 +4,7 @@ import json
 import re
 from functools import lru_cache
 from math import nan
-from typing import Any, NamedTuple
+from typing import Any
 
 import jmespath
 import orjson
@@ -27,9 +27,9 @@ from monitor.decode.values import (
     to_text,
     with_unit,
 )
+from monitor.records import Value
 
 TIME_KEYS = frozenset(("time", "ts", "timestamp", "sourcetimestamp"))  # in any letter case
-STRUCTURE_KEYS = frozenset(("station", "value", "values", "Value"))  # which are no channels
 _SURE_NAME_KEYS = ("channel", "name", "tag", "sensor", "metric", "variable", "key", "nodeid")
 # These name an entry unless the topic does: they may also give its data type or its number.
 _NAME_KEYS = (*_SURE_NAME_KEYS, "type", "value_type", "id", "unit")
@@ -65,6 +65,18 @@ def load_json(payload: bytes, nesting: int) -> Any:
     return document
 
 
+def holds_only_plain_numbers(node: Any) -> bool:
+    """Whether its readings are all JSON numbers, none of which says anything about another."""
+    if type(node) is not dict:
+        return to_reading(node, "point") is None if type(node) is str else type(node) is not list
+    return all(
+        key.lower() not in TIME_KEYS
+        and (type(value) is str or key.lower() not in _QUALITY_KEYS)
+        and holds_only_plain_numbers(value)
+        for key, value in node.items()
+    )
+
+
 def _load_leniently(text: str) -> Any:
     if not text.startswith(("{", "[", '"')):
         return text
@@ -77,7 +89,7 @@ def _load_leniently(text: str) -> Any:
         raise Rejected("malformed", f"not JSON: {excerpt(text)}") from None
 
 
-class _Scope(NamedTuple):
+class _Scope(Value, frozen=True):
     """What an object passes down to the values within it."""
 
     station: str
@@ -118,7 +130,7 @@ class JsonFormat:
                 self._read_object(source, key, scope)
         elif type(document) is str and (stamped := _COLLECTD.fullmatch(document)):
             values = stamped[2].split(":")
-            scope = scope._replace(name=scope.name or "value", time=float(stamped[1]))
+            scope = scope.replace(name=scope.name or "value", time=float(stamped[1]))
             self._read(values if values[1:] else values[0], scope.name, scope)
         else:
             self._read(document, scope.name or "value", scope)
@@ -191,7 +203,7 @@ class JsonFormat:
         if type(node) is dict:
             return self._read_nested(node, name, scope)
         if type(node) is list:
-            return self._read_list(node, scope._replace(name=name))
+            return self._read_list(node, scope.replace(name=name))
         try:
             number = to_reading(node, self._decimal) if type(node) is str else to_number(node)
         except ValueError as unclear:
@@ -213,7 +225,7 @@ class JsonFormat:
         """The `value` of a list's `entry` goes by the entry's name alone."""
         times = self._own_times(node)
         if times:
-            scope = scope._replace(time=next(iter(times.values())))
+            scope = scope.replace(time=next(iter(times.values())))
         value_key = _value_key(node)
         for key, child in node.items():
             if key == value_key:
@@ -251,7 +263,7 @@ class JsonFormat:
             elif word in _QUALITY_KEYS:
                 marks = mark.values() if type(mark) is dict else [mark]
                 bad = bad or any(self._is_bad(word, each, scope.station) for each in marks)
-        return scope._replace(unit=unit, bad=bad)
+        return scope.replace(unit=unit, bad=bad)
 
     def _is_bad(self, key: str, mark: Any, station: str) -> bool:
         if type(mark) is bool:

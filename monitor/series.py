@@ -14,6 +14,7 @@ START, SCORE, THRESHOLD = range(3)
 FIXED = 3  # columns before the channels'
 MEAN, SPREAD, COUNT, EXPECTED = range(4)  # of a step's readings, and what the model then expected
 PER_CHANNEL = 4
+LARGEST = 1e38  # of a reading, so that squares stay finite
 
 
 class Series(Struct, frozen=True, gc=False):

@@ -3,7 +3,7 @@
 import re
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from fnmatch import translate
+from fnmatch import fnmatchcase
 from functools import cached_property
 
 from msgspec import Struct
@@ -13,18 +13,23 @@ def group_finder(
     patterns: Mapping[str, Sequence[str]], listed: Mapping[str, str]
 ) -> Callable[[str], str | None]:
     """A station's group is the one that it is listed under, or the first with a pattern for it."""
-    # One expression for all groups, as there may be hundreds. A name also matches itself.
-    names, either = list(patterns), []
-    for number, globs in enumerate(patterns.values()):
-        members = "|".join(rf"{re.escape(glob)}\Z|{translate(glob)}" for glob in globs)
-        either.append(f"(?:{members or '(?!)'})(?P<g{number}>)")
-    expression = re.compile("|".join(either))
+    # There may be a thousand groups, so a pattern is found by the text before its first wildcard.
+    by_prefix: dict[str, list[tuple[int, str, str]]] = {}
+    for number, (group, globs) in enumerate(patterns.items()):
+        for glob in globs:
+            by_prefix.setdefault(re.split(r"[*?[]", glob)[0], []).append((number, group, glob))
+    lengths = {*map(len, by_prefix)}
 
     def group_of(station: str) -> str | None:
         if station in listed:
             return listed[station]
-        match = expression.match(station)
-        return names[int(match.lastgroup[1:])] if match and match.lastgroup else None
+        matches = [
+            (number, group)
+            for length in lengths
+            for number, group, glob in by_prefix.get(station[:length], ())
+            if glob == station or fnmatchcase(station, glob)
+        ]
+        return min(matches)[1] if matches else None
 
     return group_of
 

@@ -239,10 +239,10 @@ class Engine:
             return None
         if len(self.fleet.stations) >= self.config.bounds.stations:
             self.state.crowded = self.state.now
-            if (passing := self.fleet.passing_station()) is None:
+            if (evicted := self.fleet.eviction_candidate()) is None:
                 self.fleet.rejections["too_many_stations"] += len(sample.values)
                 return None
-            self.retire(passing, self.state.now)
+            self.retire(evicted, self.state.now)
             self.counts["evicted"] += 1
         self.look_at(station := self.fleet.discover(sample.station), 0)
         return station
@@ -253,7 +253,9 @@ class Engine:
         for sample in samples:
             if station.name in self.fleet.context.lenders:
                 self.fleet.context.add(sample)
-            self._check(station, stream.add(sample, self.state.listened))
+            readings = stream.add(sample, self.state.listened)
+            if stream.channels.limited or station.alerts.state.cases or readings.invalid:
+                self._check(station, readings)
         if not stream.steps.events:
             return
         events, stream.steps.events = stream.steps.events, []

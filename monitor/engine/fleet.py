@@ -22,7 +22,8 @@ from monitor.series import blank
 from monitor.steps.context import Feed, SharedContext
 from monitor.steps.duplicates import RecentHashes
 from monitor.steps.rows import RecentRows
-from monitor.steps.stream import Shared, Stream, StreamState
+from monitor.steps.setup import Setup
+from monitor.steps.stream import Stream, StreamState
 
 REJECTIONS = (
     "duplicate", "late", "outdated", "too_many_stations", "too_many_channels",
@@ -75,10 +76,11 @@ class Fleet:
         self.context = SharedContext(config, state.feeds)
         state.feeds = self.context.feeds
         self.unwatched: set[str] = set()  # stations that may have a channel which is not judged
-        self._shared = Shared(
-            config.retention, config.bounds.channels, self.context, state.recent, self.rejections,
-            self.unwatched,
-        )  # fmt: skip
+        common = config.retention, config.bounds.channels, self.context, state.recent
+        self._setups = {
+            name: Setup(settings, *common, self.rejections, self.unwatched)
+            for name, settings in [("", config), *config.groups.items()]
+        }
         self.merging = Merging(config, state.merging, log, self.stations)
         self._hold_shared = self.merging.hold
         self._newcomers: OrderedDict[str, None] = OrderedDict()  # names, the oldest first
@@ -112,7 +114,9 @@ class Fleet:
         name, config = sys.intern(parts.name), self.config
         group = self.groups.get(config.group_of(name) or "")
         settings, info = group.settings if group else config, config.info_for(name)
-        stream = Stream(name, parts.stream, parts.rows, settings, info, self._shared)
+        stream = Stream(
+            name, parts.stream, parts.rows, info, self._setups[group.name if group else ""]
+        )
         names = name, group.name if group else None, info, stream
         alerts = Alerts(self._log, parts.alerts, settings, *names, self._hold_shared)
         rules = {key: parts.rules.get(key) or rule() for key, rule in RULES.items()}
@@ -135,7 +139,7 @@ class Fleet:
             rule.forget(station.name)
         self._newcomers.pop(station.name, None)
 
-    def passing_station(self) -> Station | None:
+    def eviction_candidate(self) -> Station | None:
         """The oldest that can make room: seen once or twice, with no model, alert or action."""
         while self._newcomers:
             station = self.stations[self._newcomers.popitem(last=False)[0]]

@@ -127,7 +127,10 @@ class Rule(State):
     judges_backlog: ClassVar[bool] = False  # a fresh copy then assesses steps that came late
 
     def on_readings(self, sample: Sample, station: Watched, open: Open) -> Reports:
-        """Sees each sample, and each step's derived channels."""
+        """Sees each sample, and each step's derived channels, if there is reason to look.
+
+        That is a limit or an open finding at the station, or an invalid value in the sample.
+        """
         return ()
 
     def on_quiet(self, quiet: float, station: Watched, open: Open) -> Reports:

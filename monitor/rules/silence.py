@@ -55,6 +55,6 @@ def _on_news(sample: Sample, station: Watched, open: Open) -> Reports:
 def _found(name: str, onset: float, time: float, text: str, station: Watched) -> Found:
     finding = Finding("silence", onset, (Cause(name, None, None),) if name else ())
     # This alert is the one notice that the context which others take from it is stale.
-    if borrowers := station.stream.context.borrowers(station.name, name or None):
+    if borrowers := station.stream.setup.context.borrowers(station.name, name or None):
         text += f"; scoring goes on without it for {listing(borrowers)}"
     return Found("silent", name, finding, time, lambda *_: text, name or None)

@@ -15,22 +15,22 @@ from operator import attrgetter
 
 from msgspec import field
 
-from monitor.config.detection import Detection
 from monitor.records import Sample, State, Value
-from monitor.series import Series
+from monitor.series import COUNT, Series
 from monitor.steps import backlog, step_size
 from monitor.steps.backlog import Backlog
 from monitor.steps.channels import Channels, ChannelState
-from monitor.steps.context import SharedContext
 from monitor.steps.derived import Divisor, derive
 from monitor.steps.interval import PATIENCE, SHORTEST_SILENCE, ReportingInterval
 from monitor.steps.lag import Lags
-from monitor.steps.open_step import NEWEST, Cell, OpenStep, Sums, as_series, cells_of, step_start
+from monitor.steps.open_step import Cell, OpenStep, as_series, step_start
 from monitor.steps.rows import RecentRows
+from monitor.steps.setup import Setup
 
 _MAX_HELD_STEPS = 1000  # made up at once for a station that reports only on change
 _HOLD = 2.5  # a value is held for so many of its channel's usual gaps
 _FEWEST_GAPS = 5  # that a channel must have shown before it can be overdue
+_START = attrgetter("start")
 
 
 class Step(Value, frozen=True):
@@ -80,21 +80,18 @@ class BuilderState(State):
 class StepBuilder:
     """What it has to tell collects in `events`, for its owner to take."""
 
-    __slots__ = (
-        "_channels", "_context", "_info", "_rows", "_settings", "events", "lateness", "state",
-    )  # fmt: skip
+    __slots__ = ("_channels", "_info", "_rows", "_setup", "events", "lateness", "state")
 
     def __init__(
         self,
         state: BuilderState,
-        settings: Detection,
-        info: Mapping[str, str],
         channels: Channels,
         rows: RecentRows,
-        context: SharedContext,
+        info: Mapping[str, str],
+        setup: Setup,
     ) -> None:
-        self.state, self._settings, self._info = state, settings, info
-        self._channels, self._rows, self._context = channels, rows, context
+        self.state, self._channels, self._rows = state, channels, rows
+        self._info, self._setup = info, setup
         self._follow_lags()
         self.events: list[Event] = []
 
@@ -139,7 +136,7 @@ class StepBuilder:
 
     def settle(self) -> None:
         """Fixes the step: as configured, or from the readings so far."""
-        state, settings = self.state, self._settings
+        state, settings = self.state, self._setup.settings
         early, state.early = sorted(state.early, key=lambda sample: sample.time), []
         state.size = settings.step or step_size.natural_step(
             early, settings, self._channels.on_change
@@ -194,7 +191,7 @@ class StepBuilder:
             is_news = sample.time >= channel.time or (start >= channel.held_since and not fills_gap)
             # So is an old stamp from a channel that sends no other: its clock was put back.
             is_news |= channel.unheard > _HOLD * max(channel.interval.longest, size)
-            if is_news and not sample.retained and self._settings.role_of(name) != "ignore":
+            if is_news and not sample.retained and self._setup.settings.role_of(name) != "ignore":
                 state.lags = state.lags or Lags()
                 changed |= state.lags.observe(name, state.newest - sample.time, state.newest, size)
         if changed:
@@ -202,7 +199,7 @@ class StepBuilder:
 
     def _follow_lags(self) -> None:
         lags, size = self.state.lags, self.state.size or 1
-        self.lateness = max(self._settings.lateness, lags.wait(size) if lags else 0.0)
+        self.lateness = max(self._setup.settings.lateness, lags.wait(size) if lags else 0.0)
         if lags and lags.too_late(size):
             self._channels.report_unwatched()
 
@@ -211,7 +208,7 @@ class StepBuilder:
         state, size = self.state, self.state.size or 1
         if not step_size.has_sped_up(state.crowded, self._rows.end, size):
             return False
-        new = step_size.faster_step(size, state.readings, self._settings) or size
+        new = step_size.faster_step(size, state.readings, self._setup.settings) or size
         self.close_all()
         state.closed = step_start(state.closed + size - new / 2, new)
         state.size, state.crowded, state.resized, state.lags = new, 0, True, None
@@ -222,14 +219,12 @@ class StepBuilder:
         return True
 
     def _borrowed(self, start: float) -> dict[str, float]:
-        settings = self._settings
-        return (
-            self._context.values(settings, start, self.state.size or 1) if settings.borrowed else {}
-        )
+        settings, size = self._setup.settings, self.state.size or 1
+        return self._setup.context.values(settings, start, size) if settings.borrowed else {}
 
     def _open(self, start: float) -> OpenStep:
         steps = self.state.open
-        place = bisect_left(steps, start, key=attrgetter("start"))
+        place = bisect_left(steps, start, key=_START)
         if place < len(steps) and steps[place].start == start:
             return steps[place]
         if not steps and self._channels.on_change:
@@ -239,7 +234,7 @@ class StepBuilder:
         return step
 
     def _close(self, step: OpenStep) -> None:
-        state, settings, rows = self.state, self._settings, self._rows
+        state, settings, rows = self.state, self._setup.settings, self._rows
         elapsed = size = state.size or 1
         if rows.end:
             if (gap := step.start - state.closed) != size:
@@ -248,16 +243,15 @@ class StepBuilder:
         state.closed = step.start
         state.backlog.cover(step.start, size)
 
-        totals = step.totals()
+        (cells, last), absent = step.cells(), []
         if state.crowded or (step.instants >= step_size.TOO_MANY and settings.step is None):
-            self._count_crowded(step, totals, size)
+            self._count_crowded(step, cells, size)
         if state.lags and state.lags.expire(state.newest, size):
             state.lags = state.lags if state.lags.seen else None
             self._follow_lags()
-        cells, absent = cells_of(totals, step.borrowed), []
         for name, channel in self._channels.states.items():
-            if sums := totals.get(name):
-                newest = channel.value if channel.time <= step.newest else sums[NEWEST]
+            if name in last:
+                newest = channel.value if channel.time <= step.newest else last[name]
                 _hold(channel, newest, step.start)
             elif name not in settings.derived:
                 absent.append(name)
@@ -273,9 +267,11 @@ class StepBuilder:
             rows.use_channels(tuple(sorted({*kept, *cells})))
             rows.append(step.start, cells)
 
-    def _count_crowded(self, step: OpenStep, totals: Sums, size: float) -> None:
-        state, settings = self.state, self._settings
-        state.readings = min(step.instants, max((sums[0] for sums in totals.values()), default=0))
+    def _count_crowded(self, step: OpenStep, cells: dict[str, Cell], size: float) -> None:
+        state, settings = self.state, self._setup.settings
+        state.readings = min(
+            step.instants, max((cell[COUNT] for cell in cells.values()), default=0)
+        )
         steady = state.readings and settings.step is None and not self._channels.on_change
         crowded = steady and step_size.faster_step(size, state.readings, settings)
         state.crowded = state.crowded + 1 if crowded else 0
@@ -284,7 +280,7 @@ class StepBuilder:
         self, absent: list[str], cells: dict[str, Cell], start: float, elapsed: float
     ) -> tuple[tuple[tuple[str, float], ...], tuple[str, ...]]:
         """Holds the values of channels without a reading. Returns the overdue and the retired."""
-        alerts, size = self._settings.alerts, self.state.size or 1
+        alerts, size = self._setup.settings.alerts, self.state.size or 1
         overdue, retired = [], []
         for name in absent:
             channel = self._channels[name]
@@ -305,7 +301,7 @@ class StepBuilder:
 
     def _derive(self, cells: dict[str, Cell], time: float) -> None:
         means = {name: cell[0] for name, cell in cells.items()}
-        derived = derive(means, self._info, self._settings, self.state.divisors)
+        derived = derive(means, self._info, self._setup.settings, self.state.divisors)
         for name, value in derived.items():
             cells[name] = value, 0.0, 0.0, nan
             channel = self._channels.states.get(name) or self._channels.add(name)

@@ -1,7 +1,6 @@
 """Keeps each channel's newest reading, and turns counters' totals into rates."""
 
 import struct
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from hashlib import blake2b
@@ -9,25 +8,17 @@ from math import hypot, inf, nan
 
 from msgspec import field
 
-from monitor.config.channels import Channel, formula_names
-from monitor.config.detection import Detection
+from monitor.config.channels import formula_names
 from monitor.records import Sample, State, Value, format_duration, shared
+from monitor.series import LARGEST
 from monitor.steps.counter import Meter
 from monitor.steps.interval import ReportingInterval
+from monitor.steps.setup import Meaning, Setup
 
 RATE_MARK = " (is rate)"  # an export's mark beside a counter that needs no conversion any more
-LARGEST = 1e38  # so that squares stay finite
-_MAX_LAYOUTS = 256
+_MAX_PLANS = 256
 _NAMED_DROPS = 8
 _PER = {1.0: "s", 60.0: "min", 3600.0: "h", 86400.0: "d"}
-
-
-class Meaning(Value, frozen=True):
-    """The settings that decide what a channel's values stand for."""
-
-    per: float | None  # of a counter's rate
-    formula: str | None
-    unit: str | None
 
 
 class ChannelState(State):
@@ -50,59 +41,39 @@ class ChannelState(State):
         return nan if stale and not self.on_change else self.value
 
 
-class Layout(Value, frozen=True):
+class MessagePlan(Value, frozen=True):
     """What a message with these channels means for this station, worked out once."""
 
     names: tuple[str, ...]
     seed: int  # for the hash that tells a repeat
     pack: Callable[..., bytes]  # its values, for the same hash
     states: tuple[ChannelState | None, ...]  # None for a channel that is not kept
-    plain: tuple[ChannelState, ...] | None  # the same, where every value is kept as it comes
+    plain: bool  # every value is kept as it comes
     counters: tuple[tuple[int, float], ...]  # a place, and the time that its rate is per
 
 
-_UNLIMITED: dict[str, Channel] = {}
-_NO_LAYOUT = Layout((), 0, bytes, (), None, ())
+_NO_PLAN = MessagePlan((), 0, bytes, (), False, ())
 
 
 class Channels(Mapping[str, ChannelState]):
     """One station's channels, by name."""
 
     __slots__ = (
-        "_latest",
-        "_layouts",
-        "_most",
-        "_rejections",
-        "_settings",
-        "_station",
-        "_unwatched",
-        "dropped",
-        "limited",
-        "on_change",
-        "sent_on_change",
-        "states",
-    )
+        "_latest", "_plans", "_setup", "_station", "dropped", "limited", "on_change",
+        "sent_on_change", "states",
+    )  # fmt: skip
 
     def __init__(
-        self,
-        station: str,
-        states: dict[str, ChannelState],
-        settings: Detection,
-        most: int,
-        rejections: Counter[str],
-        dropped: dict[str, float],
-        unwatched: set[str],
+        self, station: str, states: dict[str, ChannelState], dropped: dict[str, float], setup: Setup
     ) -> None:
-        self._station, self.states, self._settings = station, states, settings
-        self._most, self._rejections = most, rejections
-        self._layouts: dict[tuple[str, ...], Layout] = {}
-        self._latest = _NO_LAYOUT
-        self.dropped, self._unwatched = dropped, unwatched
+        self._station, self.states, self.dropped, self._setup = station, states, dropped, setup
+        self._plans: dict[tuple[str, ...], MessagePlan] = {}
+        self._latest = _NO_PLAN
         for name in [name for name in dropped if self._has_room(name)]:
             del dropped[name]
         if dropped:
             self.report_unwatched()
-        self._survey()
+        self._summarise()
 
     def __getitem__(self, name: str) -> ChannelState:
         return self.states[name]
@@ -115,7 +86,7 @@ class Channels(Mapping[str, ChannelState]):
 
     def unit_of(self, name: str) -> str | None:
         """The unit in the config, or else the one that the input states."""
-        state, channel = self.states.get(name), self._settings.channel(name)
+        state, channel = self.states.get(name), self._setup.channel(name)
         stated = state.unit if state else None
         if channel.unit or not (stated and state and state.meter):
             return channel.unit or stated
@@ -123,9 +94,9 @@ class Channels(Mapping[str, ChannelState]):
             return stated.removesuffix("h")
         return f"{stated}/{_PER.get(channel.per) or format_duration(channel.per)}"
 
-    def layout(self, sample: Sample) -> Layout:
+    def plan(self, sample: Sample) -> MessagePlan:
         if sample.channels is not self._latest.names:
-            self._latest = self._layouts.get(sample.channels) or self._new_layout(sample)
+            self._latest = self._plans.get(sample.channels) or self._new_plan(sample)
         return self._latest
 
     def knows(self, sample: Sample) -> bool:
@@ -138,32 +109,32 @@ class Channels(Mapping[str, ChannelState]):
 
         Totals that are less than `shortest` seconds apart give no rate.
         """
-        layout, time, values = self.layout(sample), sample.time, sample.values
+        plan, time, values = self.plan(sample), sample.time, sample.values
         if sample.units or sample.invalid:
             self._note_statements(sample)
-        states: Sequence[ChannelState] | None = layout.plain
-        if states is None or hypot(*values) >= LARGEST:
-            sample = self._converted(layout, sample, shortest)
+        states: Sequence[ChannelState | None] = plan.states
+        if not plan.plain or hypot(*values) >= LARGEST:
+            sample = self._converted(plan, sample, shortest)
             values, states = sample.values, [self.states[name] for name in sample.channels]
         for place, state in enumerate(states):
-            if time >= state.time:
+            if state is not None and time >= state.time:
                 state.value, state.time, state.invalid = values[place], time, False
         return sample
 
     def add(self, name: str) -> ChannelState:
-        state = self.states[name] = ChannelState(meaning=self._meaning(name))
+        state = self.states[name] = ChannelState(meaning=self._setup.meaning(name))
         self.dropped.pop(name, None)
         return state
 
     def report_unwatched(self) -> None:
         """Has the engine tell someone that a channel of this station is not being judged."""
-        self._unwatched.add(self._station)
+        self._setup.unwatched.add(self._station)
 
     def take_changed_meanings(self) -> list[str]:
         """The channels that new settings give another meaning."""
         changed = []
         for name, state in self.states.items():
-            old, new = state.meaning, self._meaning(name)
+            old, new = state.meaning, self._setup.meaning(name)
             state.meaning = new
             if old is None or old == new:
                 continue
@@ -171,7 +142,7 @@ class Channels(Mapping[str, ChannelState]):
             converted = state.unit and new.unit not in (None, old.unit, state.unit)
             if converted or (old.per, old.formula) != (new.per, new.formula):
                 changed.append(name)
-        for name, formula in self._settings.derived.items() if changed else ():
+        for name, formula in self._setup.settings.derived.items() if changed else ():
             if (
                 name in self.states
                 and name not in changed
@@ -182,18 +153,17 @@ class Channels(Mapping[str, ChannelState]):
 
     def remove(self, name: str) -> None:
         del self.states[name]
-        self._latest = _NO_LAYOUT
-        self._layouts.clear()
-        self._survey()
+        self._latest = _NO_PLAN
+        self._plans.clear()
+        self._summarise()
 
-    def _survey(self) -> None:
+    def _summarise(self) -> None:
         """Notes which channels have a limit, and whether all are sent only when they change."""
-        settings = self._settings
-        named = ((name, settings.channel(name)) for name in sorted({*self, *settings.derived}))
-        self.limited = {n: c for n, c in named if c.limited and c.role != "ignore"} or _UNLIMITED
-        measured = [state for name, state in self.states.items() if name not in settings.derived]
-        self.sent_on_change = tuple(name for name, state in self.states.items() if state.on_change)
-        self.on_change = bool(measured) and all(state.on_change for state in measured)
+        settings, states = self._setup.settings, self.states
+        self.limited = self._setup.limited(tuple(states))
+        self.sent_on_change = sent = tuple([name for name in states if states[name].on_change])
+        measured = states.keys() - settings.derived if sent else None
+        self.on_change = bool(measured and measured.issubset(sent))
 
     def _note_statements(self, sample: Sample) -> None:
         for name, unit in zip(sample.channels, sample.units, strict=False):
@@ -203,15 +173,15 @@ class Channels(Mapping[str, ChannelState]):
             if (state := self.states.get(name)) and sample.time >= state.time:
                 state.value, state.held, state.invalid = nan, nan, True
 
-    def _converted(self, layout: Layout, sample: Sample, shortest: float) -> Sample:
+    def _converted(self, plan: MessagePlan, sample: Sample, shortest: float) -> Sample:
         values: list[float | None] = [max(min(v, LARGEST), -LARGEST) for v in sample.values]
-        for place, per in layout.counters:
-            state = layout.states[place]
+        for place, per in plan.counters:
+            state = plan.states[place]
             assert state is not None
             rate = self._rate(state, sample.time, sample.values[place], shortest)
             values[place] = None if rate is None else min(rate * per, LARGEST)
         kept = {}
-        for name, state, value in zip(sample.channels, layout.states, values, strict=True):
+        for name, state, value in zip(sample.channels, plan.states, values, strict=True):
             if state is None:
                 if not self._is_computed(name):
                     self._drop(name, sample.time)
@@ -220,7 +190,7 @@ class Channels(Mapping[str, ChannelState]):
         return sample.replace(channels=tuple(kept), values=tuple(kept.values()), units=())
 
     def _drop(self, name: str, time: float) -> None:
-        self._rejections["too_many_channels"] += 1
+        self._setup.rejections["too_many_channels"] += 1
         self.dropped.pop(name, None)
         self.dropped[name] = time
         if len(self.dropped) > _NAMED_DROPS:
@@ -229,15 +199,9 @@ class Channels(Mapping[str, ChannelState]):
 
     def _has_room(self, name: str) -> bool:
         """Channels with a limit have room of their own, so that others cannot crowd them out."""
-        spare = max(self._most, len(self._settings.channels))
-        return len(self.states) < self._most + spare * self._settings.channel(name).limited
-
-    def _meaning(self, name: str) -> Meaning:
-        channel, formula = self._settings.channel(name), self._settings.derived.get(name)
-        meaning: Meaning = shared(
-            Meaning(channel.per if channel.counter else None, formula, channel.unit)
-        )
-        return meaning
+        most = self._setup.most_channels
+        spare = max(most, len(self._setup.settings.channels))
+        return len(self.states) < most + spare * self._setup.channel(name).limited
 
     def _rate(
         self, state: ChannelState, time: float, total: float, shortest: float
@@ -251,13 +215,13 @@ class Channels(Mapping[str, ChannelState]):
                 meter.time, meter.total, meter.peak
             )
         elif time - meter.time < shortest:  # the next rate includes this increase
-            self._rejections["counter_burst"] += 1
+            self._setup.rejections["counter_burst"] += 1
             return None
         rate = meter.rate(time, total)
-        self._rejections["counter_jump"] += rate is None
+        self._setup.rejections["counter_jump"] += rate is None
         return rate
 
-    def _new_layout(self, sample: Sample) -> Layout:
+    def _new_plan(self, sample: Sample) -> MessagePlan:
         names, known = shared(sample.channels), self.states
         states: list[ChannelState | None] = []
         counters = []
@@ -265,24 +229,23 @@ class Channels(Mapping[str, ChannelState]):
             if self._is_computed(name) or (name not in known and not self._has_room(name)):
                 states.append(None)
                 continue
-            state, channel = known.get(name) or self.add(name), self._settings.channel(name)
+            state, channel = known.get(name) or self.add(name), self._setup.channel(name)
             state.on_change = sample.on_change if channel.on_change is None else channel.on_change
             states.append(state)
             if channel.counter and name + RATE_MARK not in names:
                 counters.append((place, channel.per))
-        if len(self._layouts) >= _MAX_LAYOUTS:
-            self._layouts.clear()
-        self._survey()
-        kept = tuple(state for state in states if state)
-        plain = kept if kept and len(kept) == len(states) and not counters else None
+        if len(self._plans) >= _MAX_PLANS:
+            self._plans.clear()
+        self._summarise()
+        plain = bool(states) and all(states) and not counters
         # Python's own hash of text differs from run to run.
         digest = blake2b("\0".join((self._station, *names)).encode(), digest_size=7).digest()
         hashing = int.from_bytes(digest), _packer(len(names))
-        layout = self._layouts[names] = Layout(names, *hashing, tuple(states), plain, (*counters,))
-        return layout
+        plan = self._plans[names] = MessagePlan(names, *hashing, tuple(states), plain, (*counters,))
+        return plan
 
     def _is_computed(self, name: str) -> bool:
-        settings = self._settings
+        settings = self._setup.settings
         return name in settings.derived or name in settings.borrowed or name.endswith(RATE_MARK)
 
 

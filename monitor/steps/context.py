@@ -7,7 +7,7 @@ from msgspec import field
 from monitor.config.detection import Detection
 from monitor.config.root import Config
 from monitor.records import Sample, State
-from monitor.steps.channels import LARGEST
+from monitor.series import LARGEST
 from monitor.steps.interval import PATIENCE, ReportingInterval
 
 _KEPT = 256  # readings per channel, for stations whose messages lag behind the lender's

@@ -8,7 +8,7 @@ from math import isfinite, nan
 from monitor.config.channels import Formula, formula
 from monitor.config.detection import Detection
 from monitor.records import State
-from monitor.steps.channels import LARGEST
+from monitor.series import LARGEST
 
 _NEAR_ZERO = 0.05  # of a divisor's usual size
 _AVERAGED_STEPS = 500

@@ -13,7 +13,6 @@ Cell = tuple[float, float, float, float]  # a channel's columns in a row
 MISSING: Cell = (nan, 0.0, 0.0, nan)
 # Per channel: count, first value, sum and sum of squares of the offsets from it, newest value.
 Sums = dict[str, list[float]]
-NEWEST = 4
 _MAX_WAITING_BYTES = 1024
 _FLOAT32 = struct.Struct("f")
 
@@ -24,8 +23,8 @@ class OpenStep(State):
     instants: int = 0
     sums: Sums = {}
     borrowed: dict[str, float] = {}
-    # Further samples with the channels of the last wait here as float64, to be summed together. In
-    # a large fleet the sums are not in the processor's cache, and fetching them costs the most.
+    # The newest samples, which all have these channels, wait here as float64 to be summed together.
+    # In a large fleet the sums are not in the processor's cache, and fetching them costs the most.
     channels: tuple[str, ...] = ()
     waiting: bytearray = bytearray()
 
@@ -33,53 +32,52 @@ class OpenStep(State):
         if sample.time > self.newest:
             self.newest = sample.time
             self.instants += 1
-        values = sample.values
         if sample.channels == self.channels and len(self.waiting) < _MAX_WAITING_BYTES:
-            self.waiting += array("d", values)
-            return
-        if self.waiting:
-            self.sums, self.waiting = self.totals(), bytearray()
-        by_channel, self.channels = self.sums, sample.channels
-        for place, name in enumerate(sample.channels):
-            sums, value = by_channel.get(name), values[place]
-            if sums is None:
-                by_channel[name] = [1.0, value, 0.0, 0.0, value]
-            else:
-                offset = value - sums[1]
+            self.waiting += array("d", sample.values)
+        elif not self.channels:
+            self.channels, self.waiting = sample.channels, bytearray(array("d", sample.values))
+        else:
+            if self.waiting:
+                self._sum_waiting()
+            self.channels = sample.channels
+            for name, value in zip(sample.channels, sample.values, strict=True):
+                if (sums := self.sums.get(name)) is None:
+                    sums = self.sums[name] = [0.0, value, 0.0, 0.0, value]
+                offset, sums[4] = value - sums[1], value
                 sums[0] += 1.0
                 sums[2] += offset
                 sums[3] += offset * offset
-                sums[NEWEST] = value
 
-    def totals(self) -> Sums:
-        """The sums, with the readings that wait."""
-        if not self.waiting:
-            return self.sums
-        totals, values = dict(self.sums), array("d", self.waiting)
+    def cells(self) -> tuple[dict[str, Cell], dict[str, float]]:
+        """The cells of the channels that were read or borrowed, and each one's last reading."""
+        cells, last = {}, {}
+        for name, value in self.borrowed.items():
+            cells[name] = value, 0.0, 0.0, nan
+        if not self.sums and len(self.waiting) == 8 * len(self.channels):  # a single sample
+            for name, value in zip(self.channels, array("d", self.waiting), strict=True):
+                cells[name], last[name] = (value + 0.0, 0.0, 1.0, nan), value
+            return cells, last
+        if self.waiting:
+            self._sum_waiting()
+        for name, (count, first, total, squares, newest) in self.sums.items():
+            shift, spread, last[name] = total / count, 0.0, newest
+            if squares:  # in float32, as on disk, so that a restart changes no feature
+                variance = squares / count - shift * shift
+                spread = 0.0 if variance <= 0 else sqrt(variance) if variance < 1e76 else 1e38
+                (spread,) = _FLOAT32.unpack(_FLOAT32.pack(spread))
+            cells[name] = first + shift, spread, count, nan
+        return cells, last
+
+    def _sum_waiting(self) -> None:
+        values, self.waiting = array("d", self.waiting), bytearray()
         for place, name in enumerate(self.channels):
-            count, first, total, squares, _ = totals[name]
             column = values[place :: len(self.channels)]
+            count, first, total, squares, _ = self.sums.get(name) or (0.0, column[0], 0.0, 0.0, 0.0)
             for value in column:
                 offset = value - first
                 total += offset
                 squares += offset * offset
-            totals[name] = [count + len(column), first, total, squares, column[-1]]
-        return totals
-
-
-def cells_of(totals: Sums, borrowed: dict[str, float]) -> dict[str, Cell]:
-    """The mean, spread and count of each channel that was read or borrowed."""
-    cells = {}
-    for name, value in borrowed.items():
-        cells[name] = value, 0.0, 0.0, nan
-    for name, (count, first, total, squares, _) in totals.items():
-        shift, spread = total / count, 0.0
-        if squares:  # in float32, as on disk, so that a restart changes no feature
-            variance = squares / count - shift * shift
-            spread = 0.0 if variance <= 0 else sqrt(variance) if variance < 1e76 else 1e38
-            (spread,) = _FLOAT32.unpack(_FLOAT32.pack(spread))
-        cells[name] = first + shift, spread, count, nan
-    return cells
+            self.sums[name] = [count + len(column), first, total, squares, value]
 
 
 def step_start(time: float, size: float) -> float:
@@ -89,7 +87,7 @@ def step_start(time: float, size: float) -> float:
 
 def as_series(steps: list[OpenStep]) -> Series:
     """A row for each step, from the readings that it has so far."""
-    every = [cells_of(step.totals(), step.borrowed) for step in steps]
+    every = [step.cells()[0] for step in steps]
     names = tuple(sorted({name for cells in every for name in cells}))
     rows = [
         [step.start, nan, nan, *(part for name in names for part in cells.get(name, MISSING))]

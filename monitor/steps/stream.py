@@ -1,23 +1,19 @@
 """One station's way from samples to steps: timing, then channels, then the step builder."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from math import inf, nan
 from zlib import crc32
 
 from msgspec import field
 
-from monitor.config.detection import Detection
 from monitor.records import Sample, State, format_duration
 from monitor.steps.arrivals import Arrivals
 from monitor.steps.builder import BuilderState, StepBuilder
 from monitor.steps.channels import Channels, ChannelState
 from monitor.steps.clock import TOLERANCE, Burst, DeviceClock
-from monitor.steps.context import SharedContext
-from monitor.steps.duplicates import RecentHashes
 from monitor.steps.interval import PATIENCE, SHORTEST_SILENCE
 from monitor.steps.rows import RecentRows
+from monitor.steps.setup import Setup
 
 SHORTEST_IDLE = 5.0
 _RETAINED_LIFE = 3600.0  # after which a retained reading no longer says how things are now
@@ -47,34 +43,20 @@ class StreamState(State):
             self.burst.heard += seconds
 
 
-@dataclass(slots=True)
-class Shared:
-    """What the streams of one fleet have in common."""
-
-    retention: float
-    most_channels: int  # of one station
-    context: SharedContext
-    recent: RecentHashes
-    rejections: Counter[str]  # of readings, by reason
-    unwatched: set[str]  # stations that may have a channel which is not judged
-
-
 class Stream:
-    __slots__ = ("_settings", "_shared", "channels", "rows", "state", "steps")
+    __slots__ = ("channels", "rows", "setup", "state", "steps")
 
     def __init__(
         self,
         station: str,
         state: StreamState,
         rows: RecentRows,
-        settings: Detection,
         info: Mapping[str, str],
-        shared: Shared,
+        setup: Setup,
     ) -> None:
-        self.state, self.rows, self._settings, self._shared = state, rows, settings, shared
-        bound = shared.most_channels, shared.rejections, state.dropped, shared.unwatched
-        self.channels = Channels(station, state.channels, settings, *bound)
-        self.steps = StepBuilder(state.steps, settings, info, self.channels, rows, shared.context)
+        self.state, self.rows, self.setup, settings = state, rows, setup, setup.settings
+        self.channels = Channels(station, state.channels, state.dropped, setup)
+        self.steps = StepBuilder(state.steps, self.channels, rows, info, setup)
         if settings.step and state.steps.size != settings.step:
             self.steps.close_all()
             self.steps.settle()
@@ -82,13 +64,9 @@ class Stream:
                 self.steps.rewind(state.steps.newest)
 
     @property
-    def context(self) -> SharedContext:
-        return self._shared.context
-
-    @property
     def patience(self) -> float:
         """The seconds of quiet after which the station is silent."""
-        arrivals, settings = self.state.arrivals, self._settings.alerts
+        arrivals, settings = self.state.arrivals, self.setup.settings.alerts
         if arrivals.dead:
             return SHORTEST_IDLE  # in which the deaths of the rest of its fleet come in
         if settings.silent_after:
@@ -152,14 +130,14 @@ class Stream:
                 arrivals.record(now, listened, 0, familiar)
             return ()
         if sample.retained and self._is_outdated(sample, now):
-            self._shared.rejections["outdated"] += len(sample.values)
+            self.setup.rejections["outdated"] += len(sample.values)
             self.steps.add_late(self.channels.update(sample), listened)
             return ()
         if steps.newest > now + 2 * TOLERANCE:  # by a wrong clock, the device's or our own
             self.steps.rewind(now - 1e-3)
         time, newest = sample.time, steps.newest
         if sample.own_time:
-            oldest = newest - self._shared.retention if newest > _YEAR_2000 else _YEAR_2000
+            oldest = newest - self.setup.retention if newest > _YEAR_2000 else _YEAR_2000
             time = clock.place(time, now, listened, newest, oldest, arrivals)
             if time != sample.time:
                 sample = sample.replace(time=time, own_time=time != now)
@@ -172,20 +150,20 @@ class Stream:
 
     def repeats(self, sample: Sample) -> bool:
         """Whether these readings have been taken in before, in which case they are counted."""
-        layout, time, values = self.channels.layout(sample), sample.time, sample.values
+        plan, time, values = self.channels.plan(sample), sample.time, sample.values
         # A retained message comes again at every subscription, long after its hash is forgotten.
         # The values go in as bytes, since Python gives -1.0 and -2.0 the same hash.
         if values and (
-            self._shared.recent.repeats(hash((layout.seed, time, crc32(layout.pack(*values)))))
+            self.setup.recent.repeats(hash((plan.seed, time, crc32(plan.pack(*values)))))
             or (
                 time <= self.state.steps.newest
                 and all(
                     state is None or (state.time, state.value) == (time, value)
-                    for state, value in zip(layout.states, values, strict=True)
+                    for state, value in zip(plan.states, values, strict=True)
                 )
             )
         ):
-            self._shared.rejections["duplicate"] += len(values)
+            self.setup.rejections["duplicate"] += len(values)
             return True
         return False
 
@@ -257,9 +235,9 @@ class Stream:
             self.steps.end_backlog()
 
     def _is_outdated(self, sample: Sample, now: float) -> bool:
-        states = self.channels.layout(sample).states
+        states = self.channels.plan(sample).states
         stands = all(state is None or state.on_change for state in states)
-        life = self._settings.alerts.retire_after if stands else _RETAINED_LIFE
+        life = self.setup.settings.alerts.retire_after if stands else _RETAINED_LIFE
         return now - sample.time - self.state.clock.offset > life
 
     def _gather_burst(self, sample: Sample, now: float, listened: float) -> Sequence[Sample]:

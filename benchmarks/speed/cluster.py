@@ -94,6 +94,8 @@ def _nodes(
     plant.build_city(originals, folder / "city", size)
     back_up(folder / "city", folder / "city.db")
     settings = plant.settings(size) | {"database": postgres.new_database()}
+    if count == 1:  # it is held still while the messages queue up
+        settings |= {"cluster": {"lease": "60s"}}
     nodes = [Daemon(folder / str(number), broker.url, **settings) for number in range(count)]
     stationwatch("restore", folder / "city.db", "-c", nodes[0].config)
     with ExitStack() as stack:

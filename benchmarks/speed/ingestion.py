@@ -58,19 +58,21 @@ def cpu_seconds(process: psutil.Process) -> float:
 def drain(
     broker: Mosquitto, messages: list[tuple[str, bytes]], pid: int, done: Callable[[], bool]
 ) -> tuple[float, float, float]:
-    """Asking a consumer would slow it, so the end is when its main thread was last seen busy."""
+    """Asking a consumer would slow it, so the end is when its busiest thread last worked."""
     process = psutil.Process(pid)
     process.suspend()
     with closing(Publisher(broker.port)) as publisher:
         publisher.send(messages)
-    first, main = sum(process.cpu_times()[:2]), sum(process.threads()[0][1:])
+    first, main = sum(process.cpu_times()[:2]), 0.0
+    earlier = {id: user + system for id, user, system in process.threads()}
     before, began = cpu_seconds(process), time.monotonic()
     process.resume()
     busy, used = began, 0.0
     while (now := time.monotonic()) < began + 600:
         time.sleep(0.1)
         own = sum(process.cpu_times()[:2])
-        last, main = main, sum(process.threads()[0][1:])
+        threads = process.threads()
+        last, main = main, max(user + system - earlier.get(id, 0) for id, user, system in threads)
         if main - last > 0.015:
             busy, used = time.monotonic(), own - first
         elif now - busy > 0.7:

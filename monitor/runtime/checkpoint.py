@@ -97,8 +97,7 @@ class Checkpoint:
         checkpoints.write_station(db, origin, self.record.generation, record)
         # The origin staggers this, so that a fleet's blocks are not all joined at one checkpoint.
         if (end + origin) // _TIDY_STEPS > (rows.stored + origin) // _TIDY_STEPS or late:
-            history.compact(db, origin, self._whole, late=False)
-            history.compact(db, origin, self._whole, late=True)
+            history.compact(db, origin, self._whole)
             self._prune(station)
 
     def _prune(self, station: Station) -> None:

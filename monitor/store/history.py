@@ -60,18 +60,20 @@ def write(
     db.executemany("DELETE FROM history WHERE id = ?", [[id] for id in free])
 
 
-def compact(db: Database, origin: int, newest: int, late: bool) -> None:
+def compact(db: Database, origin: int, newest: int) -> None:
     """Joins the small blocks at the end of a station's history, up to the one with id `newest`."""
-    query = "SELECT id, row, steps, last - first FROM history"
-    query += " WHERE origin = ? AND id <= ? AND (row IS NULL) = ? ORDER BY row DESC, id DESC"
-    small: list[tuple[int, int | None]] = []
-    for id, row, steps, span in db.execute(query, [origin, newest, late]).fetchall():
-        if steps >= _full_size(steps, span) or (small and not late and row + steps != small[0][1]):
-            break
-        small.insert(0, (id, row))
-    if len(small) > 1:
-        ids = [id for id, _ in small]
-        write(db, origin, small[0][1], (merge if late else concatenate)(_read(db, ids)), ids)
+    query = "SELECT id, row, steps, last - first FROM history WHERE origin = ? AND id <= ?"
+    found = db.execute(query + " ORDER BY row DESC, id DESC", [origin, newest]).fetchall()
+    for late in (False, True):
+        small: list[tuple[int, int | None]] = []
+        for id, row, steps, span in (block for block in found if (block[1] is None) == late):
+            apart = small and not late and row + steps != small[0][1]
+            if apart or steps >= _full_size(steps, span):
+                break
+            small.insert(0, (id, row))
+        if len(small) > 1:
+            ids = [id for id, _ in small]
+            write(db, origin, small[0][1], (merge if late else concatenate)(_read(db, ids)), ids)
 
 
 def read_rows(db: Database, origin: int, first: int, end: int, newest: int) -> Series:

@@ -22,7 +22,7 @@ def test_small_blocks_are_joined_and_every_bit_of_a_mean_survives(tmp_path):
         history.name_origin(db, 1, "s")
         for first in range(0, 1300, 13):
             history.write(db, 1, first, series[first : first + 13])
-            history.compact(db, 1, history.EVERY_BLOCK, late=False)
+            history.compact(db, 1, history.EVERY_BLOCK)
         blocks = history.read_between(db, "s")
         assert [len(block) for block in blocks] == [512, 512, 276]
         assert merge(blocks).table.tobytes() == series.table.tobytes()

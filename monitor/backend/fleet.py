@@ -109,7 +109,7 @@ class Backend:
                 return None
 
         topics = [f"{s.folder}/" if isinstance(s, Folder) else s.topic for s in self.config.sources]
-        return merging.overview([*filter(None, self._ask(ask))], problems, topics)
+        return merging.overview(self._ask(ask), problems, topics)
 
     def nodes(self) -> list[NodeView]:
         return self._host.nodes()

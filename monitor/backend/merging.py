@@ -29,8 +29,11 @@ def gravest(parts: Iterable[list[AlertView]], most: int) -> list[AlertView]:
     return sorted(joined(parts), key=lambda a: (GRAVITY[a.severity], -a.started.timestamp()))[:most]
 
 
-def overview(parts: Sequence[Overview], problems: list[str], topics: list[str]) -> Overview:
+def overview(
+    answers: Sequence[Overview | None], problems: list[str], topics: list[str]
+) -> Overview:
     """Every shard receives and decodes every message, so those are counted once."""
+    parts = [answer for answer in answers if answer]
     rejections: dict[str, Rejection] = {}
     for one in joined(part.rejections for part in parts):
         if (known := rejections.setdefault(one.reason, one)) is not one:
@@ -43,6 +46,7 @@ def overview(parts: Sequence[Overview], problems: list[str], topics: list[str]) 
         firing=sum(part.firing for part in parts),
         rejections=sorted(rejections.values(), key=lambda one: -one.count),
         paused_groups=[*dict.fromkeys(joined(part.paused_groups for part in parts))],
+        partial=len(parts) < len(answers),
     )
 
 

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from socket import gethostname
 
 from monitor.alerts.owner import Alerts
 from monitor.cluster.node import Node
@@ -28,13 +29,16 @@ log = logging.getLogger(__name__)
 
 # A restart of the database, or a takeover, wakes no one.
 _OUTAGE_LEASES, _UNWATCHED_LEASES = 1.5, 3
+# Watched time counts so many times against unwatched time. A start that soon fails clears nothing.
+_RECOVERY = 5
 
 
 class Alarm:
     def __init__(self, node: Node, review_folders: Callable[[Alerts, float], None]) -> None:
         self._node, self._review_folders = node, review_folders
         self._store = SqliteFile(node.config.state_dir / f"node-{node.port}")
-        self._since: dict[int | None, float] = {}  # by unwatched shard, and None for an outage
+        self._unwatched: dict[int, float] = {}  # by shard: for how many leases, of late
+        self._outage, self._reviewed = 0.0, time.monotonic()  # in leases too; and when
         self._all_watched = False
         self._stopping = threading.Event()
 
@@ -82,28 +86,36 @@ class Alarm:
             dispatcher.stop()
 
     def _review(self, monitor: Alerts, now: float) -> None:
-        node, clock, lease = self._node, time.monotonic(), self._node.config.cluster.lease
+        node, before, self._reviewed = self._node, self._reviewed, time.monotonic()
+        leases = min(self._reviewed - before, 1) / node.config.cluster.lease  # not while frozen
         self._review_folders(monitor, now)
-        outage = node.outage()
-        troubles: list[int | None] = [None] if outage else [*node.unwatched()]
-        self._since = {key: self._since.get(key, clock) for key in troubles}
-        self._all_watched = not troubles
-        leases = max((clock - since for since in self._since.values()), default=0) / lease
-        if outage:
-            if leases > _OUTAGE_LEASES and not self._told(monitor) and self._must_tell():
-                text = f"no station is being judged, and readings wait at the broker: {outage}"
-                monitor.announce("monitor", "database", now, text)
+        outage, unwatched = node.outage(), node.unwatched()
+        self._outage = self._outage + leases if outage else 0
+        self._all_watched = not (outage or unwatched)
+        if not outage:
+            monitor.resolve("monitor", now, "database")
+            self._review_shards(monitor, now, unwatched, leases)
             return
-        monitor.resolve("monitor", now, "database")
-        if not troubles:
-            monitor.resolve("monitor", now, "shards")
-        elif leases > _UNWATCHED_LEASES and node.is_oldest:
-            shards = listing([f"shard {number}" for number in troubles])
-            text = "; ".join([f"no node is watching the stations of {shards}", *node.problems()])
-            monitor.announce("monitor", "shards", now, text)
+        due = self._outage > _OUTAGE_LEASES and not monitor.firing("monitor", "database")
+        if due and self._must_tell():
+            text = f"no station is being judged, unless by a node that {gethostname()} cannot reach"
+            monitor.announce("monitor", "database", now, f"{text}; {outage}")
 
-    def _told(self, monitor: Alerts) -> bool:
-        return monitor.firing("monitor", "database") is not None
+    def _review_shards(
+        self, monitor: Alerts, now: float, unwatched: list[int], leases: float
+    ) -> None:
+        counts = self._unwatched
+        for number in {*counts, *unwatched}:
+            change = leases if number in unwatched else -_RECOVERY * leases
+            counts[number] = min(counts.get(number, 0) + change, _UNWATCHED_LEASES)
+            if counts[number] <= 0:
+                del counts[number]
+        if not counts:
+            monitor.resolve("monitor", now, "shards")
+        elif max(counts.values()) == _UNWATCHED_LEASES and self._node.is_oldest:
+            shards = listing([f"shard {number}" for number in unwatched])
+            text = [f"no node is watching the stations of {shards}", *self._node.problems()]
+            monitor.announce("monitor", "shards", now, "; ".join(text))
 
     def _must_tell(self) -> bool:
         """No, if another node has the database and so takes over, or if that one will tell."""

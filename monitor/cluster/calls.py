@@ -118,7 +118,8 @@ async def _verified_body(request: Request, secret: bytes | None) -> bytes | None
         return None
     sent, length, digest = claims.split()
     is_fresh = abs(time.time() - int(sent)) <= _FRESH_SECONDS
-    if not is_fresh or request.headers.get("content-length") != length:
+    sizes = request.headers.get("content-length"), request.headers.get("transfer-encoding")
+    if not is_fresh or sizes != (length, None):
         return None
     try:
         body = await request.body()

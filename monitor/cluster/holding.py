@@ -15,7 +15,7 @@ from monitor.daemon.signals import Flags
 from monitor.daemon.workers import Pool
 from monitor.records import UserError
 from monitor.store import cluster
-from monitor.store.postgres import LeasedShard, Server
+from monitor.store.postgres import LeasedShard, Refused, Server
 from monitor.store.sql import Unreachable
 
 log = logging.getLogger(__name__)
@@ -69,6 +69,7 @@ class Holding:
             drained = self._drained
             log.info("handed over", extra=fields)
         except Unreachable as error:
+            self.failure = str(error) if isinstance(error, Refused) else None
             log.warning("gave up the shard: %s", error, extra=fields)
         except Exception as error:
             known = isinstance(error, UserError)

@@ -23,6 +23,7 @@ from monitor.daemon.workers import Pool
 from monitor.records import UserError
 from monitor.store import cluster
 from monitor.store.cluster import Member, Roster
+from monitor.store.database import FILE_NAME
 from monitor.store.postgres import Link, Server
 from monitor.store.sql import Unreachable
 
@@ -84,6 +85,11 @@ class Membership:
 
     def _stay(self, link: Link) -> None:
         config = self._config()
+        if (config.state_dir / FILE_NAME).exists() and not cluster.exists(link):
+            raise UserError(
+                f"the `database` is empty, but {config.state_dir} holds an earlier daemon's. Move"
+                " that with `backup` and `restore --take-over`, or choose another `state_dir`."
+            )
         cluster.create(link, config.layout, config.mqtt.client_id)
         address, self._joined = self._address(link), time.monotonic()
         while self.holdings or not self._leaving:

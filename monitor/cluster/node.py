@@ -96,7 +96,7 @@ class Node:
         if member and member.roster and not (member.problem or member.lapsed):
             return None
         why = (member and member.problem) or self._last_problem
-        return f"this node takes no readings and runs no shard: {why}"
+        return f"this node runs no shard, and leaves readings at the broker: {why}"
 
     def presence(self) -> tuple[str, bool]:
         return self.id, not self.outage()
@@ -137,6 +137,7 @@ class Node:
                 answering=id == member.id,
             )
             for id, each in roster.members.items()
+            if not self._is_quiet(roster, id)
         ]
 
     def daemons(self) -> list[Daemon]:
@@ -180,10 +181,13 @@ class Node:
     def _remote(self, roster: Roster, lease: cluster.Lease) -> ShardBackend:
         owner = roster.members.get(lease.owner or "")
         seconds = self.config.cluster.lease
-        if owner is None or roster.quiet[lease.owner or ""] > _MISSED_BEATS * seconds / BEATS:
+        if owner is None or self._is_quiet(roster, lease.owner or ""):
             return cast(ShardBackend, _Away(f"shard {lease.number} is not being watched"))
         send = partial(self.caller.send, owner.address, roster.secret)
         return cast(ShardBackend, RemoteShard(roster.generation, lease.number, send, seconds))
+
+    def _is_quiet(self, roster: Roster, node: str) -> bool:
+        return roster.quiet[node] > _MISSED_BEATS * self.config.cluster.lease / BEATS
 
     def _server(self) -> Server:
         if (outage := self.outage()) or not self._member:

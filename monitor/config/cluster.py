@@ -2,10 +2,10 @@
 
 import re
 from typing import Annotated
-from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, field_validator
 
+from monitor.config.http import web_address
 from monitor.config.values import PositiveDuration, Section
 
 
@@ -30,7 +30,4 @@ class Cluster(Section):
     @field_validator("address")
     @classmethod
     def _web_address(cls, url: str) -> str:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
-            raise ValueError("write this node's own address, such as http://10.0.0.5:9464")
-        return url.rstrip("/")
+        return web_address(url, "this node's own address, such as http://10.0.0.5:9464")

@@ -29,6 +29,13 @@ def _stripped(token: SecretStr) -> SecretStr:
     return SecretStr(text)
 
 
+def web_address(url: str, wanted: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
+        raise ValueError(f"write {wanted}")
+    return url.rstrip("/")
+
+
 def _header_name(name: str) -> str:
     if not (name.isascii() and name.replace("-", "").replace("_", "").isalnum()):
         raise ValueError("write a header's name, such as X-Forwarded-User")
@@ -111,10 +118,7 @@ class Http(Section):
     @field_validator("external_url")
     @classmethod
     def _web_address(cls, url: str) -> str:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
-            raise ValueError("write the page's address, such as https://watch.example.org")
-        return url.rstrip("/")
+        return web_address(url, "the page's address, such as https://watch.example.org")
 
     @property
     def address(self) -> tuple[str, int]:

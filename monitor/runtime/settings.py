@@ -21,6 +21,8 @@ def load_settings(path: Path | None) -> Config:
 
 def check_serving(config: Config) -> None:
     """What only a daemon needs of its config."""
+    if config.database:
+        import monitor.store.postgres  # noqa: F401  # which says so if psycopg is missing
     if config.mqtt.tls:
         try:
             config.mqtt.tls_context()

@@ -31,6 +31,8 @@ SHARED = "stationwatch"  # the schema of the tables that belong to no shard
 
 _MOST_BORROWED, _MOST_IDLE = 24, 8  # connections of a process, beside one for each shard
 _WAIT_SECONDS = 5  # for a connection
+# The SQLSTATE classes of a lost connection, a failover, a deadlock and a shutdown.
+_PASSING = ("08", "25", "40", "57")
 # Every query has an index, but a young table has no statistics to say so. An acknowledged reading
 # must be on disk, whatever the server's default.
 _SESSION = f"""
@@ -39,6 +41,10 @@ SET default_transaction_isolation = 'read committed';
 SELECT set_config('synchronous_commit', 'on', false)
 WHERE current_setting('synchronous_commit') = 'off'
 """
+
+
+class Refused(Unreachable):
+    """The server answers, but will not do this, as when its disk is full."""
 
 
 class Server:
@@ -181,10 +187,6 @@ class Link:
             self._server.check_deadline()
             yield
         except (psycopg.Error, Unreachable) as error:
-            if not isinstance(
-                error, psycopg.OperationalError | psycopg.InternalError | Unreachable
-            ):
-                log.error("a statement was refused: %s", _unreachable(error))
             self.close()
             self._server.close_idle()  # after a restart of the server, those are dead too
             raise _unreachable(error) from None
@@ -269,7 +271,11 @@ def _storable(values: Sequence[Any]) -> list[Any]:
     return [value.replace("\0", "\ufffd") if type(value) is str else value for value in values]
 
 
-def _unreachable(error: Exception) -> Unreachable:
+def _unreachable(error: psycopg.Error | Unreachable) -> Unreachable:
     if isinstance(error, Unreachable):
         return error
-    return Unreachable(f"cannot use the database: {' '.join(str(error).splitlines()[0].split())}")
+    text = " ".join(str(error).partition("\n")[0].split())
+    if not error.sqlstate or error.sqlstate.startswith(_PASSING):
+        return Unreachable(f"cannot use the database: {text}")
+    log.error("the database refused a statement: %s", text)
+    return Refused(f"the database refused a statement: {text}")

@@ -155,6 +155,7 @@ class Overview(BaseModel):
     firing: int
     rejections: list[Rejection]
     paused_groups: list[str]
+    partial: bool = Field(False, description="A shard of the cluster is left out of these figures.")
 
 
 class NodeView(BaseModel):

@@ -24,7 +24,7 @@ def bind(http: Http) -> socket.socket:
     """Done first of all, so that a taken port stops the daemon before it does anything."""
     host, port = http.address
     try:
-        return socket.create_server(
+        listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
         )
     except OSError as error:
@@ -32,6 +32,9 @@ def bind(http: Http) -> socket.socket:
         raise UserError(
             f"cannot listen on {http.listen}: {why}. Choose another `http.listen`."
         ) from None
+    # Or an answer's body would wait 40 ms behind its headers, on a connection that is kept open.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def _noting_peer(app: Any) -> Any:

@@ -79,8 +79,7 @@ def test_either_node_answers_for_the_whole_fleet_as_one_daemon_does(site):
         def answers():
             return [keep(d.get(f"/api/v1/{path}", params=query).json()) for d in daemons]
 
-        wait_until(lambda: (found := answers())[0] == found[1] == found[2], 30, answers)
-        return answers()[0]
+        return wait_until(lambda: (a := answers())[0] == a[1] == a[2] and a[0], 30, answers)
 
     def without(*keys):
         return lambda rows: [{k: v for k, v in row.items() if k not in keys} for row in rows]
@@ -163,7 +162,8 @@ def test_one_node_tells_of_a_lost_database_and_all_recover(site):
     for node in site.nodes:
         assert [node.get(path).status_code for path in ("/healthz", "/readyz")] == [503, 503]
         assert node.get("/healthz?exclude=storage").is_success
-        assert "cannot use the database" in node.get("/").raise_for_status().text
+        page = node.get("/").raise_for_status().text
+        assert "cannot use the database" in page and "No station has reported" not in page
         assert node.get("/api/v1/alerts").status_code == 503
     site.postgres.start()
     site.hook.wait_for("resolved", kind="monitor")
@@ -186,4 +186,4 @@ def test_a_new_count_takes_effect_once_all_agree_and_keeps_everything(site):
     assert [cell for cell in stored if cell[2] != "level"] == calm
     assert len(a.get("/api/v1/actions").json()) == 4
     for node in site.nodes:
-        assert PASSWORD not in node.log and "statement was refused" not in node.log
+        assert PASSWORD not in node.log and "refused a statement" not in node.log

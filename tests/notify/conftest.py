@@ -1,4 +1,3 @@
-import sqlite3
 from dataclasses import replace
 
 import pytest
@@ -7,19 +6,17 @@ from monitor.config.receivers import Receiver
 from monitor.notify import worker
 from monitor.notify.dispatcher import Dispatcher
 from monitor.records import Alert, Cause
-from monitor.store.database import FILE_NAME, SqliteFile
-from monitor.store.outbox import SCHEMA, Outbox, enqueue, enqueue_report
+from monitor.store.database import FILE_NAME
+from monitor.store.outbox import Outbox, enqueue, enqueue_report
 from tests.support.programs import wait_until
+from tests.support.recording import configured, stored
 
 
 class Rig:
     """Stands in for the daemon: a database, the alerts now firing, and a dispatcher."""
 
-    def __init__(self, path):
-        self.path = path
-        self.db = sqlite3.connect(path)
-        self.db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF;" + SCHEMA)
-        self.outbox = Outbox(SqliteFile(path.parent))
+    def __init__(self, store, db, path):
+        self.db, self.outbox, self.path = db, Outbox(store), path
         self.firing = {}
         self.quiet = False
         self.healthy = True
@@ -56,12 +53,12 @@ class Rig:
         return replace(alert, time=alert.time + 7300)
 
     def send_report(self, report):
-        with self.db:
+        with self.db.transaction():
             enqueue_report(self.db, self.status().name, report)
         self.dispatcher.wake()
 
     def send(self, *alerts):
-        with self.db:
+        with self.db.transaction():
             for alert in alerts:
                 enqueue(self.db, self.dispatcher.route(alert), alert)
         # Resolved alerts stay in `firing`, as a stale snapshot must do no harm.
@@ -83,8 +80,7 @@ class Rig:
 def rig(tmp_path, monkeypatch):
     monkeypatch.setattr(worker, "FIRST_RETRY_SECONDS", 0.02)
     monkeypatch.setattr(worker, "LAST_RETRY_SECONDS", 0.1)
-    rig = Rig(tmp_path / FILE_NAME)
-    yield rig
-    if rig.dispatcher:
-        rig.dispatcher.stop()
-    rig.db.close()
+    with stored(configured(tmp_path)) as (store, _), store.writing() as db:
+        yield (rig := Rig(store, db, tmp_path / FILE_NAME))
+        if rig.dispatcher:
+            rig.dispatcher.stop()

@@ -152,6 +152,7 @@ def test_a_second_firing_of_one_id_is_no_copy_of_the_first(rig, webhook):
     assert len({request.headers["webhook-id"] for request in webhook.requests}) == 3
 
 
+@pytest.mark.usefixtures("either_database")
 def test_a_report_keeps_its_place_among_alerts(rig, webhook):
     rig.configure({"url": webhook.url}, start=False)
     rig.send(rig.alert("a"))
@@ -176,6 +177,7 @@ def test_alerts_wait_for_a_revoked_url_to_be_replaced(rig, webhook, code, caplog
     assert "hunter2" not in caplog.text + repr(status)
 
 
+@pytest.mark.usefixtures("either_database")
 def test_a_resolve_goes_where_its_firing_went_under_the_same_labels(rig, webhook):
     with WebhookServer() as newcomer:
         rig.configure({"name": "old", "url": webhook.url})
@@ -191,6 +193,7 @@ def test_a_resolve_goes_where_its_firing_went_under_the_same_labels(rig, webhook
     assert (resolved["status"], resolved["labels"]) == ("resolved", fired["labels"])
 
 
+@pytest.mark.usefixtures("either_database")
 def test_repeats_stop_while_quiet_and_never_follow_the_resolve(rig, webhook):
     rig.quiet = True
     rig.configure({"url": webhook.url, "repeat": "20ms"})
@@ -232,6 +235,7 @@ def test_an_unreadable_database_is_reported_and_outlived(rig, webhook, tmp_path)
     webhook.wait_for("firing")
 
 
+@pytest.mark.usefixtures("either_database")
 def test_a_renamed_receiver_keeps_its_queue(rig, webhook):
     webhook.stop()
     rig.configure({"url": webhook.url})
@@ -244,6 +248,7 @@ def test_a_renamed_receiver_keeps_its_queue(rig, webhook):
     assert story(webhook) == [("L1", "firing"), ("L1", "resolved")]
 
 
+@pytest.mark.usefixtures("either_database")
 def test_a_removed_receivers_queue_is_shown_then_dropped_and_counted(rig, webhook, caplog):
     webhook.stop()
     rig.configure({"name": "ops", "url": webhook.url})
@@ -258,6 +263,7 @@ def test_a_removed_receivers_queue_is_shown_then_dropped_and_counted(rig, webhoo
     assert rig.dispatcher.status() == []
 
 
+@pytest.mark.usefixtures("either_database")
 def test_overflow_drops_whole_alerts_and_counts_them(rig, webhook, monkeypatch):
     for name, value in {"HEAD": 1, "CROWDED": 2, "FULL": 3}.items():
         monkeypatch.setattr(outbox, name, value)

@@ -15,7 +15,7 @@ from tests.support.daemon import Daemon, stationwatch
 from tests.support.postgres import Postgres
 from tests.support.programs import wait_until
 
-_TURNS = 3  # of each, of which the middle one counts
+_TURNS = 5  # of each, of which the middle one counts
 _LARGE = 5000
 _NOBODY = {"shard": {"index": 0, "count": 2**31}}  # a shard to which no station hashes
 

@@ -4,7 +4,7 @@ Each checkpoint appends a station's new steps as a small block, and small blocks
 into full ones. Blocks belong to an origin, so a rename changes one row.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from math import inf
 
@@ -13,7 +13,7 @@ import orjson
 
 from monitor.series import Series, concatenate, merge
 from monitor.store import blocks
-from monitor.store.sql import Database, insert, readable, upsert
+from monitor.store.sql import Database, insert, listed, readable, upsert
 
 BLOCK_STEPS = 512
 _BLOCK_SECONDS, _FEWEST_STEPS = 7 * 86400, 32  # retention deletes whole blocks, so none is long
@@ -27,11 +27,16 @@ def _names(channels: str) -> tuple[str, ...]:
     return tuple(orjson.loads(channels))
 
 
-def _read(db: Database, ids: Iterable[int]) -> list[Series]:
-    query = "SELECT steps, channels, data FROM history WHERE id = ?"
+def _decode(steps: int, channels: str, data: bytes) -> Series:
     with readable("a block of history"):
-        rows = (db.execute(query, [id]).fetchone() for id in ids)
-        return [blocks.decode(steps, _names(channels), data) for steps, channels, data in rows]
+        return blocks.decode(steps, _names(channels), data)
+
+
+def _read(db: Database, ids: Sequence[int]) -> list[Series]:
+    """In that order. It is one query, since on PostgreSQL each is a round trip."""
+    query = f"SELECT id, steps, channels, data FROM history WHERE id IN ({listed(ids)})"
+    found = {id: _decode(*block) for id, *block in db.execute(query)} if ids else {}
+    return [found[id] for id in ids]
 
 
 def _full_size(steps: int, span: float) -> int:
@@ -78,14 +83,15 @@ def compact(db: Database, origin: int, newest: int) -> None:
 
 def read_rows(db: Database, origin: int, first: int, end: int, newest: int) -> Series:
     """A station's own steps by number, as the engine held them, as far back as they are kept."""
-    query = "SELECT id, row, steps FROM history WHERE origin = ? AND row + steps > ? AND id <= ?"
-    ids: list[int] = []
-    for id, row, steps in db.execute(query + " ORDER BY row DESC", [origin, first, newest]):
+    query = "SELECT row, steps, channels, data FROM history"
+    query += " WHERE origin = ? AND row + steps > ? AND id <= ? ORDER BY row DESC"
+    parts: list[Series] = []
+    for row, steps, channels, data in db.execute(query, [origin, first, newest]):
         if row + steps != end:
             break
-        ids.insert(0, id)
+        parts.insert(0, _decode(steps, channels, data))
         end = row
-    return concatenate(_read(db, ids))[max(first - end, 0) :]
+    return concatenate(parts)[max(first - end, 0) :]
 
 
 def read_between(
@@ -126,7 +132,7 @@ def read_latest(
             wanted -= steps
         if wanted <= 0:
             break
-    return _read(db, reversed(ids))
+    return _read(db, ids[::-1])
 
 
 def name_origin(db: Database, origin: int, station: str) -> None:

@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 from monitor.records import Alert, Report, format_time
-from monitor.store.sql import Database, Store, insert, newest_seq
+from monitor.store.sql import Database, Store, insert, listed, newest_seq
 
 # Per receiver. From CROWDED on, an alert that resolves while its firing still waits is dropped
 # whole. From FULL on, new alerts are dropped. A resolve is never dropped without its firing.
@@ -146,7 +146,7 @@ class Outbox:
     ) -> list[tuple[int, Alert | Report]]:
         with self._transaction() as db:
             query = "SELECT seq, alert FROM outbox WHERE receiver = ?"
-            query += f" AND seq NOT IN ({', '.join(map(str, [0, *skip]))}) ORDER BY seq LIMIT ?"
+            query += f" AND seq NOT IN ({listed(skip)}) ORDER BY seq LIMIT ?"
             rows = db.execute(query, [receiver, limit]).fetchall()
         return [(seq, _read(json.loads(text))) for seq, text in rows]
 
@@ -168,7 +168,7 @@ class Outbox:
 
     def settle(self, receiver: str, done: Iterable[int], sent: Mapping[str, float]) -> None:
         with self._transaction(write=True) as db:
-            query = f"DELETE FROM outbox WHERE seq IN ({', '.join(map(str, [0, *done]))})"
+            query = f"DELETE FROM outbox WHERE seq IN ({listed(done)})"
             _count(db, receiver, waiting=-db.execute(query).rowcount)
             db.executemany(
                 "UPDATE outbox_open SET sent = ? WHERE alert_id = ? AND receiver = ?",

@@ -105,6 +105,11 @@ def insert(table: str, columns: str) -> str:
     return f"INSERT INTO {table} ({columns}) VALUES (?{', ?' * columns.count(',')})"
 
 
+def listed(ids: Iterable[int]) -> str:
+    """For `IN (...)`, which must not be empty. No row has the id 0."""
+    return ", ".join(f"{id:d}" for id in (0, *ids))
+
+
 def newest_seq(db: Database, table: str) -> int:
     """Of the row that this transaction has just added."""
     return int(db.execute(f"SELECT coalesce(max(seq), 0) FROM {table}").fetchone()[0])

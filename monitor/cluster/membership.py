@@ -136,7 +136,10 @@ class Membership:
                     holding.flags.stop = True
                 elif roster.draining:
                     holding.drain(roster.draining)
-            elif is_ours and (settled or lease.owner in (None, self.id)):
+                continue
+            if lease.owner == self.id:  # it ended while the database was away
+                cluster.disown(link, self.id, lease.number)
+            if is_ours and (settled or lease.owner in (None, self.id)):
                 self._claim(link, roster, lease)
 
     def _forget_ended(self) -> None:

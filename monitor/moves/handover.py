@@ -60,7 +60,8 @@ class NewShard:
         decoder_state.write(db, _decoder_state(sources))
         spool.remember(db, sorted({known for old in sources for known in spool.memory(old.db)}))
         set_meta(db, "shard", [self.config.shard.index, self.config.shard.count])
-        set_meta(db, "reports", get_meta(sources[0].db, "reports"))
+        for key in ("reports", "broker_dropped"):
+            set_meta(db, key, get_meta(sources[0].db, key))
         waiting = "SELECT count(*) FROM outbox WHERE receiver = name"
         db.execute(f"UPDATE outbox_receivers SET waiting = ({waiting})")
         for table in ("actions", "outbox"):  # an action may still stand after its row is pruned

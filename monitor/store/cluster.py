@@ -223,5 +223,11 @@ def release(link: Link, epoch: int, drained: int | None) -> None:
     link.execute(query, [drained, epoch])
 
 
+def disown(link: Link, node: str, number: int) -> None:
+    """Frees a shard that this node owns and does not run."""
+    ours = "SELECT number FROM shards WHERE number = ? AND owner = ? FOR UPDATE SKIP LOCKED"
+    link.execute(f"UPDATE shards SET owner = NULL WHERE number = ({ours})", [number, node])
+
+
 def shards_of(link: Link, leases: Sequence[Lease]) -> list[Postgres]:
     return [Postgres(link, lease.schema) for lease in leases]

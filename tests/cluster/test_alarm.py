@@ -1,4 +1,4 @@
-"""What a node tells of a shard that cannot run. The node is on a thread of this process."""
+"""What a node does about a shard that does not run. The node is on a thread of this process."""
 
 import threading
 from contextlib import closing, contextmanager
@@ -12,6 +12,7 @@ from monitor.config.root import Config
 from monitor.daemon.signals import Flags
 from monitor.records import Sample, UserError
 from monitor.runtime.backfill import backfill
+from monitor.store import cluster
 from monitor.store.postgres import Server
 from tests.support.programs import free_port, wait_until
 from tests.support.receivers import WebhookServer
@@ -39,6 +40,19 @@ def test_a_node_does_not_start_afresh_beside_the_history_of_a_daemon(tmp_path, p
     config = Config.model_validate(settings | {"database": postgres.new_database()})
     with pytest.raises(UserError, match="restore --take-over"):
         serve_node(config, lambda same: same, Flags(), lambda: None)
+
+
+def test_a_shard_whose_release_was_lost_still_goes_to_the_next_node(
+    tmp_path, postgres, monkeypatch
+):
+    monkeypatch.setattr(cluster, "release", lambda *_: None)
+    url, http = postgres.new_database(), {"listen": f"127.0.0.1:{free_port()}"}
+    settings = {"database": url, "cluster": {"lease": "3s"}, "shard": {"count": 2}, "http": http}
+    settings |= {"inputs": [{"folder": tmp_path / "in"}], "state_dir": tmp_path / "state"}
+    with running(Config.model_validate(settings)) as client, closing(Server(url).connect()) as link:
+        wait_until(lambda: client.get("/readyz").is_success)
+        cluster.renew(link, "next", cluster.Member("next", "", "", True, (), ()), 60)
+        wait_until(lambda: cluster.claim(link, "next", 1, 1), 10, "the handover")
 
 
 def test_a_damaged_shard_pages_stops_the_heartbeat_and_hides_no_other(

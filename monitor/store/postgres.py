@@ -34,9 +34,11 @@ _WAIT_SECONDS = 5  # for a connection
 # The SQLSTATE classes of a lost connection, a failover, a deadlock and a shutdown.
 _PASSING = ("08", "25", "40", "57")
 # Every query has an index, but a young table has no statistics to say so. An acknowledged reading
-# must be on disk, whatever the server's default.
+# must be on disk, whatever the server's default. If a firewall drops just one connection, the
+# lease goes on, so both ends must notice by themselves.
 _SESSION = f"""
 SET search_path = {SHARED}; SET enable_seqscan = off; SET jit = off;
+SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3;
 SET default_transaction_isolation = 'read committed';
 SELECT set_config('synchronous_commit', 'on', false)
 WHERE current_setting('synchronous_commit') = 'off'
@@ -67,6 +69,10 @@ class Server:
                 application_name=self._name,
                 client_encoding="UTF8",
                 connect_timeout=_WAIT_SECONDS,
+                keepalives_idle=10,
+                keepalives_interval=5,
+                keepalives_count=3,
+                tcp_user_timeout=25_000,
             )
         except psycopg.ProgrammingError:  # its text quotes the URL
             raise UserError(

@@ -26,9 +26,6 @@ model:
   scope: pooled
   detector: lof
   neighbours: 15
-  relations: false
-  modes: 1
-  time_of_day: false
   window: 1 steps
   warmup: 14d
   history: 28d

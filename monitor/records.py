@@ -108,6 +108,16 @@ class Deviation(NamedTuple):
     residual: float  # signed, in units of the feature's healthy scatter
 
 
+class Line(NamedTuple):
+    """A channel's normal as a linear function of others. It stays when the models move on."""
+
+    level: float  # with every other channel at its centre
+    terms: tuple[tuple[str, float, float], ...]  # another channel, its centre and its slope
+    scatter: float  # of healthy readings about it
+    lowest: float  # that it may expect: 0 for a channel that was never negative
+    shift: float = 0.0  # how far off a lasting change has settled; 0 until it has lasted
+
+
 class Finding(NamedTuple):
     """What a rule found. Sentences and likely faults are made from this."""
 
@@ -117,6 +127,12 @@ class Finding(NamedTuple):
     size: float = 0.0  # of the strongest cause, in times what it takes to alert
     running: bool | None = None  # the operating state; None if the station has no off state
     evidence: tuple[Deviation, ...] = ()  # of every channel, the normal ones too
+    old_normal: Line | None = None  # of the first cause, as it was before
+
+    @property
+    def has_lasted(self) -> bool:
+        """Whether it is judged against its old normal, as the model has moved on."""
+        return bool(self.old_normal and self.old_normal.shift)
 
 
 class Fault(NamedTuple):

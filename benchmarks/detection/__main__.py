@@ -14,7 +14,7 @@ from benchmarks.detection.compare import Method, measure, table
 from benchmarks.detection.product import NAME_SUFFIXES, replay
 from monitor.config.load import parse_config
 from monitor.config.values import Span
-from monitor.model.method import ABLATIONS
+from monitor.model.method import ABLATIONS, METHOD
 from monitor.records import UserError, format_duration
 
 _CONFIGS = Path(__file__).parents[2] / "configs"
@@ -69,9 +69,10 @@ def _columns(arguments: argparse.Namespace) -> dict[str, list[Method]]:
             columns[f"no {part}"] = [partial(replay, path, s, without=part) for s in suffixes]
     if "baselines" in arguments.only:
         alerts = parse_config(path.read_text(encoding="utf-8") if path else "").alerts
-        for name, hold in product(BASELINES, (alerts.hold, _LONG_HOLD)):
+        clear = alerts.clear or Span(steps=METHOD.clear)
+        for name, hold in product(BASELINES, (alerts.hold or Span(steps=2), _LONG_HOLD)):
             length = format_duration(hold.seconds) if hold.seconds else hold.steps
-            columns[f"{name}, hold {length}"] = [partial(run_baseline, name, hold, alerts.clear)]
+            columns[f"{name}, hold {length}"] = [partial(run_baseline, name, hold, clear)]
     if not columns:
         raise UserError("--only config needs a --config")
     return columns

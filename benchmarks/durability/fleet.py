@@ -35,7 +35,6 @@ SETTINGS: dict[str, Any] = {
         "history": "200 steps",
         "window": "4 steps",
         "features": ["mean", "std"],
-        "modes": 1,
         "margin": 2,
     },
     "alerts": {"hold": "3 steps", "clear": "3 steps"},
@@ -101,7 +100,9 @@ def stored(daemon: Daemon, but: Collection[str] = ()) -> tuple[Outcome, dict[str
                 if a.kind not in ("silent", "monitor") and a.station not in but
             }
     scores = {
-        name: [pair for pair in zip(s.start.tolist(), s.score.tolist(), strict=True) if pair[1] > 0]
+        name: [
+            pair for pair in zip(s.start.tolist(), s.score.tolist(), strict=True) if pair[1] >= 0
+        ]
         for name, s in history.items()
     }
     return Outcome(scores, alerts), {name: s.table.tobytes() for name, s in history.items()}

@@ -20,7 +20,7 @@ def year(folder: Path, stations: int = 20, step: int = 900, refit: str = "7d") -
     settings = {
         "step": f"{step}s",
         "channels": {"pressure": {"max": 9}},
-        "model": {"warmup": "14d", "history": "28d", "refit": refit, "modes": 1},
+        "model": {"warmup": "14d", "history": "28d", "refit": refit},
         "groups": {"passing": {"stations": ["passing*"], "alerts": {"retire_after": "0.2s"}}},
     }
     clock, noise, sent, sizes = folder / "clock", random.Random(1), 0, []

@@ -87,7 +87,7 @@ def _almost_warm(folder: Path) -> int:
     config = Config.model_validate(
         {"groups": {"g": {"stations": "*", "preset": "heating"}}, "state_dir": folder}
     )
-    steps = config.groups["g"].model.warmup.in_steps(_PEER_STEP) - 2
+    steps = config.groups["g"].model.warmup_steps(_PEER_STEP) - 2
     end = NOW // _PEER_STEP * _PEER_STEP
     backfill(config, plant.samples(end - steps * _PEER_STEP, end, _PEER_STEP))
     return end

@@ -1,6 +1,6 @@
 """One step of each of many stations, from its readings to the rules' verdict.
 
-The baseline computes the same features, and calls scikit-learn's LOF, for one station at a time.
+The baseline takes rolling means and standard deviations, and calls scikit-learn's LOF, by station.
 It is given its steps ready made, and runs no rule. They take turns, and each figure is a median.
 """
 
@@ -10,19 +10,20 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+import numpy as np
 from sklearn.neighbors import LocalOutlierFactor
 
 from benchmarks.speed import plant
 from benchmarks.speed.plant import CHANNELS, INTERVAL, NOW, STEP
 from monitor.config.root import Config
 from monitor.engine.engine import Engine
-from monitor.model.assess import detector_rows
 from monitor.records import Sample
 from monitor.runtime.restore import restore
+from monitor.series import Array
 from monitor.store.database import open_for_reading
 
 _STATIONS, _STEPS = 1000, 15
-_FITTED_ROWS = 250
+_FITTED_ROWS, _WINDOW = 320, 9
 
 
 def measure(originals: Path, folder: Path) -> dict[str, dict[str, str]]:
@@ -31,16 +32,15 @@ def measure(originals: Path, folder: Path) -> dict[str, dict[str, str]]:
         archive = restore(db, Config.model_validate(plant.settings(_STATIONS)))
         stations = []
         for station in archive.view.stations():
-            model, history = station.model, archive.between(station.name)
-            assert model is not None
-            rows = detector_rows(model, history)[-_FITTED_ROWS:]
+            history = archive.between(station.name).mean
+            rows = _features(history)[-_FITTED_ROWS:]
             lof = LocalOutlierFactor(station.settings.model.neighbours, novelty=True).fit(rows)
-            stations.append((model, history[-model.reach :], lof, rows[-1:]))
+            stations.append((history[-_WINDOW:], lof, rows[-1:]))
         turns = []
         for number in range(_STEPS):
             jobs = (
                 partial(_step, archive.engine, _samples(float(NOW + number * STEP))),
-                lambda: [lof.score_samples(detector_rows(m, s)[-1:]) for m, s, lof, _ in stations],
+                lambda: [lof.score_samples(_features(steps)) for steps, lof, _ in stations],
                 lambda: [lof.score_samples(row) for *_, lof, row in stations],
             )
             turns.append([_cpu(job) for job in jobs])
@@ -55,6 +55,11 @@ def measure(originals: Path, folder: Path) -> dict[str, dict[str, str]]:
         }
         for name, took in seconds.items()
     }
+
+
+def _features(readings: Array) -> Array:
+    windows = np.lib.stride_tricks.sliding_window_view(readings, _WINDOW, axis=0)
+    return np.hstack([windows.mean(axis=2), windows.std(axis=2)])
 
 
 def _samples(now: float) -> list[Sample]:

@@ -15,9 +15,10 @@ from monitor.alerts import flapping, precedence, verdicts
 from monitor.alerts.episodes import Episode
 from monitor.alerts.flapping import LINGERING, Flaps
 from monitor.alerts.log import AlertLog, alert_id
-from monitor.alerts.state import AlertsState, Case, finding_of, rule_and_key, slot_of
+from monitor.alerts.state import STANDING, AlertsState, Case, finding_of, rule_and_key, slot_of
 from monitor.config.detection import Detection
 from monitor.diagnosis.faults import likely_faults
+from monitor.model import method
 from monitor.records import (
     Action,
     ActionType,
@@ -117,7 +118,11 @@ class Alerts:
         if case is None:
             return
         case.finding = finding
-        if case.firing:
+        if case.kind in verdicts.DISMISSIBLE:
+            if episode := self.state.episodes.ongoing.get(slot_of(rule, found.key)):
+                episode.peak = verdicts.widest(episode.peak, finding)
+            self._lapse(case, found.time)
+        if case.firing or case.held == STANDING:
             return
         if self.under("silence", now):
             case.held = "verdict" if case.held == "verdict" else "silence"
@@ -133,6 +138,23 @@ class Alerts:
                 alert = replace(alert, summary=alert.summary + text)
             self._attach(case, alert)
             self.log.fired(alert, self.station)
+
+    def _lapse(self, case: Case, time: float) -> None:
+        """Hands an alert to the work list if it has lasted for days, and no one has taken it."""
+        alert, rule = case.firing, case.finding.rule
+        if alert is None or case.taken or rule == "no_heat":  # which stays an emergency
+            return
+        is_old = time - alert.started >= method.METHOD.lasting
+        if case.finding.has_lasted if rule == "anomaly" else is_old:
+            self.log.resolved(alert, time, STANDING)
+            case.held = STANDING
+
+    def set_aside_lasting(self, time: float) -> None:
+        """Closes the alerts on changes that have lasted, and keeps their cases."""
+        for _, _, case in self.state.each_case():
+            if case.firing and case.finding.has_lasted:
+                self.log.resolved(case.firing, time, "paused")
+                case.held = STANDING
 
     def _begin(self, rule: str, found: Found, finding: Finding) -> Case | None:
         """The case for a finding that was not open, unless another finding explains it."""

@@ -2,25 +2,29 @@
 
 from monitor.alerts.state import AlertsState
 from monitor.config.detection import Detection
+from monitor.model import method
+from monitor.model.features import window_of
 from monitor.records import Finding
 from monitor.rules.rule import STATION_WIDE
-
-_SETTLING_WINDOWS = 4  # in which the longest feature comes to show a change in full
 
 
 def settling(settings: Detection, step: float) -> float:
     """The seconds for which the model's features lag behind a change."""
-    return _SETTLING_WINDOWS * max(settings.model.window.in_steps(step), 4) * step
+    return 2 * window_of(settings, step) * step
 
 
 def is_outranked(state: AlertsState, finding: Finding, time: float, settling: float) -> bool:
     """Whether this new finding is only the model's view of a station-wide one, open or just over.
 
-    The model knows nothing of a station that is on, off or switching as it never is in health.
+    The model knows nothing of a station that is on, off or switching as it never is in health,
+    until that has lasted for long enough to be learnt.
     """
     episodes = *state.episodes.past[-4:], *state.episodes.ongoing.values()
     return finding.rule == "anomaly" and any(
-        episode.rule in STATION_WIDE and episode.end > time - settling for episode in episodes
+        episode.rule in STATION_WIDE
+        and episode.end > time - settling
+        and (episode.rule == "no_heat" or time - episode.start < 2 * method.METHOD.lasting)
+        for episode in episodes
     )
 
 

@@ -9,6 +9,8 @@ from monitor.alerts.flapping import Flaps
 from monitor.records import Action, Alert, Finding, Kind, State
 from monitor.rules.rule import OpenFinding
 
+STANDING = "standing"  # why a case is held whose alert has closed, while it is on the work list
+
 
 class Case(OpenFinding, kw_only=True):
     """An open finding, and what has become of it."""

@@ -3,42 +3,51 @@
 Nothing here keeps state. The history of actions is the record, and an undo takes one out of it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import nan
 
 from monitor.alerts.state import Case, finding_of
+from monitor.model import method
 from monitor.records import Action, Alert, Finding, UserError
 
 VERDICTS = ("acknowledge", "confirm", "false_alarm", "accept")
 RESOLUTIONS = {"false_alarm": "false alarm", "accept": "accepted"}  # of those that close an alert
-_DISMISSIBLE = ("anomaly", "stuck")  # a verdict on another kind is noted, and holds nothing back
-_SIMILAR = 2.0  # times a dismissed alert's deviation, up to which a new one is the same again
+DISMISSIBLE = ("anomaly", "stuck")  # a verdict on another kind is noted, and holds nothing back
+_UNSIZED_MUTE = 7 * 86400.0
 
 
 def check(action: Action, alert: Alert) -> None:
     """Raises `UserError` if this verdict makes no sense for this alert."""
     if alert.station is None and action.type != "acknowledge":
         raise UserError(f"a {alert.kind} alert can only be acknowledged")
-    if action.type == "accept" and alert.kind not in _DISMISSIBLE:
+    if action.type == "accept" and alert.kind not in DISMISSIBLE:
         raise UserError(f"a {alert.kind} alert cannot become normal; change the config instead")
 
 
-def with_scope(action: Action, alert: Alert, present: Finding | None) -> Action:
-    """The verdict with what it covers filled in. `present` is what the alert's rule finds now."""
-    if action.type not in RESOLUTIONS or alert.kind not in _DISMISSIBLE:
+def with_scope(action: Action, alert: Alert, peak: Mapping[str, float], is_open: bool) -> Action:
+    """The verdict with what it covers filled in. `peak` is how far the alert's causes have gone."""
+    if action.type not in RESOLUTIONS or alert.kind not in DISMISSIBLE:
         return replace(action, start=None, end=None)
-    pattern = pattern_of(finding_of(alert))
-    # The operator judges the deviation as it is now, which may be more than when it fired.
-    for name, deviation in pattern_of(present).items() if present else ():
-        if name in pattern:
-            pattern[name] = max(pattern[name], deviation, key=abs)
-    return replace(action, pattern=pattern, channel=alert.channel)
+    finding = finding_of(alert)
+    action = replace(action, channel=alert.channel)
+    # What is accepted is learnt at once, and what is then off from it is a new fault.
+    if action.type == "accept" and (is_open or finding.rule != "anomaly"):
+        return action
+    if finding.rule != "anomaly":  # with no size to go by, it would hide real ones for good
+        action = replace(action, end=action.end or action.time + _UNSIZED_MUTE)
+    return replace(action, pattern=widest(peak, finding))
+
+
+def widest(pattern: Mapping[str, float], finding: Finding) -> dict[str, float]:
+    """The pattern, widened to cover this finding where that goes further the same way."""
+    own = pattern_of(finding)
+    return own | {n: own[n] if own.get(n, 0) / (d or nan) > 1 else d for n, d in pattern.items()}
 
 
 def dismissal(standing: Sequence[Action], case: Case, now: float) -> Action | None:
     """The newest verdict that keeps this case from firing: on its own alert, or on one like it."""
-    if case.kind not in _DISMISSIBLE:
+    if case.kind not in DISMISSIBLE:
         return None
     findings = [case.finding, *([finding_of(case.alert)] if case.alert else [])]
     for action in reversed(standing):
@@ -51,11 +60,11 @@ def dismissal(standing: Sequence[Action], case: Case, now: float) -> Action | No
 
 
 def covers(verdict: Action, finding: Finding) -> bool:
-    """Whether this is the same thing coming back: the same channel, about as far off."""
+    """Whether this is the same thing coming back: the same channels, and hardly further off."""
     if not verdict.pattern or not finding.causes:
         return False
-    name, deviation = next(iter(pattern_of(finding).items()))
-    return 0 <= deviation / (verdict.pattern.get(name) or nan) <= _SIMILAR
+    shares = (off / (verdict.pattern.get(n) or nan) for n, off in pattern_of(finding).items())
+    return all(0 <= share <= method.METHOD.alike for share in shares)
 
 
 def pattern_of(finding: Finding) -> dict[str, float]:

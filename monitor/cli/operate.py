@@ -60,8 +60,8 @@ def confirm(alert: AlertId) -> dict[str, Any]:
 
 
 @_action
-def false_alarm(alert: AlertId, duration: Annotated[str, Length] = "7d") -> dict[str, Any]:
-    """Mark an alert as false, so that the same again pages no one for a while."""
+def false_alarm(alert: AlertId, duration: Annotated[str | None, Length] = None) -> dict[str, Any]:
+    """Mark an alert as false, so that the same again pages no one, until that is undone."""
     return {"type": "false_alarm", "alert": alert, "duration": duration}
 
 

@@ -82,6 +82,11 @@ class Channel(Section):
         return self
 
     @property
+    def sign(self) -> int:
+        """Of the deviations that matter; 0 for both."""
+        return {"up": 1, "both": 0, "down": -1}[self.direction]
+
+    @property
     def limited(self) -> bool:
         return self.min is not None or self.max is not None
 

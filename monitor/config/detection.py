@@ -48,10 +48,9 @@ class Detection(Section):
         sources = {name: channel.source for name, channel in self.channels.items()}
         return {f"{name}@{source}": (source, name) for name, source in sources.items() if source}
 
-    @cached_property
-    def wishes(self) -> str:
-        """Equal for settings under which the same deviations matter."""
-        return repr([(name, c.direction, c.min_deviation) for name, c in self.channels.items()])
+    @property
+    def has_peers(self) -> bool:
+        return False
 
     def role_of(self, name: str) -> str:
         """To the model. Borrowed context stands in for the station's own sensor of that name."""
@@ -60,7 +59,7 @@ class Detection(Section):
         channel = self.channel(name)
         return "ignore" if channel.source or channel.role == "record" else channel.role
 
-    def features_of(self, name: str) -> Features:
+    def features_of(self, name: str) -> Features | None:
         return self.channel(name).features or self.model.features
 
     def channel(self, name: str) -> Channel:

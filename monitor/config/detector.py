@@ -14,17 +14,16 @@ class Detector(Section):
     seed: int = Field(0, ge=0, lt=2**32)
 
     # LOF
-    neighbours: int = Field(15, ge=1, le=500)
+    neighbours: int = Field(12, ge=1, le=500)
     distance: Literal["euclidean", "mahalanobis"] = "euclidean"
 
     # CBLOF
     clustering: Literal["kmeans", "dbscan"] = "kmeans"
-    clusters: int = Field(8, ge=1, le=100)  # with `auto`, the most that it tries
+    clusters: int = Field(48, ge=1, le=100)  # with `auto`, the most that it tries
     n_init: int = Field(1, ge=1, le=100)  # k-means starts, of which the best is kept
-    alpha: float = Field(0.9, gt=0, lt=1)  # the share of rows that large clusters cover
+    alpha: float = Field(0.97, gt=0, lt=1)  # the share of rows that large clusters cover
     beta: float = Field(5.0, gt=1)  # the drop in size from large clusters to small
     large_rule: Literal["cut", "size"] = "cut"  # cut the sorted sizes, or judge each alone
-    weighted: bool = False  # multiply by cluster size, which hides small clusters
 
     # The ensemble's members, and the method that screens steps for LOF to review.
     members: Annotated[tuple[Method, ...], BeforeValidator(one_or_many), Field(min_length=1)] = (

@@ -9,7 +9,6 @@ from typing import Annotated, Any, Literal
 import yaml
 from pydantic import BeforeValidator, Field
 
-from monitor.config.channels import Features
 from monitor.config.detection import Detection
 from monitor.config.values import Names, Section
 
@@ -48,16 +47,9 @@ class Group(Detection):
     peers: bool = False
     season: Season | None = None
 
-    def features_of(self, name: str) -> Features:
-        """Peers are compared two steps later, when a sudden change has become a level or gone."""
-        features = super().features_of(name)
-        if (
-            not self.peers
-            or self.channel(name).features
-            or "features" in self.model.model_fields_set
-        ):
-            return features
-        return tuple(feature for feature in features if feature not in ("jump", "change"))
+    @property
+    def has_peers(self) -> bool:
+        return self.peers
 
 
 def preset_text(name: Preset) -> str:

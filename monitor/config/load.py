@@ -24,6 +24,9 @@ _MAX_BYTES = 4 << 20
 _MAX_DEPTH = 20
 _MAX_VALUES = 500_000  # with aliases expanded
 _MAX_PROBLEMS = 20
+_REMOVED = dict.fromkeys(("modes", "scaler", "max_dimensions", "weighted"), "Delete it.") | {
+    "relations": "Delete it, and for `false` write `features: [change, value, shift]`."
+}
 _FIXES = {
     "model_type": "expected `key: value` pairs here; check the indentation",
     "dict_type": "expected `key: value` pairs here; check the indentation",
@@ -173,6 +176,8 @@ def _explain(detail: ErrorDetails, hidden: dict[str, str]) -> str:
             return f"{path}: put a plain space after the colon"
         if key.isdecimal() and detail["input"] is None:
             return f"{path}: unknown key. If this is part of a number, write a decimal point."
+        if key in _REMOVED and location[-2:-1] == ("model",):
+            return f"{path}: this key is gone. {_REMOVED[key]}"
         known = _keys_at(location[:-1])
         close = difflib.get_close_matches(str(location[-1]).lower(), known, n=1)
         fix = f"Did you mean `{close[0]}`?" if close else f"The keys here are {', '.join(known)}."

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
+from pydantic import AfterValidator, Field, PlainValidator
 
 from monitor.config.channels import Features
 from monitor.config.detector import Detector
@@ -15,6 +15,7 @@ from monitor.config.values import (
     Span,
     SpanField,
     parse_duration,
+    unless,
 )
 from monitor.records import Kind, Severity
 
@@ -23,10 +24,6 @@ def _positive(span: Span) -> Span:
     if span == Span():
         raise ValueError("must be more than zero")
     return span
-
-
-def _unless(word: str) -> BeforeValidator:
-    return BeforeValidator(lambda value: None if str(value).lower() == word else value)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,32 +50,34 @@ def _parse_budget(value: Any) -> Budget:
 
 
 PositiveSpan = Annotated[SpanField, AfterValidator(_positive)]
+AutoSpan = Annotated[PositiveSpan | None, unless("auto")]
+_WARMUP_STEPS, _FEWEST_STEPS, _WARMUP_TIME = 500, 28, 14 * 86400.0
 
 
 class ModelSettings(Detector):
-    # Unless they are stated, `warmup` and `refit` are the longest that the schedule waits.
-    warmup: PositiveSpan = Span(steps=500)
-    history: PositiveSpan = Span(steps=20_000)
-    refit: PositiveSpan = Span(steps=3000)
-    window: PositiveSpan = Span(steps=4)
-    features: Features = ("jump", "change", "value", "shift", "mean", "long_mean", "roughness")
+    warmup: AutoSpan = None
+    history: AutoSpan = None
+    refit: AutoSpan = None
+    window: AutoSpan = None
+    features: Annotated[Features | None, unless("auto")] = None
     seasonality: Literal["day", "week"] = "day"
-    time_of_day: bool = True
-    relations: bool = True
-    modes: int = Field(4, ge=1, le=16)
-    scaler: Literal["robust", "zscore", "range"] = "robust"
-    max_dimensions: int = Field(16, ge=3)
+    time_of_day: Annotated[bool | None, unless("auto")] = None
     percentile: float | None = Field(None, ge=50, le=100)  # by default, from `alerts.budget`
     margin: float = Field(1.0, ge=1)
     scope: Literal["station", "pooled", "pooled-until-warm"] = "station"
 
+    def warmup_steps(self, step: float) -> int:
+        if self.warmup:
+            return self.warmup.in_steps(step)
+        return min(max(round(_WARMUP_TIME / step), _FEWEST_STEPS), _WARMUP_STEPS)
+
 
 class AlertSettings(Section):
     budget: Annotated[Budget, PlainValidator(_parse_budget)] = Budget(1, 30 * 86400.0)
-    hold: SpanField = Span(steps=2)  # unless it is stated, only the least that evidence takes
-    clear: SpanField = Span(steps=20)
-    relearn_after: Annotated[PositiveSpan | None, _unless("never")] = None
-    silent_after: Annotated[PositiveDuration | None, _unless("auto")] = None
+    hold: Annotated[SpanField | None, unless("auto")] = None
+    clear: Annotated[SpanField | None, unless("auto")] = None
+    relearn_after: Annotated[PositiveSpan | None, unless("never")] = None
+    silent_after: Annotated[PositiveDuration | None, unless("auto")] = None
     flap_window: Duration = 12 * 3600.0
     retire_after: PositiveDuration = 30 * 86400.0
     severity: dict[Kind, Severity] = {}
@@ -86,7 +85,7 @@ class AlertSettings(Section):
     @property
     def at_once(self) -> bool:
         """Whether a single step can alert."""
-        return not self.hold.seconds and self.hold.steps <= 1
+        return self.hold is not None and not self.hold.seconds and self.hold.steps <= 1
 
     def severity_of(self, kind: Kind) -> Severity:
         return self.severity.get(

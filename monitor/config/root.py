@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, PrivateAttr, SecretStr, ValidationInfo, field_validator, model_validator
@@ -17,7 +17,7 @@ from monitor.config.http import Http
 from monitor.config.inputs import DEFAULT_INPUTS, Input
 from monitor.config.layout import Layout, group_finder
 from monitor.config.receivers import Heartbeat, Receivers
-from monitor.config.values import Name, Names, PositiveDuration, Section
+from monitor.config.values import Name, Names, PositiveDuration, Section, unless
 from monitor.records import UserError
 
 StationTable = dict[str, dict[str, str]]
@@ -61,7 +61,9 @@ class Config(Detection):
     state_dir: Path = Path("state")
     database: SecretStr | None = None
     cluster: Cluster = Cluster()
-    retention: PositiveDuration = 90 * 86400.0
+    stated_retention: Annotated[PositiveDuration | None, unless("auto")] = Field(
+        None, alias="retention"
+    )
     bounds: Bounds = Bounds()
     shard: Shard = Shard()
     http: Http = Http()
@@ -80,6 +82,15 @@ class Config(Detection):
             return validate(name)
         except OSError:  # for `Europe`, before pydantic 2.14
             raise ValueError("write a time zone name such as UTC or Europe/Oslo") from None
+
+    @property
+    def retention(self) -> float:
+        """For how many seconds history and closed alerts are kept."""
+        return self.stated_retention or 90 * 86400.0
+
+    def retention_at(self, step: float) -> float:
+        """The same for a station's history. With long steps, last year's season is small enough."""
+        return self.stated_retention or (400 * 86400.0 if step >= 900 else self.retention)
 
     @field_validator("notify")
     @classmethod

@@ -82,6 +82,11 @@ def one_or_many(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def unless(word: str) -> BeforeValidator:
+    """Lets a word such as `auto` stand for no value."""
+    return BeforeValidator(lambda value: None if str(value).lower() == word else value)
+
+
 def normal_name(name: str) -> str:
     """The one Unicode form that names are kept in, so that equal-looking names are equal."""
     return unicodedata.normalize("NFC", name)

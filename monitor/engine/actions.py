@@ -14,7 +14,7 @@ from monitor.records import Action, Alert, UserError, format_duration
 
 WORK = ("take", "put_off", "close")  # of the work list; the engine only checks them
 UNDOABLE = (*verdicts.VERDICTS, *WORK, "silence", "pause")
-LONGEST_MUTE = 30 * 86400.0  # for a silence or a false-alarm mark: nothing blinds us for good
+LONGEST_MUTE = 30 * 86400.0  # for a silence: nothing blinds us for good
 LONGEST_PUT_OFF = 365 * 86400.0
 DEFAULT_MUTE = 7 * 86400.0
 
@@ -48,14 +48,13 @@ def apply(engine: Engine, action: Action, alert: Alert | None = None) -> Action:
     elif action.type == "reset":
         _reset(engine, station, action.channel, time)
     else:
-        if action.type in ("silence", "false_alarm"):
+        if action.type == "silence" or (action.type == "false_alarm" and action.end):
             action = _bounded(action)
-        elif action.type == "accept":  # it is excused for as long as a station takes to be learnt
-            learning = station.settings.model.warmup.in_seconds(station.step)
-            action = replace(action, start=action.time, end=action.time + learning)
         if alert is not None:
-            case = station.alerts.case_of(alert.id)
-            action = verdicts.with_scope(action, alert, case.finding if case else None)
+            episodes = station.alerts.state.episodes.all()
+            peak = next((episode.peak for episode in episodes if episode.alert == alert.id), {})
+            is_open = station.alerts.case_of(alert.id) is not None
+            action = verdicts.with_scope(action, alert, peak, is_open)
         before = station.alerts.standing
         station.alerts.add(action, time)
         _relearn(engine, station, before)

@@ -13,7 +13,7 @@ from monitor.engine.training_state import PlannedFit, TrainingState
 from monitor.model import method
 from monitor.model.fitting import FitRequest
 from monitor.model.model import Model
-from monitor.model.training import MAX_STEPS, Source
+from monitor.model.training import MAX_STEPS, Source, recalled_stretches
 from monitor.steps.builder import Step
 
 log = logging.getLogger(__name__)
@@ -133,8 +133,7 @@ class Schedule:
 
     def request_for(self, station: Station, until: float) -> FitRequest:
         """What a refit of this station would have learnt from at that time."""
-        steps = min(station.settings.model.history.in_steps(station.step), MAX_STEPS)
-        source = Source(station.name, until, steps, gaps_of(station))
+        source = _source(station, until, _history(station.settings, station.step), station.step)
         return FitRequest("", (source,), station.settings, self._zone, station.step, None)
 
     def drop(self, key: str) -> None:
@@ -149,18 +148,17 @@ class Schedule:
         if self._fit_first:
             return Span(steps=self._fit_first)
         if training.model is None:
-            return settings.warmup
-        return training.period or settings.refit
+            return settings.warmup or Span(steps=settings.warmup_steps(1))
+        return training.period or settings.refit or Span(steps=method.METHOD.longest_refit)
 
     def _progress(self, owner: Owner) -> float:
         """Towards the end of the warm-up, or the next refit."""
         training, span = owner.training, self._span(owner)
         progress = training.steps / span.steps if span.steps else training.seconds / span.seconds
-        if training.model or self._fit_first or "warmup" in owner.settings.model.model_fields_set:
+        if training.model or self._fit_first or owner.settings.model.warmup:
             return progress
-        constants = method.METHOD
-        seldom = training.seconds / constants.warmup_time, training.steps / constants.warmup_steps
-        return max(progress, min(seldom))
+        pace = training.seconds / training.steps if training.steps else 0
+        return training.steps / owner.settings.model.warmup_steps(pace or 1)
 
     def _is_due(self, owner: Owner, time: float) -> bool:
         training = owner.training
@@ -169,22 +167,8 @@ class Schedule:
         if self._fit_first or training.urgent:
             return training.urgent
         if isinstance(owner, Station):
-            episodes = owner.alerts.state.episodes
-            for last in reversed(episodes.past):
-                if last.cause != "limit":
-                    relearned = last.resolution == "relearned"
-                    training.urgent = relearned and last.end >= training.planned_at + owner.step
-                    break
-            if training.urgent:
+            if _has_news(owner, training.planned_at, time):
                 return True
-            for episode in episodes.ongoing.values():  # one that lasts is set aside by a new model
-                lasting = episode.start + (method.METHOD.whole_gap + 1) * owner.step
-                if (
-                    episode.cause != "limit"
-                    and episode.channels
-                    and training.planned_at < lasting <= time
-                ):
-                    return True
             if training.round is not None:
                 return time >= training.round
         return self._progress(owner) >= 1
@@ -194,10 +178,9 @@ class Schedule:
         members = _sample(owner) if isinstance(owner, Group) else [owner]
         # A peer's newest step may or may not have been closed yet, depending on the pace.
         until = training.time + step * (0.5 if isinstance(owner, Station) else -0.5)
-        history = owner.settings.model.history.in_steps(step)
-        steps = max(history, training.steps if training.model is None else 0)
+        steps = max(_history(owner.settings, step), training.steps if training.model is None else 0)
         steps = min(steps, MAX_STEPS // min(len(members), 5))
-        sources = tuple(Source(m.name, until, steps, gaps_of(m)) for m in members)
+        sources = tuple(_source(member, until, steps, step) for member in members)
         name = owner.origin if isinstance(owner, Station) else f"group {owner.name}"
         training.planned_at, training.urgent = training.time, False
         training.recipe = self._recipe(owner)
@@ -274,13 +257,38 @@ def _sample(group: Group) -> list[Station]:
     return nsmallest(_MAX_SAMPLE, group.members.values(), key=lambda s: (name_hash(s.name), s.name))
 
 
-def _period(settings: Detection, rows: int, step: float) -> Span | None:
-    """A young model's shorter refit period: a power of two, so that peers of one age share it."""
+def _source(station: Station, until: float, steps: int, step: float) -> Source:
+    recalled = recalled_stretches(until, steps, step)
+    return Source(station.name, until, steps, gaps_of(station), recalled)
+
+
+def _history(settings: Detection, step: float) -> int:
+    """The recent steps that a refit learns from."""
     constants = method.METHOD
-    if "refit" in settings.model.model_fields_set:
+    if settings.model.history:
+        return min(settings.model.history.in_steps(step), MAX_STEPS)
+    fewest, most = constants.history_steps
+    return min(max(round(constants.history / step), fewest), most)
+
+
+def _has_news(station: Station, since: float, time: float) -> bool:
+    """Whether, since the last fit, a finding has ended or lasted, and so may be one to learn."""
+    episodes, lasting = station.alerts.state.episodes, method.METHOD.lasting
+    for episode in episodes.ongoing.values():
+        if episode.cause == "anomaly" and since < episode.start + lasting <= time:
+            return True
+    last = next((e for e in reversed(episodes.past) if e.cause != "limit"), None)
+    return last is not None and last.cause == "anomaly" and last.end >= since + station.step
+
+
+def _period(settings: Detection, rows: int, step: float) -> Span | None:
+    """Shorter for a young model. Then it is a power of two, so that peers of one age share it."""
+    constants = method.METHOD
+    if settings.model.refit:
         return None
+    longest = max(min(constants.longest_refit, round(constants.longest_refit_time / step)), 4)
     steps = max(constants.growth * rows, min(constants.soonest_refit, method.DAY / step), 4)
-    return Span(steps=2 ** round(log2(steps))) if steps < settings.model.refit.steps else None
+    return Span(steps=min(2 ** round(log2(steps)), longest) if steps < longest else longest)
 
 
 def _next_round(station: Station, group: Group, period: float) -> float:

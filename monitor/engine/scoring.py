@@ -1,5 +1,6 @@
 """Has steps assessed in batches, and shows each assessed step to the rules."""
 
+from array import array
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -20,12 +21,11 @@ _AHEAD = 256  # steps assessed at once; those beyond a change of model are asses
 
 
 class Assessed(Value, frozen=True):
-    """The station's next steps, up to its row `end`."""
+    """The station's next steps, from its row `first` up to `end`."""
 
-    model: Model
+    first: int
     end: int
     assessment: Assessment
-    offset: int  # from the station's row to the assessment's
 
 
 class Scoring:
@@ -54,12 +54,12 @@ class Scoring:
                 count = rows.end - rows.judged if rows.end - rows.judged < _AHEAD else _AHEAD
                 values = rows.flat(rows.judged + 1 - model.reach, rows.judged + count)
                 asked.append(station)
-                queries.append(Query(model, station.settings, rows.channels, values, count))
-        for station, query, (assessment, row) in zip(asked, queries, assess(queries), strict=True):
+                by, row, residuals = station.residuals or (None, 0, b"")
+                earlier = residuals if by is model and row == rows.judged else b""
+                queries.append(Query(model, rows.channels, values, count, earlier))
+        for station, query, assessment in zip(asked, queries, assess(queries), strict=True):
             first = station.stream.rows.judged
-            self._assessed[station] = Assessed(
-                query.model, first + query.count, assessment, row - first
-            )
+            self._assessed[station] = Assessed(first, first + query.count, assessment)
 
     def release(self) -> None:
         """Forgets what no step will use. The rest is for steps that wait for a peer's model."""
@@ -71,16 +71,17 @@ class Scoring:
             self.prepare([station])
             assessed = self._assessed[station]
         rows, rules, alerts = station.stream.rows, station.rules, station.alerts
-        assessment, row = assessed.assessment, step.row + assessed.offset
+        assessment, row = assessed.assessment, step.row - assessed.first
         judged = _assessed_step(station, step, rows.row(step.row), assessment, row)
         if station.peers:
             judged.peers = station.group_rules
         _run(self._rules, rules, judged, alerts)
-        rows.record(step.row, judged.score, judged.threshold, assessment.results[row][2])
+        rows.record(step.row, judged.score, judged.threshold, assessment.expected[row])
         station.last_score = LastScore(judged.score, judged.threshold, alerts.log.now)
         self._report(judged, alerts)
         if step.row + 1 == assessed.end:
             del self._assessed[station]
+            station.residuals = model, assessed.end, assessment.residuals
 
     def judge_late(self, station: Station, late: Series) -> None:
         """Scores a backlog's steps with fresh rules. What they find fires and resolves, as past."""
@@ -90,16 +91,16 @@ class Scoring:
         held = station.stream.rows.series(0, station.stream.rows.end)
         before = held[held.start < late.start[0]][-self.look_back(station) :]
         steps = concatenate([before, late])
-        ((assessment, first),) = assess([Query.of(model, station.settings, steps, len(late))])
+        (assessment,) = assess([Query.of(model, steps, len(late))])
         rules = {name: rule() for name, rule in RULES.items() if rule.judges_backlog}
         alerts, size = station.alerts.of_the_past(), station.step
         places = [steps.channels.index(name) for name in late.channels]
         for n, values in enumerate(steps.table[len(before) :].tolist()):
             step = Step(values[START], n, values[START], size, 0)
-            judged = _assessed_step(station, step, values, assessment, first + n)
+            judged = _assessed_step(station, step, values, assessment, n)
             _run(rules, rules, judged, alerts)
             late.score[n], late.threshold[n] = judged.score, judged.threshold
-            late.expected[n] = [assessment.results[first + n][2][place] for place in places]
+            late.expected[n] = [assessment.expected[n][place] for place in places]
             self._report(judged, alerts)
         alerts.close_all(float(late.start[-1]) + size, "past")
         for episode in alerts.state.episodes.past:
@@ -108,7 +109,11 @@ class Scoring:
     def _current(self, station: Station, model: Model) -> Assessed | None:
         """The assessment of the station's next step, if that has been made."""
         assessed, rows = self._assessed.get(station), station.stream.rows
-        if assessed is None or assessed.model is not model or rows.judged >= assessed.end:
+        if (
+            assessed is None
+            or assessed.assessment.model is not model
+            or rows.judged >= assessed.end
+        ):
             return None
         return assessed if assessed.assessment.channels == rows.channels else None
 
@@ -130,13 +135,15 @@ def _run(
             step.blamed = precedence.blamed(alerts.state, but=name)
         if reports := [*rules[name].on_assessment(step, cases.get(name, NONE_OPEN))]:
             alerts.take(name, reports)
+    step.score, step.threshold = array("f", (step.score, step.threshold))  # as they are stored
 
 
 def _assessed_step(
     station: Station, step: Step, values: Sequence[float], assessment: Assessment, row: int
 ) -> AssessedStep:
     """As a station with no peers would see it."""
-    score, threshold, _ = assessment.results[row]
+    threshold = assessment.model.threshold
+    score = threshold * max(assessment.by_signal[row])
     return AssessedStep(
         station.name, station.settings, station.step, step.start, step.newest, step.elapsed,
         values, assessment, row, score, threshold, assessment.running[row], NO_RULES,

@@ -7,9 +7,11 @@ from math import inf
 from zoneinfo import ZoneInfo
 
 from monitor.alerts.owner import Alerts
+from monitor.alerts.state import STANDING
 from monitor.config.detection import Detection
 from monitor.config.groups import Group as GroupSettings
 from monitor.engine.training_state import TrainingState
+from monitor.model.model import Model
 from monitor.records import Value
 from monitor.rules.rule import GroupRule, Rule
 from monitor.steps.builder import Step
@@ -56,6 +58,8 @@ class Station:
     rules: dict[str, Rule]
     training: TrainingState
     last_score: LastScore | None = None
+    # A model, a row, and that model's residuals of the steps before it. Only a cache.
+    residuals: tuple[Model, int, bytes] | None = None
     due: float = inf  # when, on the listening clock, to look whether it has gone quiet
     group_rules: Mapping[str, GroupRule] = field(init=False)
     peers: Group | None = field(init=False)
@@ -99,7 +103,10 @@ class Station:
 
     def stand_down(self, time: float, resolution: str) -> None:
         """Closes every alert but those on limits, which hold in any state."""
-        self.alerts.close_all(time, resolution, lambda _, case: case.kind != "limit")
+        if resolution == "paused":  # what still needs mending outlasts a pause
+            self.alerts.set_aside_lasting(time)
+        kept = STANDING if resolution == "paused" else ""
+        self.alerts.close_all(time, resolution, lambda _, c: c.kind != "limit" and c.held != kept)
         self.rules = {n: rule if n == "limit" else type(rule)() for n, rule in self.rules.items()}
         for rule in self.group_rules.values():
             rule.forget(self.name)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from math import isfinite
 from typing import Literal, NamedTuple
 
+from monitor.alerts.state import STANDING
 from monitor.config.detection import Detection
 from monitor.engine.engine import Engine
 from monitor.engine.station import Station
@@ -19,7 +20,7 @@ from monitor.steps.stream import HELD_AT_ONCE
 
 Condition = Literal["firing", "silent", "unwatched", "paused", "warming", "pending", "healthy"]
 
-STANDING_SECONDS = 86400.0  # after which an anomaly is a standing change, and stops reminding
+QUIET_AFTER = 86400.0  # from which a firing anomaly stops reminding
 _ONE_MESSAGE_PATIENCE = 2 * 86400.0  # then it shows as silent, but may be a typo and pages no one
 _AT_ONCE = 20  # stations
 
@@ -120,6 +121,12 @@ class StationView:
         return self._station.alerts.all_firing()
 
     @property
+    def standing(self) -> list[Alert]:
+        """The alerts that have closed while their trouble goes on, as they fired."""
+        cases = (case for _, _, case in self._station.alerts.state.each_case())
+        return [case.alert for case in cases if case.alert and case.held == STANDING]
+
+    @property
     def actions(self) -> list[Action]:
         """Its silences, and the verdicts on its alerts. Some may be over."""
         return self._station.alerts.standing
@@ -168,7 +175,11 @@ class StationView:
             return "unwatched"
         if now - last.closed > _longest_between_scores(station):
             return "unwatched"
-        held_back = any(case.alert is None for _, _, case in alerts.state.each_case())
+        cases = (case for _, _, case in alerts.state.each_case())
+        held_back = any(
+            case.alert is None or (case.held == STANDING and "false_alarm" not in case.verdicts)
+            for case in cases
+        )
         pending = held_back or any(rule.pending_since for rule in station.rules.values())
         return "pending" if pending else "healthy"
 
@@ -247,7 +258,7 @@ class EngineView:
         return self._engine.log.firing.get(id)
 
     def present(self, alert: Alert) -> Finding | None:
-        """What the rule behind a firing alert finds now."""
+        """What the rule behind an alert finds now, if its trouble goes on."""
         station = self._station_of(alert)
         case = station.alerts.case_of(alert.id) if station else None
         return case.finding if case else None
@@ -256,14 +267,15 @@ class EngineView:
         """Whether this is an anomaly that has been firing for over a day."""
         station = self._station_of(alert)
         lasted = station.newest - alert.started if station else 0
-        return alert.kind == "anomaly" and alert.status == "firing" and lasted > STANDING_SECONDS
+        return alert.kind == "anomaly" and alert.status == "firing" and lasted > QUIET_AFTER
 
     def is_silenced(self, alert: Alert, now: float) -> bool:
         station = self._station_of(alert)
         return station is not None and station.alerts.under("silence", now)
 
     def _station_of(self, alert: Alert) -> Station | None:
-        return self._engine.fleet.stations.get(self._engine.log.stations.get(alert.id) or "")
+        name = self._engine.log.stations.get(alert.id) or alert.station
+        return self._engine.fleet.stations.get(name or "")
 
 
 def _longest_between_scores(station: Station) -> float:

@@ -11,159 +11,73 @@ from typing import Any
 import numpy as np
 
 from monitor.config.detection import Detection
-from monitor.model import state
-from monitor.model.assessment import Assessment, Detail
-from monitor.model.detectors.choose import score_many
-from monitor.model.expectation import (
-    Conditions,
-    Layout,
-    Residuals,
-    conditions_of,
-    fill,
-    inputs_of,
-    residuals_of,
-)
-from monitor.model.features import KINDS, MAX_WINDOW, Inputs, feature, reach, swings, whole_window
+from monitor.model.assessment import Assessment
+from monitor.model.features import reach, window_of
 from monitor.model.model import Model
-from monitor.model.parameters import Packed, Parameters
-from monitor.model.relevance import relevant, without_harmless
+from monitor.model.normal import Layout, record_type
+from monitor.model.sizes import sizes_of
+from monitor.model.training import HUGE
 from monitor.records import Value
-from monitor.series import FIXED, MEAN, PER_CHANNEL, SPREAD, START, Array, Series, blank
+from monitor.series import FIXED, PER_CHANNEL, START, Array, Series, blank
 
-_HUGE = 1e30
+_STATIONS_AT_ONCE = 64  # so that their points stay in the processor's cache
 
 
 class Query(Value, frozen=True):
     """Asks for the last `count` of a station's steps. The others are there to look back on."""
 
     model: Model
-    settings: Detection
     channels: tuple[str, ...]
     rows: "array[float]"  # of a series' table, one after another; at most as many as are read
     count: int
+    earlier: bytes = b""  # `Assessment.residuals` of the step before these, under the same model
 
     @staticmethod
-    def of(model: Model, settings: Detection, steps: Series, count: int) -> "Query":
+    def of(model: Model, steps: Series, count: int) -> "Query":
         rows = array("d", steps.table[1 - count - model.reach :].tobytes())
-        return Query(model, settings, steps.channels, rows, count)
+        return Query(model, steps.channels, rows, count)
 
 
 def look_back(settings: Detection, step: float) -> int:
     """How many earlier steps any model that is fitted under these settings may read."""
-    return reach(whole_window(min(settings.model.window.in_steps(step), MAX_WINDOW)))
+    return reach(window_of(settings, step))
 
 
-def assess(queries: Sequence[Query]) -> list[tuple[Assessment, int]]:
-    """For each query, an assessment and the row in it at which the query's steps begin."""
+def assess(queries: Sequence[Query]) -> list[Assessment]:
     shapes: defaultdict[Hashable, list[int]] = defaultdict(list)
     for place, query in enumerate(queries):
-        shapes[query.model.layout, query.settings.wishes, query.channels, query.count].append(place)
-    results: dict[int, tuple[Assessment, int]] = {}
+        shapes[query.model.layout, query.channels, query.count, not query.earlier].append(place)
+    results: dict[int, Assessment] = {}
     for places in shapes.values():
-        alike = [queries[place] for place in places]
-        results.update(zip(places, _assess(alike), strict=True))
+        most = -(-_STATIONS_AT_ONCE * 4 // max(queries[places[0]].count, 4))
+        for first in range(0, len(places), most):
+            part = places[first : first + most]
+            results.update(zip(part, _assess([queries[place] for place in part]), strict=True))
     return [results[place] for place in range(len(queries))]
 
 
-def detector_rows(model: Model, steps: Series) -> Array:
-    """What the detector sees of each of these steps."""
-    now, residuals = residuals_under(model, steps)
-    spread = steps.with_channels(model.layout.signals).spread[None]
-    features = features_of(
-        model.layout,
-        inputs_of(now, residuals, model.parameters.expectation.baseline, spread),
-        len(steps),
-    )
-    scaled = model.parameters.tails.scaled(features, state.phases(now.off))[0]
-    return columns_of(scaled[0], model.layout)
-
-
-def residuals_under(model: Model, steps: Series) -> tuple[Conditions, Residuals]:
-    values = steps.with_channels(model.layout.channels).mean
-    return _residuals([model], model.parameters, steps.start[None], values[None])
-
-
-def features_of(layout: Layout, inputs: Inputs, count: int) -> Array:
-    """Of the last `count` steps: by station, step, feature and signal."""
-    if (short := count + reach(layout.window) - 1 - inputs.level.shape[1]) > 0:
-        widths, blanks = ((0, 0), (short, 0), (0, 0)), (np.nan, 0, 0, 0, 0, 0)
-        padded = zip(inputs, blanks, strict=True)
-        inputs = Inputs._make(np.pad(part, widths, constant_values=v) for part, v in padded)
-    shape = len(inputs.level), count, len(layout.features), len(layout.signals)
-    features = np.empty(shape, order="F")
-    for place, name in enumerate(layout.features):
-        features[:, :, place] = feature(name, inputs, layout.window, count)
-    return features
-
-
-def columns_of(scaled: Array, layout: Layout) -> Array:
-    """The detector's rows: each feature's size in the channel where that is largest.
-
-    Related channels move together, so a sum over them would count one event many times.
-    """
-    sizes = np.abs(scaled[..., 0])
-    for signal in range(1, scaled.shape[-1]):
-        np.maximum(sizes, np.abs(scaled[..., signal]), out=sizes)
-    if layout.columns < len(layout.features):  # neighbouring features share a column
-        firsts = np.arange(layout.columns) * len(layout.features) // layout.columns
-        sizes = np.maximum.reduceat(sizes, firsts, axis=-1)
-    return sizes
-
-
-def _assess(queries: Sequence[Query]) -> list[tuple[Assessment, int]]:
+def _assess(queries: Sequence[Query]) -> list[Assessment]:
     models, first = [query.model for query in queries], queries[0]
-    layout, settings, channels = first.model.layout, first.settings, first.channels
-    parameters, count = Packed.stack([model.packed for model in models]), first.count
-    table = _table(queries, layout, count + first.model.reach - 1)
-    given = FIXED + PER_CHANNEL * len(layout.context)
-    now, residuals = _residuals(
-        models, parameters, table[..., START], table[..., FIXED + MEAN :: PER_CHANNEL]
-    )
-    if (rows := without_harmless(layout, settings, now, residuals)) is not None:
-        now = _filled(now._replace(rows=rows), models)
-        residuals = residuals_of(layout, parameters.expectation, now)
-    inputs = inputs_of(
-        now, residuals, parameters.expectation.baseline, table[..., given + SPREAD :: PER_CHANNEL]
-    )
-    features = features_of(layout, inputs, count)
-    scaled, centre = parameters.tails.scaled(features, state.phases(now.off)[:, -count:])
-    observed, expected = _in_units(layout, now, residuals, features, centre)
-    threshold, limit = parameters.bars.repeat(count, axis=0).T
-    scaled, observed, expected = map(_by_step, (scaled, observed, expected))
-    scaled /= limit[:, None, None]
-    scatter = _by_step(residuals.level_unit[:, -count:])
-    scaled = relevant(scaled, observed - expected, models, settings, table[..., given:])
-    rows = columns_of(scaled, layout)
-    scores = _scores(models, rows * limit[:, None])
+    layout, channels, count = first.model.layout, first.channels, first.count
+    records = np.frombuffer(b"".join([model.packed for model in models]), record_type(layout))
+    table, earlier = _table(queries, layout, count + first.model.reach - 1), None
+    if first.earlier:
+        earlier = np.frombuffer(b"".join([query.earlier for query in queries]), np.float32)
+        earlier = earlier.reshape(len(queries), 2, -1, len(layout.signals))
+    sizes, residuals, expected, running = sizes_of(layout, records, table, earlier)
 
-    level, last = residuals.level[:, -count:], now.between(-count)
-    context = np.nan_to_num(last.context)
-    baseline = _by_step(parameters.expectation.baseline.at(last.off, last.position, context))
-    before = residuals.level[:, -count - 1 : -1]
-    swing = _by_step(swings(residuals.level[:, -count - 3 :]))
-    recent = baseline + _by_step(np.where(np.isnan(before), level, (level + before) / 2))
-    moved = np.fmax(np.abs(recent - baseline) / scatter, 0)
-    running, off = last.running.ravel(), last.off.ravel()
-    states = np.where(np.isnan(running), residuals.modes[:, -count:].ravel(), off)
-    usual = np.full((len(baseline), len(channels)), np.nan)
+    by_channel = np.full((len(queries), count, len(channels)), np.nan)
     for place, name in enumerate(layout.signals):
         if name in channels:
-            usual[:, channels.index(name)] = baseline[:, place]
-    shared = (
-        channels,
-        layout.signals,
-        list(zip(_settled(scores), threshold.tolist(), _settled(usual), strict=True)),
-        _settled(rows.max(axis=1)),
-        np.where(np.isnan(running), None, running > 0).tolist(),  # type: ignore[call-overload]
-        states.tolist(),
-        _by_step(level + parameters.level[:, None]).tolist(),
-        Detail(
-            layout.features, observed, expected, scaled, recent, baseline, scatter, swing, moved
-        ),
-    )
+            by_channel[..., channels.index(name)] = expected[:, -count:, place]
+    states = np.where(np.isnan(running), None, running > 0).tolist()  # type: ignore[call-overload]
+    tops, wanted = _settled(np.abs(sizes).max(axis=2)), _settled(by_channel)
+    kept = np.ascontiguousarray(residuals[:, :, count:])
     return [
-        (Assessment(*shared, each.habits, each.held, each.warning is not None), n * count)
-        for n, each in enumerate(models)
+        Assessment(
+            channels, model, tops[n], wanted[n], states[n], sizes[n], table[n], kept[n].tobytes()
+        )
+        for n, model in enumerate(models)
     ]
 
 
@@ -181,50 +95,7 @@ def _table(queries: Sequence[Query], layout: Layout, length: int) -> Array:
     return table.reshape(len(queries), length, -1)
 
 
-def _residuals(
-    models: Sequence[Model], parameters: Parameters, times: Array, values: Array
-) -> tuple[Conditions, Residuals]:
-    layout, expectation = models[0].layout, parameters.expectation
-    frame = expectation.centre, expectation.scale, expectation.spacing, expectation.cuts
-    now = conditions_of(layout, *frame, times, values)
-    now = _filled(now, models)
-    return now, residuals_of(layout, expectation, now)
-
-
-def _filled(now: Conditions, models: Sequence[Model]) -> Conditions:
-    return fill(now, lambda station: (models[station].mixture, models[station].predictors))
-
-
-def _in_units(
-    layout: Layout, now: Conditions, residuals: Residuals, features: Array, centre: Array
-) -> tuple[Array, Array]:
-    """What each feature observed, and what was expected, in the channel's unit."""
-    last = slice(-features.shape[1], None)
-    readings, doubt = now.readings[:, last], now.doubt[:, last, None]
-    observed, expected = features.copy("F"), centre.copy("F")
-    for place, name in enumerate(layout.features):
-        value = features[:, :, place]
-        if name in ("jump", "change"):
-            observed[:, :, place], expected[:, :, place] = readings, readings - value
-        elif KINDS[name] in ("level", "relation"):
-            residual, unit = residuals[:2] if KINDS[name] == "level" else residuals[2:4]
-            expected[:, :, place] = readings - residual[:, last]
-            observed[:, :, place] = expected[:, :, place] + value * unit[:, last] * doubt
-    return observed, expected
-
-
-def _scores(models: Sequence[Model], rows: Array) -> Array:
-    if len(rows) == len(models):
-        return score_many([model.scorer for model in models], rows)
-    parts = zip(models, np.split(rows, len(models)), strict=True)
-    return np.concatenate([model.scorer.score(part) for model, part in parts])
-
-
-def _by_step(values: Array) -> Array:
-    return values.reshape(-1, *values.shape[2:])
-
-
 def _settled(values: Array) -> list[Any]:
     """Rounded, since the last bits of a matrix product depend on the size of the batch."""
-    rounded: list[Any] = np.clip(values, -_HUGE, _HUGE).astype(np.float32).tolist()
+    rounded: list[Any] = np.clip(values, -HUGE, HUGE).astype(np.float32).tolist()
     return rounded

@@ -1,87 +1,111 @@
-"""Fits the detector, and sets its threshold from the alert budget or a percentile."""
-
-from math import log, sqrt
-from typing import NamedTuple
+"""Each feature's limits and the threshold, from how far the features went on held-out history."""
 
 import numpy as np
 
 from monitor.config.detection import Detection
 from monitor.model import method
-from monitor.model.detectors.choose import fit_detector
-from monitor.model.detectors.scorer import Scorer
-from monitor.model.tails import block_length, in_blocks, tail_rank
-from monitor.model.training import evenly
+from monitor.model.features import FLUCTUATIONS, SUDDEN, Inputs, features_of, reach
+from monitor.model.normal import residuals_of, standardised
+from monitor.model.reference import Reference
+from monitor.model.sizes import scaled
+from monitor.model.training import Training, evenly
 from monitor.series import Array
 
-_LOWER, _UPPER = 50, 90  # percentiles of block maxima, between which the tail's slope is measured
-_STRETCHED = 32
-_LEAST_LIMIT = 0.2  # in tails, for a history in which nothing ever moved
+_SCORED = 4000  # steps whose scores give the typical one, and a stated percentile
 
 
-class Calibration(NamedTuple):
-    scorer: Scorer
-    threshold: float
-    typical: float  # the median healthy score
-    limit: float  # the size of a residual, in tails, that about reaches the threshold
+def calibrate(training: Training, reference: Reference, settings: Detection) -> tuple[float, float]:
+    """Writes the limits into the record. Returns the threshold and the typical score."""
+    constants, layout, record = method.METHOD, reference.layout, reference.record
+    features = _held_out_features(training, reference)
+    sample = features[evenly(len(features), _SCORED if settings.model.percentile else 200)]
+    fluctuation = np.isin(layout.features, FLUCTUATIONS)[:, None]
+    record["usual"] = usual = np.median(sample, axis=0) * fluctuation
+
+    # A burst counts once in a block, and the worst block never counts, so one fault changes little.
+    firsts = training.blocks[:-1]
+    peaks = np.stack([np.maximum.reduceat(features, firsts), np.minimum.reduceat(features, firsts)])
+    peaks = np.sort(np.maximum((peaks - usual) * [[[[1]]], [[[-1]]]], 0), axis=1)
+    tails = peaks[:, min(round(constants.tail * (len(firsts) - 1)), len(firsts) - 2)]
+    middles = peaks[:, len(firsts) // 2]
+
+    sudden, judged = np.isin(layout.features, SUDDEN)[:, None], layout.judged
+    least = np.where(sudden, constants.least_change, constants.least_level)
+    floors = np.hypot(least * _deviation(training, judged), training.resolution[judged])
+    tails, middles = np.hypot(tails, floors), np.hypot(middles, floors)
+    chosen = [features_for(signal, training, settings) for signal in layout.signals]
+    margins = [
+        [constants.margins[name] if name in own else np.inf for own in chosen]
+        for name in layout.features
+    ]
+    # Where bad days are far worse than usual ones, still worse ones will come.
+    limits = tails * (tails / middles) ** np.where(sudden, 0, constants.tail_power) * margins
+    limits[1] = np.where(fluctuation, np.inf, limits[1])  # calm is no fault
+    record["limits"] = limits.clip(1e-30)
+
+    scores = np.abs(scaled(layout, record, sample[None])).max(axis=(0, 2, 3))
+    threshold = _threshold(training, settings)
+    if (percentile := settings.model.percentile) is not None:
+        threshold = max(float(np.percentile(scores, percentile)), 1e-6)
+    threshold = float(np.float32(threshold * settings.model.margin))
+    record["limits"] *= threshold
+    return threshold, float(np.median(scores))
 
 
-def calibrate(
-    rows: Array, spacing: float, settings: Detection, previous: Scorer | None
-) -> Calibration:
-    """`rows` are the detector's, for every healthy step in time order."""
-    model, constants = settings.model, method.METHOD
-    sizes = rows.max(axis=1)
-    scorer = fit_detector(_sample(rows), model, constants.detector_floor, previous)
-    typical = float(np.median(scorer.score(rows[evenly(len(rows), 65)])))
-    if model.percentile is None:
-        limit = _limit(sizes, spacing, settings)
-        threshold = _score_at(scorer, rows, limit)
-    else:
-        limit = max(float(np.percentile(sizes, model.percentile)), _LEAST_LIMIT)
-        threshold = float(np.percentile(_held_out(scorer, rows), model.percentile))
-    if threshold <= typical * 1.001:  # all rows alike: a flicker of one increment is not news
-        limit = max(limit, 1.0)
-        threshold = max(_score_at(scorer, rows, limit), typical * 1.001)
-    threshold = float(np.float32(threshold * model.margin))
-    return Calibration(scorer, threshold, typical, limit * model.margin)
+def features_for(signal: str, training: Training, settings: Detection) -> tuple[str, ...]:
+    """Those that the config names, or else those that suit the station."""
+    if named := settings.features_of(signal):
+        return named
+    if settings.has_peers:  # they are compared two steps later, when a sudden change is past
+        return method.METHOD.features
+    if settings.alerts.at_once:
+        return "jump", *method.METHOD.features
+    # A lone channel has only the clock to go by. One that stops has a timetable for that.
+    is_alone = training.readings.shape[1] == 1 and bool(np.isnan(training.cuts[0]))
+    knows_days = training.span >= method.METHOD.calendar and settings.model.time_of_day is not False
+    by_clock = is_alone and knows_days
+    return "change", *method.METHOD.features, *("seasonal",) * by_clock
 
 
-def _limit(sizes: Array, spacing: float, settings: Detection) -> float:
-    """The size that healthy steps pass as seldom as the budget allows.
+def _deviation(training: Training, signals: slice) -> Array:
+    """A flow's standard deviation is mostly that of on and off, which says little of either."""
+    whole, part = training.deviation[signals], method.METHOD.under_load
+    readings = training.readings[training.running == 1, signals][:_SCORED]
+    if not len(readings):
+        return whole
+    within = np.ma.masked_invalid(readings).std(axis=0).filled(np.inf)
+    return np.asarray(np.clip(part * within, whole / part, whole))
 
-    That percentile mostly lies beyond the history, so the tail of the block maxima is extended as
-    a power law: hardly at all for plain noise, and far for spiky plant.
+
+def _held_out_features(training: Training, reference: Reference) -> Array:
+    """By step, feature and signal. Each block is judged by the points of the other blocks."""
+    layout, record, blocks = reference.layout, reference.record, training.blocks
+    rows = standardised(layout, record, training.times[None], training.readings[None])
+    parts = [
+        residuals_of(layout, record, rows[:, first:end], barred)[:2]
+        for first, end, barred in zip(blocks, blocks[1:], reference.barred, strict=False)
+    ]
+    offset, relation = (np.concatenate(p, 1, dtype=np.float32) for p in zip(*parts, strict=True))
+    readings, spread = training.readings[None, :, layout.judged], training.spread[:, layout.judged]
+    running = training.running[None]
+    inputs = Inputs(training.times[None], readings, spread[None], running, offset, relation)
+    # The first steps have nothing to look back on, so they look at the ones after them.
+    order = np.abs(np.arange(1 - reach(layout.window), len(training.times))) % len(training.times)
+    padded = Inputs._make(part[:, order] for part in inputs)
+    return np.asarray(features_of(layout, padded, record["spacing"])[0])
+
+
+def _threshold(training: Training, settings: Detection) -> float:
+    """The limits are what one block in seven reaches, times a margin; the budget lies far beyond.
+
+    So they are extended by power laws, each of which is 1 for six signals with six weeks of history
+    and one alert a month.
     """
-    constants = method.METHOD
-    if not settings.alerts.at_once:
-        sizes = np.minimum(sizes[1:], sizes[:-1])
-    maxima = in_blocks(sizes).max(axis=1)
-    lower, upper = np.maximum(np.percentile(maxima, [_LOWER, _UPPER]), 1e-3).tolist()
-    slope = log(upper / lower) / log((100 - _LOWER) / (100 - _UPPER))
-    exponent = min(constants.steeper * slope, constants.heaviest_tail)
-    blocks = settings.alerts.budget.interval / (block_length(len(sizes)) * spacing)
-    times = blocks * (1 - tail_rank(settings) / 100) / constants.reach_blocks
-    factor = times ** (exponent if times > 1 else constants.lightest_tail)
-    limit = constants.reach * min(factor, constants.furthest)
-    return float(limit * (1 + constants.caution / sqrt(len(maxima))))
-
-
-def _score_at(scorer: Scorer, rows: Array, size: float) -> float:
-    """The usual score of the strangest step of each block, once that is stretched to this size."""
-    blocks = in_blocks(rows)
-    peaks = blocks[np.arange(len(blocks)), blocks.max(axis=2).argmax(axis=1)]
-    peaks = peaks[evenly(len(peaks), _STRETCHED)] + 1e-9
-    scores = scorer.score(peaks * (size / peaks.max(axis=1, keepdims=True)))
-    return float(np.percentile(scores, method.METHOD.stretched))
-
-
-def _held_out(scorer: Scorer, rows: Array) -> Array:
-    """Scores by detectors that did not see the step's block of time."""
-    rows = rows[evenly(len(rows), method.METHOD.fit_rows)]
-    folds = np.array_split(np.arange(len(rows)), method.METHOD.folds)
-    scores = (scorer.refit(_sample(np.delete(rows, f, axis=0))).score(rows[f]) for f in folds)
-    return np.concatenate([*scores])
-
-
-def _sample(rows: Array) -> Array:
-    return rows[evenly(len(rows), method.METHOD.detector_rows)]
+    constants, blocks = method.METHOD, len(training.blocks) - 1
+    rarity = (settings.alerts.budget.interval / (30 * method.DAY)) ** constants.budget_power
+    brevity = (
+        constants.history / constants.blocks / (training.span / blocks)
+    ) ** constants.time_power
+    breadth = (len(training.signals) / 6) ** constants.signals_power
+    youth = 1 + constants.caution * (blocks**-0.5 - constants.blocks**-0.5)
+    return float(rarity * brevity * breadth * youth)

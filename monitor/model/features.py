@@ -1,131 +1,116 @@
-"""Rolling features. Arrays are by station, step and channel, and a window ends with its own step.
+"""Rolling features. Arrays are by station, step and signal, and a window ends with its own step.
 
 Each function returns only the steps whose window is whole, so its result is shorter than its input.
+Windows are medians of three, so that one odd reading moves no feature but `jump`.
 """
 
-from functools import cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from monitor.config.detection import Detection
+from monitor.model import method
+from monitor.model.normal import Layout
 from monitor.series import Array, Mask
 
-MAX_WINDOW = 120  # steps; the longest feature looks back four times as far
-
-Kind = Literal["change", "level", "relation", "fluctuation"]
-KINDS: dict[str, Kind] = {
-    "jump": "change",
-    "change": "change",
-    "slope": "change",
-    "value": "level",
-    "seasonal": "level",
-    "shift": "level",
-    "mean": "relation",
-    "long_mean": "relation",
-    "roughness": "fluctuation",
-    "std": "fluctuation",
-}
+MAX_WINDOW = 120  # steps
+SUDDEN = ("jump", "change", "slope")  # these compare a signal with its own last steps
+FLUCTUATIONS = ("roughness", "std")
 
 
 class Inputs(NamedTuple):
-    """What features are made of. NaN is missing."""
+    """What features are made of. A missing reading is NaN."""
 
+    times: Array  # by station and step
     readings: Array
     spread: Array  # of the readings within each step
-    level: Array  # the reading less its baseline; 0 where missing
-    relation: Array  # the reading less what the other channels predict; 0 where missing
-    off: Mask  # with one channel
-    unbroken: Array  # likewise: the steps since a gap in time, which no window may span
+    running: Array  # by station and step: see `state`
+    offset: NDArray[np.float32]  # these two: see `Residuals`
+    relation: NDArray[np.float32]
 
 
-def whole_window(steps: int) -> int:
-    """The nearest window that is one step, or splits into four equal parts."""
-    return 4 * ((min(steps, MAX_WINDOW) + 2) // 4) or 1
+def window_of(settings: Detection, step: float) -> int:
+    """The longest window, in steps, that a model may have under these settings."""
+    stated = settings.model.window
+    return max(min(stated.in_steps(step), MAX_WINDOW), 1) if stated else method.METHOD.window
 
 
-def span(name: str, window: int) -> int:
-    """How many steps a feature reads."""
-    longer = {"shift": 4 * window, "long_mean": 4 * window, "roughness": 4 * max(window, 4) + 2}
-    others = {"jump": 9, "change": 6, "value": 1, "slope": max(window, 2)}
-    return (longer | others).get(name, window)
-
-
-@cache
 def reach(window: int) -> int:
     """How many steps the features of one step read."""
-    return max(span(name, window) for name in KINDS)
+    return max(2 * window + _span_of_middle(window), 11) + window // 3
 
 
-def feature(name: str, inputs: Inputs, window: int, count: int) -> Array:
-    """A feature of the last `count` steps."""
-    length = span(name, window)
-    last = Inputs._make(part[:, 1 - length - count :] for part in inputs)
-    readings, spread, level, relation, off, _ = last
-    match name:
-        case "jump":
-            values = jump(readings)
-        case "change":
-            values = change(readings)
-        case "slope":
-            values = slope(readings, length)
-        case "value":
-            values = level
-        case "seasonal" | "mean":
-            values = middle(level if name == "seasonal" else relation, window)
-        case "shift" | "long_mean":
-            values = lasting(level if name == "shift" else relation, window)
-        case "roughness":
-            values = _median_of_four(middle(bends(readings, off), length // 4), length // 4)
-        case _:
-            values = deviation(readings, spread, window)
-    whole = inputs.unbroken[:, -count:] >= length
-    return values if whole.all() else np.where(whole, values, np.nan)
+def features_of(layout: Layout, inputs: Inputs, spacing: Array) -> Array:
+    """By station, step, feature and signal, for all but the first `reach - 1` steps.
+
+    `spacing` is each station's usual time between steps. A feature that is not known is 0.
+    """
+    window, constants = layout.window, method.METHOD
+    count = inputs.times.shape[1] - reach(window) + 1
+    # Plant at rest cools and wanders, and a start is never twice the same.
+    starting, is_off = window // 3, inputs.running == 0
+    resting = np.logical_or.reduce(_lagged(is_off, starting + 1, 1))
+    weight = np.where(resting, constants.resting, 1.0)[..., None].astype(np.float32)
+    offset: Any
+    relation: Any
+    offset, relation = (part[:, starting:] * weight for part in inputs[-2:])
+    is_gap = np.abs(np.diff(inputs.times)) > constants.longest_gap * spacing[:, None]
+    is_switch = is_gap | np.diff(is_off)
+
+    def unbroken(values: Array, length: int, is_break: Mask = is_switch) -> Array:
+        """0 where the `length` steps behind a value have a gap in time, a start or a stop."""
+        if not is_break.any():
+            return values
+        broken = np.logical_or.reduce(_lagged(is_break, length - 1, 1))
+        return np.where(broken[:, -values.shape[1] :, None], 0, values)
+
+    def newest(residual: Array) -> Array:
+        return unbroken(_median(residual[:, -count - 2 :], 1), 3, is_gap)
+
+    def of(name: str) -> Array:
+        match name:
+            case "jump":
+                return unbroken(jump(inputs.readings[:, -count - 6 :]), 7, is_gap)
+            case "change":
+                return unbroken(change(inputs.readings[:, -count - 4 :]), 6)
+            case "slope":
+                return unbroken(slope(inputs.readings, max(window, 2)), max(window, 2))
+            case "value":
+                return newest(offset)
+            case "shift" | "long_mean":
+                residual = offset if name == "shift" else relation
+                return _capped(_median(middle(residual, window), window), newest(residual))
+            case "seasonal" | "mean":
+                residual = offset if name == "seasonal" else relation
+                return _capped(middle(residual, window), newest(residual))
+            case "roughness":
+                return middle(unbroken(np.abs(np.diff(relation, 2, axis=1)), 3), max(window, 9))
+            case _:
+                return deviation(inputs.readings, inputs.spread, window)
+
+    features = np.stack([of(name)[:, -count:] for name in layout.features], axis=2)
+    return np.where(np.isnan(features + inputs.readings[:, -count:, None]), 0, features)
 
 
 def middle(values: Array, window: int) -> Array:
-    """The median of the means of a window's four quarters, so one odd quarter does not count."""
-    quarter = window // 4
-    if not quarter:
-        return values
-    return _median_of_four(values if quarter == 1 else _mean(values, quarter), quarter)
-
-
-def lasting(values: Array, window: int) -> Array:
-    """The median of the middles of four windows, as far as the newest bears it out."""
-    middles = middle(values, window)
-    return _borne_out(_median_of_four(middles, window), middles[:, 3 * window :])
+    """About the median of a window: the median of the medians of its three thirds."""
+    ninth = max(window // 9, 1)
+    return _median(_median(_mean(values, ninth), ninth), window // 3)
 
 
 def jump(values: Array) -> Array:
-    """How far each step is outside the range of the eight before it and their trend.
-
-    That range spans the medians of the older and the newer four, and where those were heading.
-    """
-    earlier, later = _lagged(_median_of_four(values[:, :-1], 1), 2, 4)
-    heading = later + (later - earlier) * (2.5 / 4)
+    """How far each step is outside the range of the six before it and their trend."""
+    earlier, later = _lagged(_median(values[:, :-1], 1), 2, 3)
+    heading = later + (later - earlier) * (2 / 3)
     low, high = np.minimum(earlier, heading), np.maximum(earlier, heading)
-    return np.asarray(values[:, 8:] - np.minimum(np.maximum(values[:, 8:], low), high))
+    return np.asarray(values[:, 6:] - np.minimum(np.maximum(values[:, 6:], low), high))
 
 
 def change(values: Array) -> Array:
-    """The mean of two steps less the median of the four before, if the newer bears it out."""
-    before = _median_of_four(values[:, :-2], 1)
-    return _borne_out(_mean(values[:, 4:], 2) - before, values[:, 5:] - before)
-
-
-def bends(values: Array, off: Mask) -> Array:
-    """The size of the second difference, which a steady rise lacks. A start or stop has none."""
-    first, second, third = _lagged(values, 3, 1)
-    before, during, after = _lagged(off, 3, 1)
-    return np.asarray(np.abs(first - 2 * second + third) * ((before == during) & (during == after)))
-
-
-def swings(values: Array) -> Array:
-    """How far four steps go to both sides of zero; 0 if one side is less than half the other."""
-    steps = _lagged(values, 4, 1)
-    up, down = np.maximum.reduce(steps), -np.minimum.reduce(steps)
-    swing = np.minimum(up, down)
-    return np.where(2 * swing > np.maximum(up, down), swing, 0)
+    """How far both of two steps are from the median of the three before."""
+    before = _median(values[:, :-2], 1)
+    return np.asarray(_median_of(before, values[:, 3:-1], values[:, 4:]) - before)
 
 
 def slope(values: Array, window: int) -> Array:
@@ -141,12 +126,16 @@ def deviation(means: Array, spreads: Array, window: int) -> Array:
     return np.sqrt(np.maximum(variance, 0))
 
 
-def _borne_out(values: Array, newest: Array) -> Array:
-    """At most twice the newest, so that what is over does not linger in a window."""
-    return np.minimum(np.maximum(values, np.minimum(2 * newest, 0)), np.maximum(2 * newest, 0))
+def _span_of_middle(window: int) -> int:
+    return 3 * max(window // 9, 1) + 2 * (window // 3)
 
 
-def _lagged(values: Array | Mask, count: int, stride: int) -> list[Any]:
+def _capped(values: Array, newest: Array) -> Array:
+    """At most twice the newest residuals, so that what is over does not linger in a window."""
+    return _median_of(values[:, -newest.shape[1] :], 2 * newest, 0.0)
+
+
+def _lagged(values: Any, count: int, stride: int) -> list[Any]:
     """`count` views of equal length, each `stride` steps later than the one before."""
     length = values.shape[1] - (count - 1) * stride
     return [values[:, n * stride : n * stride + length] for n in range(count)]
@@ -154,10 +143,12 @@ def _lagged(values: Array | Mask, count: int, stride: int) -> list[Any]:
 
 def _mean(values: Array, count: int) -> Array:
     first, *others = _lagged(values, count, 1)
-    return np.asarray(sum(others, first) / count)
+    return np.asarray(sum(others, first) / count) if others else values
 
 
-def _median_of_four(values: Array, stride: int) -> Array:
-    a, b, c, d = _lagged(values, 4, stride)
-    upper_of_low = np.maximum(np.minimum(a, b), np.minimum(c, d))
-    return np.asarray((upper_of_low + np.minimum(np.maximum(a, b), np.maximum(c, d))) / 2)
+def _median(values: Array, stride: int) -> Array:
+    return _median_of(*_lagged(values, 3, stride))
+
+
+def _median_of(a: Array, b: Array, c: Array | float) -> Array:
+    return np.asarray(np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c)))

@@ -7,112 +7,157 @@ worth; users have no way to change it.
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any
 
 HOUR, DAY, WEEK = 3600.0, 86400.0, 7 * 86400.0
 
-
-def _weights() -> dict[str, float]:
-    """What a feature's tail counts for. Those whose healthy values most outgrow it need a margin.
-
-    Relations shift with the season, and `jump` is mostly zero, so that its tail is a heavy one.
-    """
-    fast = {"jump": 0.75, "change": 0.9, "roughness": 0.8, "std": 1.0, "slope": 1.0}
-    return fast | {"value": 0.95, "seasonal": 0.75, "shift": 0.85, "mean": 0.6, "long_mean": 0.8}
+# By how many times a feature must pass what it reaches on a bad day in health.
+_MARGINS = {
+    "jump": 2.75,
+    "change": 2.65,
+    "value": 12.0,  # seasons move levels, so only a gross fault is told by its level alone
+    "mean": 4.0,
+    "long_mean": 3.8,
+    "roughness": 3.7,
+    "shift": 8.0,
+    "seasonal": 3.0,
+    "slope": 3.0,
+    "std": 2.0,
+}
 
 
 @dataclass(frozen=True, slots=True)
 class Method:
-    # The schedule, where the config gives none.
-    warmup_time: float = 14 * DAY  # ends the warm-up of a sensor that reports seldom...
-    warmup_steps: int = 28  # ...once it has this many steps
+    # The schedule, where the config says `auto`.
+    history: float = 6 * WEEK  # older weather says little about this week's...
+    history_steps: tuple[int, int] = (500, 20_000)  # ...within these bounds on a fit's work
+    longest_refit: int = 3000  # steps between refits...
+    longest_refit_time: float = 3 * DAY  # ...which is also as long as a season may go unfollowed
     growth: float = 0.15  # a young model is refitted when its history has grown by this share...
     soonest_refit: int = 50  # ...and by this many steps, or by a day
+    calendar: float = 6.9 * DAY  # less history than this has not shown a week's routine
+    recalled_days: tuple[int, ...] = (
+        1,
+        2,
+        3,
+        4,
+        7,
+    )  # it then adds the hours ahead on these days...
+    glimpse_every: float = 29 * HOUR  # ...and short stretches of the weeks before, round the clock
+    season: float = 2 * WEEK  # of the same time last year
 
-    # What is learnt.
-    fit_rows: int = 3000  # more steps than these make expectations no better, only slower
-    folds: int = 4  # blocks of time that are held out, since neighbouring steps are alike
-    whole_gap: int = 96  # steps of an alert that are left out whole; later, only its channels are
-    calendar_event: float = 2 * HOUR  # in a first week, what passes after so long is learnt
-    long_break: float = 30 * DAY  # what is odd in the first week after one is the new season
-    first_run: int = 300  # running steps that a warm-up spent off still has to learn from
+    # The normal.
+    reference_rows: int = 320  # most of a model's size; twice as many gained nothing
+    spherical: float = 1.5  # added to each variance before whitening; large is Euclidean
+    clock_weight: float = 0.7  # of the time of day, against a standard deviation
+    seasonal_weight: float = 4.0  # the same, where the `seasonal` feature is judged
+    edge: float = 2.5  # standard deviations of context, beyond which points are few...
+    wildest_context: float = 5.0  # ...and beyond which it is not even extrapolated
+    least_variance: float = 0.003  # so that channels which agree by chance are not trusted to
+    tightest: float = 0.2  # quantile of the looseness below which no point is any tighter
+    ordinary: float = 0.9  # share of the rows, the least loose, that tell how offsets go together
+    outlier_factor: float = 3.0  # times its neighbours' looseness, from which a point is left out
+    nearest_clusters: int = 3  # that CBLOF averages; one alone makes the residual jump
+    inliers: float = 0.95  # share of the rows that a screening detector keeps
+    occasion: float = DAY / 2  # steps nearer than this do not vouch for each other
+    density: bool = True  # whether residuals are divided by the looseness
+    neighbours: bool = True  # whether there is more than one normal
 
-    # The operating state.
-    states: bool = True
+    # Features.
+    features: tuple[str, ...] = ("value", "mean", "long_mean", "roughness")
+    margins: Mapping[str, float] = field(default_factory=lambda: _MARGINS)
+    together: float = 1.5  # what a change counts for when a second signal changes with it
     off_level: float = 0.25  # of a channel's usual level while running
-    switching: int = 6  # steps after a start or a stop, in which transients are normal
-    off_weight: float = 0.45  # plant at rest cools and wanders, and no control loop holds it
+    window: int = 9  # steps, unless the station's runs are too short for that
+    resting: float = 0.15  # what a residual counts for at rest, and for a third of a window after
+    longest_gap: float = 5.0  # times the usual spacing, beyond which steps are not consecutive
 
-    # Expectations.
-    calendar: float = 6.9 * DAY  # until it has seen a week, a model expects no time of day
-    routine: float = 0.75  # weighs relations until then, as a few like days make them look exact
-    slots: int = 48  # of the daily profile; finer ones only add noise
-    rows_per_mode: int = 250  # fewer cannot support a covariance matrix
-    blur: float = 0.2  # of each variance, or a fault would hide in a looser mode
-    # Share of a variance that no relation may claim to explain, for each pair of channels: among
-    # many, some agree closely by chance and only for a while.
-    unexplained: float = 2.5e-5
-    familiar: float = 2.0  # standard deviations of context that history has vouched for
-    doubt: float = 0.8  # each one beyond that widens the scale by this much
-    most_doubt: float = 3.0
-
-    # Scales.
-    weights: Mapping[str, float] = field(default_factory=_weights)
-    block: int = 72  # steps; a burst within a block counts once
-    tail: float = 96.0  # the percentile of block maxima that is a feature's scale
-    spike_tail: float = 99.0  # the same where one step can alert, so that rare spikes are within it
-    least_level: float = 0.3  # standard deviations; a level that is off by less means nothing
-    wander_time: float = 4 * DAY  # a channel may go on moving as it has, for this long...
-    least_wander: float = 3.0  # ...and in any case this many times as far, as a season does...
-    most_wander: float = 20.0  # ...but no more than this
-
-    # The threshold.
-    detector_rows: int = 256  # a few columns need no more, and they are most of a model's size
-    detector_floor: float = 0.5  # in tails: smaller distances are the scatter of healthy steps
-    stretched: float = 10.0  # percentile of the scores of healthy peaks, stretched to the limit
-    reach: float = 1.35  # in tails: the limit, where the budget's interval is...
-    reach_blocks: float = 3.2  # ...this many times that between two blocks beyond the tail
-    lightest_tail: float = 0.17  # exponent by which a larger budget lowers it
-    steeper: float = 1.2  # a smaller one raises it faster than history shows, which is in-sample...
-    heaviest_tail: float = 0.45  # ...up to this exponent, as history holds incidents too
-    furthest: float = 3.0  # times `reach`; no budget may hide a fault of that size
-    caution: float = 0.5  # a young model's limit is higher by this over the root of its blocks
+    # Limits and the threshold.
+    blocks: int = 28  # into which history is cut...
+    shortest_block: int = 50  # ...of at least so many steps
+    tail: float = 0.87  # the quantile of block maxima that is a bad day: the fourth worst of 28
+    tail_power: float = 0.2  # of a bad day over a usual one, by which the limit is extended
+    least_change: float = 0.2  # standard deviations of a signal that no sudden change is under...
+    least_level: float = 0.037  # ...nor any other feature, whatever the history shows
+    under_load: float = 3.0  # times smaller at most, for a signal that is steady while running
+    budget_power: float = 0.125
+    time_power: float = 0.08  # short blocks have seen less of what a month brings
+    signals_power: float = 0.36  # each signal is one more chance to be odd
+    caution: float = 3.7  # with few blocks, over the root of their number
 
     # From scores to alerts. Sizes are in times what it takes to alert.
-    evidence: float = 0.3  # summed excess that fires
-    most_evidence: float = 0.2  # from one step, so that one odd reading never fires
-    quiet: float = 0.8  # a finding clears below this...
-    remnant: float = 0.35  # ...or this share of its peak, if it would then no longer alert
-    standing: float = DAY  # a channel that has been off for so long takes up to a day to clear
-    elsewhere: float = 0.25  # what a quiet step in another operating state counts towards a clear
-    worse: float = 2.0  # times its first size, from which a fault is news again
+    quiet: float = 0.67  # a finding is over when it has stayed below this...
+    remnant: float = 0.5  # ...and below this share of its deviation...
+    clear: int = 13  # ...for so many steps...
+    clear_time: float = 8 * HOUR  # ...or for so long
+    further: float = 1.4  # the size that a second finding needs
+    worse: float = 2.0  # times its first deviation, from which a signal is news again
+    fading: float = 0.99  # of that deviation with each step, once the model is learning it
+    rival: float = 0.3  # share of the largest size from which a signal may be the cause
+    alike: float = 1.5  # times a false alarm's deviation, up to which it is the same again
+    common: int = 2  # findings of a kind within the history, from which they are learnt
+
+    # Lasting changes.
+    lasting: float = 3 * DAY  # long enough for a weekend
+    lasting_steps: int = 6  # and no fewer steps than this
+    following: float = 12 * HOUR  # the memory of the means that follow one
+    least_shift: float = 1.0  # times the old normal's scatter; less cannot be followed
+    returned: float = 0.4  # share of the change below which it has gone
+    unseen: float = 30 * DAY  # out of the state in which it showed, after which it is let go
+    glitch: float = 20.0  # times the change, beyond which a reading says nothing about it
+    ridge: float = 0.02  # of the old normal's regression
+    new_level_steps: int = 200  # after an accepted change, that tell its size
 
     # Peers.
-    allowance: float = 1.85  # a station may be this much stranger than its median peer
-    peer_patience: float = 2.0  # times the evidence, to see whether the peers follow
-    fleet_hold: int = 8  # steps; weather and the plant often shake a group for a moment
-    fleet_change: float = 2.0  # the size that most peers pass when the whole group has changed
+    least_bar: float = 0.57  # peers take over part of the margin for the seasons...
+    allowance: float = 4.2  # ...and a station may be this much stranger than its median peer
+    supply: float = 0.3  # what the plant's supply counts for in one station
+    fleet_change: float = 1.0  # the size that most peers pass when the whole group has changed...
+    fleet_hold: int = 8  # ...for so many steps
 
-    # Drift.
-    drift: bool = True
-    least_drift: float = 0.05  # of the channel's level; less is no job for anyone
+    # Wear.
+    page_hinkley: bool = True
+    least_wear: float = 0.05  # of the channel's level; less is no job for anyone
     steadiness: float = 12.0  # times its early scatter; a steady trend, as of a season, gives 9
+    worse_wear: float = 4.0  # times the move at its last page, from which it pages again
+
+    # Habits.
+    stiller: float = 3.0  # times the longest healthy standstill, for a sensor to be stuck...
+    coarsest: float = 4.0  # ...and up to this many times more for a coarse one...
+    shortest_standstill: int = 8  # ...but never fewer steps than this
+    more_overdue: float = 3.0  # times the most overdue healthy spell
+    shift: float = 4 * HOUR  # a machine with longer spells keeps a timetable, to within so much
+    longest_spell: float = 5 * DAY  # one that has not alerted by then never does
+    more_starts: float = 2.5  # times the most starts in a healthy hour...
+    fewest_starts: int = 5  # ...and more than this, as fewer harm no motor
+    starts_kept: float = 0.99  # of that record at each refit
+    least_warmth: float = 8.0  # K above a room's, for a substation to be heating at all
+    warmth: tuple[float, float] = (0.6, 0.7)  # shares of its usual warmth: cold, and heating
+    least_power: float = 0.3  # share of its usual power, below which it may be cold
+    no_heat_hold: float = 0.75 * HOUR  # stations do not start in the same minute
+    cold_habit: float = 0.4  # share of an hour's steps from which being cold then is a habit
 
 
 METHOD = Method()
 
+
+def _without(*features: str) -> dict[str, Any]:
+    return {"margins": _MARGINS | dict.fromkeys(features, inf)}
+
+
 # What switches each part off, for the benchmarks.
 ABLATIONS: dict[str, dict[str, Any]] = {
-    "sudden-change": {"weights": _weights() | {"jump": 0.0, "change": 0.0}},
-    "levels": {"weights": _weights() | {"value": 0.0, "shift": 0.0}},
-    "relations": {"weights": _weights() | {"mean": 0.0, "long_mean": 0.0}},
-    "fluctuation": {"weights": _weights() | {"roughness": 0.0}},
-    "states": {"states": False},
-    "calendar": {"calendar": float("inf")},
-    "wander": {"most_wander": 0.0},
-    "doubt": {"doubt": 0.0},
-    "peers": {"allowance": 0.0},
-    "drift": {"drift": False},
+    "detector": _without("value", "mean", "long_mean", "roughness"),
+    "neighbours": {"neighbours": False, "density": False},
+    "density": {"density": False},
+    "sudden-change": _without("jump", "change"),
+    "fluctuation": _without("roughness"),
+    "rest": {"resting": 1.0},
+    "clock": {"clock_weight": 1e-3, "seasonal_weight": 1e-3},
+    "last-year": {"season": 0.0},
+    "peers": {"allowance": 0.0, "least_bar": 1.0},
+    "page-hinkley": {"page_hinkley": False},
 }
 
 

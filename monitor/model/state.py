@@ -3,11 +3,9 @@
 import numpy as np
 
 from monitor.model import method
-from monitor.series import Array, Indices, Mask
+from monitor.series import Array
 
-RUNNING, OFF, STARTING, STOPPING = PHASES = range(4)
 _FEWEST_STEPS = 8  # in each state
-_NEVER = 10**6
 _AGREEMENT = 0.9
 _EXPLAINED = 0.2  # share of the channels' variance that on and off must account for
 
@@ -16,7 +14,7 @@ def learn_cuts(readings: Array) -> Array:
     """Per channel, the level above which it says that the station runs; NaN if it does not tell."""
     cuts = np.array([_cut(column) for column in readings.T])
     telling = np.flatnonzero(~np.isnan(cuts))
-    if not len(telling) or not method.METHOD.states:
+    if not len(telling):
         return np.full(len(cuts), np.nan)
     on = readings[:, telling] > cuts[telling]
     known = ~np.isnan(readings)
@@ -36,21 +34,11 @@ def running(readings: Array, cuts: Array) -> Array:
 
     Half is enough, so that a pump that draws current but moves no water still runs.
     """
+    if np.isnan(cuts).all():
+        return np.full(readings.shape[:-1], np.nan)
     above = readings - cuts
     votes, voters = (above > 0).sum(axis=-1), (~np.isnan(above)).sum(axis=-1)
     return np.where(voters > 0, 2 * votes >= voters, np.nan)
-
-
-def phases(off: Mask) -> Indices:
-    """By station and step: running or off, and whether that has only just begun."""
-    since = steps_since(np.diff(off, axis=1, prepend=off[:, :1]))
-    return np.asarray(off + STARTING * (since < method.METHOD.switching), dtype=np.intp)
-
-
-def steps_since(events: Mask) -> Indices:
-    """By station and step: 0 at an event, and a large number before the first."""
-    steps = np.arange(events.shape[1])
-    return np.asarray(steps - np.maximum.accumulate(np.where(events, steps, -_NEVER), axis=1))
 
 
 def _cut(column: Array) -> float:

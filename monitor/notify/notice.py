@@ -21,6 +21,7 @@ _RESOLUTIONS = {
     "recovered": "recovered",
     "relearned": "relearned as the new normal; it has not recovered",
     "accepted": "accepted as the new normal; it has not recovered",
+    "standing": "moved to the work list, as no one has taken it; it has not recovered",
     "past": "over; its readings came late",
     "reported": "closed, as it only tells of a loss",
 }

@@ -149,7 +149,7 @@ class Report:
         if station is None or station.model or station.fit_failure:
             return None
         survey = self._survey(station.name, period)
-        longest = self._source.fit_first or station.settings.model.warmup.in_steps(survey.step)
+        longest = self._source.fit_first or station.settings.model.warmup_steps(survey.step)
         # A station that reports seldom needs fewer steps, which its progress tells.
         needed = min(longest, round(survey.steps / station.warmup)) if station.warmup else longest
         lack = {"steps": survey.steps, "needed": needed, "step": survey.step}

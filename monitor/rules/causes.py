@@ -1,38 +1,93 @@
-"""Says which channels are behind an anomalous step."""
+"""Says which signals are behind an anomalous step, what they read and what was expected."""
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 
 from monitor.model import method
-from monitor.model.features import KINDS, Kind
+from monitor.model.assessment import Closer
+from monitor.model.features import FLUCTUATIONS, SUDDEN, slope
 from monitor.records import Cause, Deviation, Finding
 from monitor.rules.rule import AssessedStep
 from monitor.rules.wording import rounded
-from monitor.series import Array, Mask
+from monitor.series import Array
 
-MOVED = 2.0  # standard deviations from its baseline, from which a channel itself is off
-_MAX_CAUSES = 3
-_LEAST_SHARE = 0.5  # of the strongest cause's strength, for another to be named
-_PLAIN = 0.6  # a level that has this share of a channel's strongest residual is the one to tell of
-_TOLD_AS = {"jump": "change", "seasonal": "value", "shift": "value", "long_mean": "mean"}
-
-
-@cache
-def of_kinds(features: tuple[str, ...], *kinds: Kind) -> Mask:
-    return np.array([KINDS[name] in kinds for name in features])
+_MOST_CAUSES, _MOST_SUSPECTS = 3, 6
+# Of a signal's features, the one to tell of. A step in level passes through `std` on its way.
+_PREFERRED = {"roughness": 1.5, "std": 0.3}
+_BEND = 1.65  # the median second difference of noise, in standard deviations
+_RECENT = 9  # steps over which a fluctuation or a slope is told
 
 
-def finding_of(
-    step: AssessedStep, onset: float, sizes: Array, named: Sequence[str] = ()
-) -> Finding:
-    """`sizes` are of the residuals that count. With `named`, those channels are the causes."""
-    signals = step.assessment.signals
-    places = [signals.index(name) for name in named if name in signals] or leading(step, sizes)
-    causes = tuple(cause_of(step, sizes, place) for place in places)
-    size = float(np.float32(sizes[:, places].max()))
-    return Finding("anomaly", onset, causes, size, step.running, evidence_of(step))
+class Suspect(NamedTuple):
+    cause: Cause
+    size: float
+    onset: float
+
+
+def suspects_of(step: AssessedStep, left_out: Collection[str], bars: Array) -> list[Suspect]:
+    """The signals that are over their bars, the likeliest cause first.
+
+    Each is left out in turn, so that those which only looked off because of it are not named.
+    """
+    assessment, signals, found = step.assessment, step.assessment.signals, list[Suspect]()
+    out = [*left_out]
+    sizes = assessment.without(step.row, out).sizes if out else assessment.sizes[step.row]
+    for _ in range(_MOST_SUSPECTS):
+        ratios = (np.abs(sizes).max(axis=0) / bars).astype(np.float32)
+        if ratios.max() <= (method.METHOD.quiet if found else 1) or len(found) == _MOST_CAUSES:
+            break
+        place = _likeliest(step, ratios)
+        out.append(signals[place])
+        closer = assessment.without(step.row, out)
+        cause, onset = cause_of(step, closer, place, sizes[:, place])
+        if _matters(cause, step) and not _is_return(cause, closer, place):
+            found.append(Suspect(cause, float(np.float32(np.abs(sizes[:, place]).max())), onset))
+        sizes = closer.sizes
+    return found
+
+
+def cause_of(step: AssessedStep, closer: Closer, place: int, sizes: Array) -> tuple[Cause, float]:
+    """With its onset. `closer` leaves this signal out, and `sizes` are of its features."""
+    assessment, name = step.assessment, step.assessment.signals[place]
+    known = ~np.isnan(closer.readings[:, place])
+    readings, expected = closer.readings[known, place], closer.expected[known, place]
+    times, off = assessment.times(step.row)[known].tolist(), readings - expected
+    by_feature = dict(zip(assessment.features, np.abs(sizes).tolist(), strict=True))
+    feature = max(by_feature, key=lambda f: by_feature[f] * _PREFERRED.get(f, 1))
+    recent = times[-_RECENT:][0]
+    if feature in FLUCTUATIONS:
+        usual, excess = assessment.fluctuation(step.row, feature, place)
+        if feature == "roughness":  # told as a standard deviation, which people know
+            usual, excess = assessment.scatter(name), excess / _BEND
+        return Cause(name, *rounded(usual + excess, usual), "std"), recent
+    if feature == "slope":
+        rate = float(slope(readings[None, -_RECENT:], max(len(readings[-_RECENT:]), 2))[0, 0])
+        return Cause(name, *rounded(rate, 0.0), feature), recent
+    # The middle one of the last three, since any single reading may be odd.
+    newest = len(off) - 1
+    now = newest if feature == "jump" else newest - int(np.argsort(off[:-4:-1])[len(off[-3:]) // 2])
+    before = float(np.median(readings[-5:-2])) if len(readings) > 2 else float(readings[0])
+    if np.isnan(off[now]) or (feature in SUDDEN and 2 * abs(off[now]) < abs(readings[-1] - before)):
+        return Cause(name, *rounded(float(readings[-1]), before), "change"), times[-2:][0]
+    began = max(np.flatnonzero(off[:now] * off[now] < off[now] ** 2 / 3) + 1, default=0)
+    told_as = {"mean": "mean", "long_mean": "mean", "seasonal": "seasonal"}.get(feature, "value")
+    return Cause(name, *rounded(float(readings[now]), float(expected[now])), told_as), times[began]
+
+
+def renewed(step: AssessedStep, finding: Finding, bar: float) -> Finding:
+    """The finding with its causes as they are now, if they are all read and one is over the bar."""
+    assessment, names = step.assessment, [cause.channel for cause in finding.causes]
+    places = [assessment.signals.index(name) for name in names if name in assessment.signals]
+    # A fault's end is a sudden change too, but says nothing of the fault.
+    sizes = assessment.sizes[step.row] * [[name not in SUDDEN] for name in assessment.features]
+    size = float(np.float32(np.abs(sizes[:, places]).max(initial=0)))
+    if size <= bar or sizes[:, places].any(axis=0).sum() < len(names):
+        return finding
+    closer = assessment.without(step.row, names)
+    causes = tuple(cause_of(step, closer, place, sizes[:, place])[0] for place in places)
+    return finding._replace(causes=causes, size=size / bar, evidence=evidence_of(step))
 
 
 def evidence_of(step: AssessedStep) -> tuple[Deviation, ...]:
@@ -44,33 +99,28 @@ def evidence_of(step: AssessedStep) -> tuple[Deviation, ...]:
     return (*step.assessment.deviations(step.row), *context)
 
 
-def movement(step: AssessedStep) -> Array:
-    """By signal, how many standard deviations it is from its baseline."""
-    moved: Array = step.assessment.detail.movement[step.row]
-    return moved
+def _likeliest(step: AssessedStep, ratios: Array) -> int:
+    """Closely related signals look equally off when one fails. That one has also moved itself."""
+    rivals = ratios >= max(method.METHOD.rival * ratios.max(), min(ratios.max(), 1))
+    if rivals.sum() == 1:
+        return int(ratios.argmax())
+    moved = dict.fromkeys(step.assessment.signals, 0.0)
+    for each in reversed(step.assessment.deviations(step.row)):
+        moved[each.channel] = abs(each.residual)
+    return int((rivals * ratios * (1 + np.array([*moved.values()]))).argmax())
 
 
-def leading(step: AssessedStep, sizes: Array) -> list[int]:
-    """The signals to blame, the strongest first."""
-    # When one channel is off, those that it predicts look off too, though they have not moved.
-    moved, related = movement(step), of_kinds(step.assessment.detail.features, "relation")
-    relation, own = (sizes[kind].max(axis=0, initial=0) for kind in (related, ~related))
-    blame = relation * (1 + moved) * (relation >= _LEAST_SHARE * relation.max())
-    blame *= (moved > MOVED) | (blame == blame.max())
-    strengths = np.maximum(own, relation.max() * blame / (blame.max() or 1))
-    order: list[int] = np.argsort(-strengths.astype(np.float32), kind="stable").tolist()
-    least = max(_LEAST_SHARE * strengths.max(), min(strengths.max(), method.METHOD.quiet))
-    return [place for place in order[:_MAX_CAUSES] if strengths[place] >= least]
+def _is_return(cause: Cause, closer: Closer, place: int) -> bool:
+    """Whether it is only a sudden change back to what is expected."""
+    before = np.median((closer.readings - closer.expected)[-5:-2, place])
+    change = (cause.observed or 0) - (cause.expected or 0)
+    return cause.feature == "change" and bool(-before * change > change**2 / 2)
 
 
-def cause_of(step: AssessedStep, sizes: Array, place: int) -> Cause:
-    detail = step.assessment.detail
-    if detail.hunting(step.row)[place]:
-        swing, scatter = (float(part[step.row, place]) for part in (detail.swing, detail.scatter))
-        return Cause(step.assessment.signals[place], *rounded(swing, scatter), "std")
-    levels = of_kinds(detail.features, "level", "relation")
-    feature = int((sizes[:, place] * np.where(levels, 1, _PLAIN)).argmax())
-    name, at = detail.features[feature], (step.row, feature, place)
-    observed, expected = float(detail.observed[at]), float(detail.expected[at])
-    seen, wanted = rounded(observed, expected) if np.isfinite(observed - expected) else (None, None)
-    return Cause(step.assessment.signals[place], seen, wanted, _TOLD_AS.get(name, name))
+def _matters(cause: Cause, step: AssessedStep) -> bool:
+    """Whether the config cares for it. To fluctuate is to go in both directions."""
+    channel, off = (
+        step.settings.channel(cause.channel),
+        (cause.observed or 0) - (cause.expected or 0),
+    )
+    return abs(off) >= channel.min_deviation and (cause.feature == "std" or channel.sign * off >= 0)

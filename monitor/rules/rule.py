@@ -182,4 +182,4 @@ class GroupRule(State):
     @staticmethod
     def applies(finding: Finding, settings: Detection) -> bool:
         """As `Rule.applies`."""
-        return bool(getattr(settings, "peers", False))
+        return settings.has_peers

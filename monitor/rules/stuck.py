@@ -8,16 +8,11 @@ from monitor.rules.rule import AssessedStep, Ended, Found, Open, Reports, Rule, 
 from monitor.rules.wording import listing, quantity
 from monitor.steps.builder import Step
 
-_MEMORY = 7 * 86400.0
-
 
 class Standstill(State):
     value: float = nan
     since: float = 0.0
     steps: int = 0
-    # The steps of the last standstill that alerted, and until when the next must be longer.
-    # Fits leave it out, so a channel that has merely become calmer would page again and again.
-    earlier: tuple[int, float] = (0, 0.0)
 
 
 class StuckRule(Rule):
@@ -37,19 +32,12 @@ class StuckRule(Rule):
                 if name in stuck:
                     stuck.remove(name)
                     yield Ended(name, step.time)
-                    still.earlier = still.steps, step.start + _MEMORY
                 still.value, still.since, still.steps = value, step.start, 1
                 continue
             still.steps += step.running is not False  # plant at rest may stand still
-            limit = step.assessment.habits.stillness.get(name)
-            if limit and still.steps > limit[0] and value not in limit[1:]:
-                steps, until = still.earlier
-                if (
-                    name in stuck
-                    or step.start > until
-                    or still.steps > min(2 * steps, 4 * limit[0])
-                ):
-                    yield from self._found(name, step, stuck)
+            limit = step.assessment.model.habits.stillness.get(name)
+            if name in stuck or (limit and still.steps > limit[0] and value not in limit[1:]):
+                yield from self._found(name, step, stuck)
 
     def on_absence(self, step: Step, station: Watched, open: Open) -> Reports:
         for name in step.retired:

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from monitor.rules.anomaly import AnomalyRule
 from monitor.rules.contact import ContactRule
 from monitor.rules.cycling import CyclingRule
-from monitor.rules.drift import DriftRule
 from monitor.rules.duty import DutyRule
 from monitor.rules.heating_peers import HeatingPeers
 from monitor.rules.limit import LimitRule
@@ -15,6 +14,7 @@ from monitor.rules.rest import RestRule
 from monitor.rules.rule import GroupRule, Rule
 from monitor.rules.silence import SilenceRule
 from monitor.rules.stuck import StuckRule
+from monitor.rules.wear import WearRule
 
 RULES: dict[str, type[Rule]] = {
     "limit": LimitRule,
@@ -26,7 +26,7 @@ RULES: dict[str, type[Rule]] = {
     "duty": DutyRule,
     "cycling": CyclingRule,
     "anomaly": AnomalyRule,
-    "drift": DriftRule,
+    "drift": WearRule,
 }
 
 GROUP_RULES: dict[str, type[GroupRule]] = {

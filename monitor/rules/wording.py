@@ -52,7 +52,7 @@ def _deviation(cause: Cause, finding: Finding, settings: Detection, time: float)
             return f"{channel} has {moved} from {wanted} to {seen} in {span}"
         case "seasonal":
             return f"{channel} {seen}, expected {wanted} at this time"
-    others = settings.model.relations and any(d.channel != channel for d in finding.evidence)
+    others = any(d.channel != channel for d in finding.evidence)
     at_load = cause.feature == "mean" and others and finding.running is not False
     return f"{channel} {seen}, expected {wanted}" + " at this load" * at_load
 

@@ -27,10 +27,9 @@ class Archive:
     def for_fit(self, request: FitRequest) -> list[Series]:
         """At least the steps that each of the request's sources asks for."""
         histories = []
-        for name, until, steps, gaps in request.sources:
-            # The fit may yet decide to learn from what was only suspected.
-            whole = [(gap.start, gap.end, gap.suspected) for gap in gaps if gap.channel is None]
-            parts = history.read_latest(self.db, name, until, steps, whole, self.newest)
+        for name, until, steps, gaps, recalled in request.sources:
+            whole = [(gap.start, gap.end) for gap in gaps if gap.channel is None]
+            parts = history.read_latest(self.db, name, until, steps, whole, recalled, self.newest)
             histories.append(merge([*parts, *self.unstored(name)]))
         return histories
 

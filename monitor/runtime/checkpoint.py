@@ -102,8 +102,8 @@ class Checkpoint:
 
     def _prune(self, station: Station) -> None:
         engine, rows = self._archive.engine, station.stream.rows
-        model, age = engine.schedule.model_of(station), engine.config.retention
-        age += 0 if model else station.settings.model.warmup.in_seconds(station.step)
+        model, age = engine.schedule.model_of(station), engine.config.retention_at(station.step)
+        age += 0 if model else station.settings.model.warmup_steps(station.step) * station.step
         # By both clocks, so that neither deletes anything by jumping ahead.
         before = min(station.newest, engine.state.now) - age
         before = min(before, float(rows.series(0, rows.end).start.min(initial=inf)))

@@ -56,6 +56,7 @@ def has_sped_up(crowded: int, steps: int, size: float) -> bool:
 
 def round_step(interval: float, settings: Detection) -> float:
     # A warm-up of weeks speaks of slow plant, however often its sensors report.
-    shortest = settings.model.warmup.seconds / _MAX_WARMUP_STEPS
+    warmup = settings.model.warmup
+    shortest = (warmup.seconds if warmup else 0) / _MAX_WARMUP_STEPS
     least = min(bisect_left(_ROUND_STEPS, shortest), len(_ROUND_STEPS) - 1)
     return float(_ROUND_STEPS[max(bisect_right(_ROUND_STEPS, 1.25 * interval) - 1, least)])

@@ -14,6 +14,7 @@ from monitor.store.sql import (
 )
 
 _WORK_KEPT = 366 * 86400.0  # the work list's own actions, since a repair is judged by the winter
+_FOR_GOOD = 1e18  # the end of a verdict that holds alerts back until it is undone
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +28,8 @@ class Entry:
 def add(db: Database, action: Action, job: str | None = None) -> None:
     row = [action.id, action.time, action.station, action.alert, json.dumps(asdict(action))]
     query = insert("actions", "id, time, station, alert, action, job, type, group_name, until")
-    db.execute(query, [*row, job, action.type, action.group, action.end])
+    until = action.end or (_FOR_GOOD if action.pattern else None)
+    db.execute(query, [*row, job, action.type, action.group, until])
 
 
 def mark_undone(db: Database, id: int, time: float, by: str) -> None:
@@ -82,13 +84,14 @@ def rename(db: Database, old: str, new: str) -> None:
 
 
 def prune(db: Database, before: float) -> None:
-    """Keeps pauses, unclosed jobs, and whatever belongs to an alert that is kept."""
+    """Keeps pauses, lasting verdicts, unclosed jobs, and whatever belongs to an alert that is kept."""
     db.execute(
         "DELETE FROM actions WHERE time < ?1 AND type != 'pause'"
         " AND (type NOT IN ('take', 'put_off', 'close', 'retire') OR time < ?2)"
         " AND (type != 'take' OR EXISTS (SELECT 1 FROM actions AS later"
         "   WHERE later.station = actions.station AND later.id > actions.id AND undone IS NULL"
         "  AND type IN ('close', 'retire')))"
+        " AND (until IS NULL OR until < ?1 OR undone IS NOT NULL)"
         " AND (alert IS NULL OR alert NOT IN (SELECT id FROM alerts))",
         [before, before - _WORK_KEPT],
     )

@@ -28,6 +28,7 @@ def migrate(db: Sqlite) -> None:
         new = f"{slot} {id}" if slot == _GROUP_SILENCE else _slot(slot)
         if new != slot:
             db.execute("UPDATE alerts SET slot = ? WHERE id = ?", [new, id])
+    db.execute("DELETE FROM models")  # of another method; they are fitted again from history
     with readable("a station's state"):
         for (row,) in db.execute("SELECT rowid FROM stations WHERE record IS NOT NULL").fetchall():
             (stored,) = db.execute("SELECT record FROM stations WHERE rowid = ?", [row]).fetchone()
@@ -47,11 +48,10 @@ def _slot(old: str) -> str:
 
 def _convert(owner: Map) -> None:
     _convert_alerts(owner["alerts"])
-    rules = owner["rules"]
-    for name in ("anomaly", "stuck"):  # these begin afresh, and take over their open findings
-        rules.pop(name, None)
-    for name in ("cycling", "no_heat"):
-        rules.get(name, {}).pop("firing", None)
+    # What read the old model begins afresh, and takes over its open findings.
+    for name in ("anomaly", "stuck", "contact", "cycling", "drift", "duty", "no_heat", "peers"):
+        owner["rules"].pop(name, None)
+    owner["training"]["planned"] = None  # every model is fitted again anyway
 
 
 def _convert_alerts(state: Map) -> None:

@@ -114,24 +114,26 @@ def read_latest(
     station: str,
     until: float,
     wanted: int,
-    gaps: Sequence[tuple[float, float, bool]],
+    gaps: Sequence[tuple[float, float]],
+    older: Sequence[tuple[float, float]],
     newest: int,
 ) -> list[Series]:
     """Enough blocks to hold the `wanted` newest steps up to `until` that lie outside the gaps.
 
-    A gap is its start, its end, and whether the steps within it are to be read all the same.
+    Those of the `older` stretches are added. A gap or a stretch is its start and its end.
     """
     query = f"SELECT id, first, last, steps, row FROM history WHERE {_OF_STATION} AND first <= ?"
     ids = []
     found = db.execute(query + " ORDER BY last DESC", [station, newest, until]).fetchall()
     for id, first, last, steps, row in found:
+        if wanted <= 0:
+            ids += [id] * any(start <= last and first < end for start, end in older)
+            continue
         touching = [gap for gap in gaps if gap[0] <= last and first < gap[1]]
-        if not any(start <= first and last < end and not read for start, end, read in touching):
+        if not any(start <= first and last < end for start, end in touching):
             ids.append(id)
         if not touching and last <= until and row is not None:
             wanted -= steps
-        if wanted <= 0:
-            break
     return _read(db, ids[::-1])
 
 

@@ -72,6 +72,8 @@ class Surveyor:
     def _case(self, db: Database, station: StationView, unstored: list[Series], now: float) -> Case:
         name, newest = station.name, station.newest or now
         raised = alerts.find_alerts(db, station=name, since=newest - LOOK_BACK, limit=_MOST_RECORDS)
+        standing = {alert.id: alert for alert in station.standing}  # these count as still firing
+        raised = [standing.pop(alert.id, alert) for alert in raised] + [*standing.values()]
         done = actions.find_actions(db, station=name, limit=_MOST_RECORDS)
         on_job = actions.find_actions(db, station=name, types=_ON_JOB, limit=_MOST_RECORDS)
         # A station that reports again after it was retired is a new one.

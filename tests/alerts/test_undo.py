@@ -42,7 +42,7 @@ def after(history):
             action = Action(entry[0], "ann", now, place, start=now, end=now + DAY)
             if entry[0] != "silence":
                 action = Action(entry[0], "ann", now, place, alert=raised[entry[1]].id)
-                action = verdicts.with_scope(action, raised[entry[1]], None)
+                action = verdicts.with_scope(action, raised[entry[1]], {}, True)
             alerts.add(done.setdefault(place, action), now)
         report(now)
     told = {alert.id: alert.status for alert in (*raised, *alerts.log.take())}

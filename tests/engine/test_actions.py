@@ -27,24 +27,21 @@ def test_undoing_an_accept_brings_the_alert_back():
     assert len(plant.feed(pump(700, 750, temp=4)).fired()) == 2
 
 
-def test_a_false_alarm_mark_covers_one_station_at_a_similar_magnitude_until_it_expires():
+def test_a_false_alarm_mark_covers_one_station_until_its_stated_end():
     def both(first, end, offset):
         return together(pump(first, end, temp=offset), pump(first, end, "q", temp=offset))
 
     plant = Plant(**QUICK).feed(both(0, 400, 0), both(400, 450, 4))
-    plant.act("false_alarm", plant.fired(station="p")[0], end=START + 1200 * MINUTE)
-    plant.feed(both(450, 600, 0), both(600, 650, 4), both(650, 800, 0))
-    assert (len(plant.fired(station="p")), len(plant.fired(station="q"))) == (1, 2)
-    plant.feed(both(800, 850, 40), both(850, 1000, 0))
-    assert len(plant.fired(station="p")) == 2
-    plant.feed(both(1000, 1250, 4))
-    assert plant.fired(station="p")[2].time == START + 1199 * MINUTE  # whose step closes then
+    plant.act("false_alarm", plant.fired(station="p")[0], end=START + 640 * MINUTE)
+    plant.feed(both(450, 500, 4), both(500, 700, 4))
+    assert len(plant.fired(station="q")) == 1 and plant.view.station("q").alerts
+    assert plant.fired(station="p")[1].time == START + 639 * MINUTE  # whose step closes then
 
 
 def test_a_false_alarm_mark_covers_no_other_channel():
     plant, alert = firing_plant()
     plant.act("false_alarm", alert)
-    assert len(plant.feed(pump(450, 550), pump(550, 600, pressure=2)).fired()) == 2
+    assert len(plant.feed(pump(450, 550), pump(550, 600, pressure=4)).fired()) == 2
 
 
 def test_a_false_alarm_mark_never_suppresses_a_limit():

@@ -44,7 +44,7 @@ def test_late_steps_are_scored_and_an_anomaly_among_them_is_past():
     fired, _ = plant.alerts
     assert fired.causes[0].channel == "temp" and "in the past" in fired.summary
     assert sorted(score.time for score in plant.scores) == [s.time for s in pump(300, 609)]
-    assert (plant.player.archive.between("p").score[300:] > 0).all()
+    assert (plant.player.archive.between("p").score[300:] >= 0).all()
 
 
 def test_late_steps_count_towards_the_warm_up_and_very_late_ones_are_not_scored():

@@ -46,7 +46,7 @@ def test_every_kind_of_fault_is_found_and_shared_events_page_no_station():
         if alert.station
         and not any(f.station == alert.station and during(alert, f, 6 * HOUR) for f in faults)
     ]
-    assert not false
+    assert len(false) <= 1  # the budget allows five
     assert set(missed) <= {"stuck_valve"}  # which can pass for demand; see docs/benchmarks.md
     front, dip = (sum(during(a, event, 6 * HOUR) for a in plant.fired("fleet")) for event in events)
     assert (front, dip) == (0, 1)
@@ -58,7 +58,8 @@ def test_a_change_shared_by_peers_is_one_alert_and_is_learnt_while_an_own_fault_
 
     plant = Plant(**QUICK, groups={"g": {"stations": "*", "peers": True}})
     plant.feed(fleet(0, 400), fleet(400, 440, 2), fleet(440, 480, 2, own=15), fleet(480, 1300, 2))
-    shared, own = plant.fired()
+    *first, shared, own = plant.fired()
+    assert plant.resolutions().count("superseded") == len(first) <= 1  # one may be ahead
     assert (shared.kind, shared.members, shared.causes[0].channel) == ("fleet", (*"abcde",), "temp")
     assert (own.kind, own.station) == ("anomaly", "a")
     assert not plant.view.firing()

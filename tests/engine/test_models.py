@@ -35,20 +35,18 @@ def test_about_one_fresh_step_in_a_hundred_is_over_the_99th_percentile(detector,
 
 @pytest.mark.parametrize(
     "model",
-    [{"detector": name} for name in DETECTORS]
-    + [{"scaler": name} for name in ("zscore", "range")]
-    + [{"relations": False}, {"max_dimensions": 3}, {"features": ["value", "std", "slope"]}],
+    [{"detector": name, "clusters": 8} for name in DETECTORS]
+    + [{"features": ["shift", "std", "slope"]}, {"window": 1}, {"window": "20m"}],
     ids=str,
 )
 def test_every_method_finds_a_plain_fault_and_survives_being_stored(model):
     plant = Plant(**with_model(**model)).feed(pump(0, 400), pump(400, 440, temp=8))
     [alert] = plant.fired()
-    assert alert.causes[0].channel == "temp" and alert.time > START + 400 * MINUTE
+    assert alert.causes[0].channel == "temp" and alert.time >= START + 400 * MINUTE
     station, steps = plant.view.station("p"), plant.player.archive.between("p")
     models = station.model, Model.unpack(station.model.pack())
-    results = assess([Query.of(each, station.settings, steps, 100) for each in models])
-    fitted, stored = ([v[:2] for v in each.results[row : row + 100]] for each, row in results)
-    assert fitted == stored
+    fitted, stored = assess([Query.of(each, steps, 100) for each in models])
+    assert fitted.by_signal == stored.by_signal
 
 
 def test_scores_and_alerts_do_not_depend_on_batching_or_on_idle_ticks(monkeypatch):
@@ -106,13 +104,15 @@ def test_a_slow_drift_is_caught_although_each_refit_sees_little_of_it():
         **with_model(history="600 steps", refit="60 steps") | {"step": "10m"},
         channels={"temp": {"direction": "up"}},
     ).feed(slowed)
-    assert plant.fired("anomaly")[0].causes[0].channel == "temp" and plant.view.firing()
+    assert (
+        plant.fired("anomaly")[0].causes[0].channel == "temp" and plant.view.station("p").standing
+    )
 
 
 def test_fifty_correlated_channels():
     rng = np.random.default_rng(0)
     values = rng.normal(size=(1500, 2)) @ rng.normal(size=(2, 50)) + rng.normal(0, 0.1, (1500, 50))
-    values[1400:, 17] += 0.6  # well inside its own range
+    values[1400:, 17] += 1  # well inside its own range
     names = [f"c{n}" for n in range(50)]
     plant = Plant(step="1m").feed(
         sample("s", m * MINUTE, **dict(zip(names, row, strict=True)))
@@ -133,29 +133,28 @@ def test_constant_and_all_zero_readings_score_in_a_sensible_order(detector):
     assert all(math.isfinite(score.score) for score in plant.scores)
 
 
-def test_the_seasonal_feature_finds_a_usual_value_at_an_unusual_time():
+def test_a_lone_channel_is_found_at_a_usual_value_at_an_unusual_time():
     def demand(hour, busy):
         return sample("s", hour * HOUR, flow=(80 if busy else 20) + random.Random(hour).gauss(0, 1))
 
-    model = {"warmup": "7d", "window": 1, "features": "seasonal", "time_of_day": False}
-    plant = Plant(step="1h", model=model, alerts={"hold": "3h"})
-    plant.feed(demand(h, 8 <= h % 24 < 18 or h >= 10 * 24) for h in range(10 * 24 + 6))
+    plant = Plant().feed(demand(h, 8 <= h % 24 < 18 or h >= 30 * 24) for h in range(30 * 24 + 7))
     [alert] = plant.fired()
-    assert alert.time == START + 10 * DAY + 2 * HOUR
+    assert alert.time > START + 30 * DAY
     assert alert.causes[0][1:3] == (pytest.approx(80, abs=4), pytest.approx(20, abs=2))
 
 
 def test_the_time_of_day_is_local_through_daylight_saving():
     def morning(hour):
         local = (hour + 1 + (hour >= 87 * 24 + 1)) % 24  # Oslo's clocks go forward on 29 March
-        level = 80 if 6 <= local < 22 else 20
+        level = 50 + 30 * math.sin(2 * math.pi * local / 24)
         return sample("s", hour * HOUR, flow=level + random.Random(hour).gauss(0, 1))
 
-    model = {"warmup": "14d", "window": 1, "features": "seasonal", "margin": 2}
-    settings = {"step": "1h", "model": model, "alerts": {"hold": 0}}
-    samples = [morning(hour) for hour in range(65 * 24, 92 * 24)]
-    assert not Plant(timezone="Europe/Oslo", **settings).feed(samples).alerts
-    assert Plant(timezone="UTC", **settings).feed(samples).alerts
+    def error(zone):
+        plant = Plant(timezone=zone).feed(morning(hour) for hour in range(65 * 24, 89 * 24))
+        steps = plant.player.archive.between("s")[-40:-1]
+        return np.abs(steps.mean - steps.expected).mean()
+
+    assert error("Europe/Oslo") < error("UTC") / 2
 
 
 def test_a_new_station_is_scored_by_the_pooled_model_until_it_has_its_own():
@@ -203,10 +202,10 @@ def test_stations_assessed_together_score_as_each_does_alone():
     steps = {s.name: plant.player.archive.between(s.name) for s in stations}
     steps["b"].mean[-3:, 0] = np.nan
     steps["c"].mean[-3:, 1] += 5
-    queries = [Query.of(s.model, s.settings, steps[s.name], 1) for s in stations]
-    alone = [assess([query])[0][0].results[0] for query in queries]
-    assert [assessment.results[row] for assessment, row in assess(queries)] == alone
-    assert len({score for score, *_ in alone}) > 1
+    queries = [Query.of(s.model, steps[s.name], 1) for s in stations]
+    alone = [assess([query])[0].by_signal for query in queries]
+    assert [assessment.by_signal for assessment in assess(queries)] == alone
+    assert len({max(sizes) for (sizes,) in alone}) > 1
 
 
 def test_a_total_that_only_rises_is_not_judged_by_its_level():

@@ -52,7 +52,7 @@ def test_the_files_and_the_summary(replay):
     fired = next(alert for alert in map(json.loads, alerts) if alert["kind"] == "anomaly")
     assert (fired["status"], fired["station"]) == ("firing", "p")
     assert list(fired["causes"][0]) == ["channel", "observed", "expected", "feature", "unit"]
-    assert "per station-month" in summary and "LOF with 15 neighbours" in summary
+    assert "per station-month" in summary and "LOF with 12 neighbours" in summary
 
 
 @pytest.mark.parametrize("rows", [601, 850, 1203])

@@ -1,74 +1,75 @@
-"""The rules on when a machine runs. The bench's steps are minutes, from a Thursday's midnight."""
+"""The rules on when a machine runs. Time begins at a Thursday's midnight."""
 
 import random
 
-from monitor.model.habits import Habits
-from monitor.rules.cycling import CyclingRule
-from monitor.rules.duty import DutyRule
-from tests.rules.bench import Bench
-from tests.support.plant import DAY, HOUR, MINUTE, START
+from tests.support.physics import MONDAY, recorded, working_hours
+from tests.support.plant import DAY, HOUR, MINUTE, START, Plant, sample
 
-HOURLY = [(START + n * HOUR, START + n * HOUR + 20 * MINUTE) for n in range(-48, 0)]
-WORKDAYS = [
-    (START + day * DAY + 7 * HOUR, START + day * DAY + 18 * HOUR)
-    for day in range(-21, 0)
-    if day % 7 not in (2, 3)
-]
+HOURLY = [20, 40] * 48
 
 
-class Machine(Bench):
-    """`runs` are the starts and stops in its history."""
+def spells(*minutes, **settings):
+    """The alerts of a machine that runs and stops in turn."""
+    noise = random.Random(0)
+    states = [1 - n % 2 for n, length in enumerate(minutes) for _ in range(length)]
+    samples = (
+        sample("s", n * MINUTE, current=on * noise.gauss(9, 0.1)) for n, on in enumerate(states)
+    )
+    return Plant(**settings).feed(samples).alerts
 
-    def __init__(self, rule, runs):
-        super().__init__(rule)
-        ends = [start for start, _ in runs[1:]] + [START]
-        pairs = zip(runs, ends, strict=False)
-        spells = [s for (a, b), c in pairs for s in ((a, b, True), (b, c, False))]
-        self.habits = Habits(load="current", spells=tuple(spells))
 
-    def spells(self, *minutes):
-        """It runs and stops in turn."""
-        changes = []
-        for n, length in enumerate(minutes):
-            on = 1 - n % 2
-            changes += self.step(times=length, running=on, habits=self.habits, current=(on, on, 0))
-        return changes
+def fan(runs, days, step=900, **settings):
+    def read(time, noise):
+        return {"current": runs(time) * (8 + noise(0.1))}
+
+    return Plant(**settings).feed(recorded(read, step, MONDAY, MONDAY + days * DAY, "s")).alerts
 
 
 def test_a_pump_that_misses_several_starts_alerts_until_it_runs():
-    pump = Machine(DutyRule(), HOURLY)
-    assert not pump.spells(20, 40, 20, 100, 20, 40)
-    (alert,) = pump.spells(20, 900)
-    assert (alert.finding.rule, alert.onset) == ("not_running", START + 260 * MINUTE)
-    assert 2 * HOUR < alert.time - alert.onset < 6 * HOUR
-    assert [ended.resolution for ended in pump.spells(1)] == ["recovered"]
-    assert [again.finding.rule for again in pump.spells(19, 900)] == ["not_running"]
+    fired, ended, again = spells(*HOURLY, 20, 100, 20, 900, 20, 900)
+    assert (fired.finding.rule, fired.onset) == ("not_running", START + 2 * DAY + 140 * MINUTE)
+    assert 2 * HOUR < fired.time - fired.onset < 6 * HOUR
+    assert (ended.resolution, again.finding.rule) == ("recovered", "not_running")
 
 
 def test_a_fan_may_rest_for_a_weekend_but_not_for_a_working_day():
-    fan = Machine(DutyRule(), WORKDAYS)
-    assert not fan.spells(0, 7 * 60, 11 * 60, 13 * 60, 13 * 60, 59 * 60, 11 * 60, 13 * 60)
-    (alert,) = fan.spells(0, 11 * 60)
+    (alert,) = fan(lambda time: working_hours(time) and time < MONDAY + 22 * DAY, 23)
     assert alert.summary == (
-        "s: has been off for 17h, going by current; it would usually run for 4h of that"
+        "s: has been off for 17h, going by current; it would usually run for 4.2h of that"
     )
 
 
-def test_a_first_weekend_is_not_known_to_be_a_working_day():
-    assert not Machine(DutyRule(), WORKDAYS[-3:]).spells(0, 7 * 60, 11 * 60, 13 * 60, 660, 61 * 60)
+def test_the_timetable_outlasts_a_history_of_hours():
+    def runs(time):
+        return working_hours(time) and time < MONDAY + 22 * DAY
+
+    alerts = fan(runs, 23, model={"warmup": "2d", "history": "2d"})
+    (alert,) = (alert for alert in alerts if alert.time > START + MONDAY + 14 * DAY)
+    assert alert.finding.rule == "not_running" and alert.time > START + MONDAY + 22 * DAY
+
+
+def test_the_timetable_is_in_local_time():
+    summer = 87 * DAY + HOUR  # when Oslo's clocks go forward
+
+    def runs(time):
+        return working_hours(time + HOUR + HOUR * (time >= summer))
+
+    assert not fan(runs, 100, HOUR, timezone="Europe/Oslo")
+
+
+def test_a_stop_for_the_summer_pages_once():
+    alerts = fan(lambda time: working_hours(time) and time < MONDAY + 22 * DAY, 90, HOUR)
+    assert [alert.resolution for alert in alerts] == [None, "standing"]
 
 
 def test_a_machine_that_runs_at_random_is_quiet():
     chance = random.Random(1)
-    minutes = [1 + round(chance.expovariate(1 / 30)) for _ in range(400)]
-    for rule in (DutyRule(), CyclingRule()):
-        assert not Machine(rule, []).spells(*minutes)
+    assert not spells(*(1 + round(chance.expovariate(1 / 30)) for _ in range(400)))
 
 
-def test_short_cycles_are_one_alert_and_are_not_learnt():
-    pump = Machine(CyclingRule(), HOURLY)
-    for _ in range(2):
-        assert not pump.spells(*[10, 20] * 4)
-        (alert,) = pump.spells(*[2, 4] * 200)
-        assert (alert.finding.rule, alert.causes[0].channel) == ("short_cycling", "current")
-        assert [ended.resolution for ended in pump.spells(*[20, 40] * 4)] == ["recovered"]
+def test_short_cycles_are_one_alert_each_time():
+    alerts = spells(*HOURLY, *([10, 20] * 4 + [2, 4] * 200 + [20, 40] * 4) * 2)
+    assert [(a.finding.rule, a.resolution) for a in alerts] == [
+        ("short_cycling", None),
+        ("short_cycling", "recovered"),
+    ] * 2

@@ -1,32 +1,33 @@
-from monitor.rules.stuck import StuckRule
-from tests.rules.bench import Bench
+import random
 
-LIMITS = {"flow": (12, 0.0), "temp": (12,)}  # steps until stuck, then values at which it may rest
+from tests.support.plant import MINUTE, START, Plant, sample
+
+HEALTHY = 200
+
+
+def alerts(*stretches):
+    """A stretch is its steps, whether the machine runs, and a temperature to stand at or None."""
+    noise, plant = random.Random(0), Plant(step="1m", model={"warmup": HEALTHY, "refit": 20})
+    routine = [(30, True, None), (10, False, None)] * (HEALTHY // 40)
+    steps = [stretch[1:] for stretch in (*routine, *stretches) for _ in range(stretch[0])]
+    plant.feed(
+        sample("s", n * MINUTE, flow=on * noise.gauss(50, 1), temp=temp or noise.gauss(40, 1))
+        for n, (on, temp) in enumerate(steps)
+    )
+    return [alert for alert in plant.alerts if alert.kind == "stuck"]
 
 
 def test_a_channel_is_stuck_one_step_past_its_limit_and_until_it_moves():
-    bench = Bench(StuckRule())
-    assert not bench.step(times=12, stillness=LIMITS, flow=(5, 5, 0))
-    (alert,) = bench.step(stillness=LIMITS, flow=(5, 5, 0))
-    assert alert.summary == "s: flow has stood at 5 for 12m, far longer than it does in health"
-    (ended,) = bench.step(stillness=LIMITS, flow=(6, 5, 0))
-    assert (ended.id, ended.resolution) == (alert.id, "recovered")
+    fired, ended = alerts((20, True, 40), (3, True, None))
+    assert fired.summary == "s: temp has stood at 40 for 8m, far longer than it does in health"
+    assert (ended.id, ended.time) == (fired.id, START + (HEALTHY + 20) * MINUTE)
 
 
-def test_a_channel_may_rest_where_it_does_in_health():
-    assert not Bench(StuckRule()).step(times=99, stillness=LIMITS, flow=(0, 0, 0))
+def test_neither_a_zero_nor_a_standstill_at_rest_is_stuck():
+    assert not alerts((60, False, 40), (3, True, None))
 
 
-def test_a_standstill_does_not_count_while_the_station_is_off():
-    bench = Bench(StuckRule())
-    assert not bench.step(times=99, running=0, stillness=LIMITS, temp=(18, 18, 0))
-    assert bench.step(times=13, running=1, stillness=LIMITS, temp=(18, 40, -9))
-
-
-def test_a_standstill_that_comes_again_must_be_longer_to_alert():
-    bench = Bench(StuckRule())
-    assert bench.step(times=15, stillness=LIMITS, temp=(5, 5, 0))
-    assert [alert.status for alert in bench.step(times=30, stillness=LIMITS, temp=(6, 5, 0))] == [
-        "resolved"
-    ]
-    assert bench.step(stillness=LIMITS, temp=(6, 5, 0))
+def test_a_standstill_that_has_come_twice_must_be_longer_to_alert():
+    calm_spells = [(12, True, 40), (40, True, None)] * 4
+    assert [alert.status for alert in alerts(*calm_spells)] == ["firing", "resolved"] * 2
+    assert len(alerts(*calm_spells, (100, True, 40))) == 5

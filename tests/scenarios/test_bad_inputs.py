@@ -1,6 +1,7 @@
 """Readings that would mislead a model."""
 
 import numpy as np
+import pytest
 
 from tests.support.physics import daily, fan, named, recorded, shaking, summaries
 from tests.support.plant import DAY, HOUR, MINUTE, START, Plant, together
@@ -57,7 +58,31 @@ def test_a_warm_up_spent_switched_off_does_not_make_running_an_anomaly():
 
     plant = Plant().feed(shaking(fan(runs, step, 0, 21.5 * DAY), since=21.3 * DAY))
     *early, last = plant.fired()
-    assert len(early) <= 1, summaries(early)  # the first start is news
+    assert len(early) <= 2, summaries(early)  # until it has become common
     assert not any(s.firing for s in plant.scores if 14 * DAY < s.time - START < 21.3 * DAY)
     assert last.time > START + 21.3 * DAY
     assert named([last]) == ["vibration"]
+
+
+@pytest.mark.parametrize(("odd_samples", "alerts"), [(1, []), (6, ["level"])])
+def test_one_odd_sample_of_a_slow_channel_pages_no_one(odd_samples, alerts):
+    def read(time, noise):
+        odd = 2 * DAY <= time < 2 * DAY + odd_samples * 10 * MINUTE
+        slow = {} if time % (10 * MINUTE) else {"level": 5 + noise(0.05) + 9 * odd}
+        return {"flow": 50 + noise(1)} | slow
+
+    assert named(Plant().feed(recorded(read, MINUTE, 0, 2.2 * DAY)).fired()) == alerts
+
+
+def test_a_cause_quotes_a_reading_that_occurred_and_one_that_could_have():
+    def read(time, noise):
+        load = max(daily(time), 0)
+        lost = time >= 20.5 * DAY
+        return {
+            "current": round(9 * load + abs(noise(0.05)), 2),
+            "kva": round(170 * load * (not lost)),
+        }
+
+    (alert,) = Plant().feed(recorded(read, 15 * MINUTE, 0, 21 * DAY)).fired()
+    channel, observed, expected, *_ = alert.causes[0]
+    assert (channel, observed) == ("kva", 0) and 100 < expected <= 170

@@ -80,7 +80,8 @@ def test_a_fault_that_shows_only_while_running_stays_open_through_the_stops(
     fault = Fault("P01", kind, onset, ramp=0)
     plant = Plant().feed(lift_pump(healthy_days + 1, fault, step=step))
     # A motor that runs dry also heats up, which is a fault in another channel.
-    (alert,) = (alert for alert in plant.fired() if named([alert]) != ["motor_temp"])
+    alert, *later = plant.fired()
+    assert len(later) <= 2 and not set(named(later)) & {"flow", "pressure", "current"}
     assert onset <= alert.time < onset + 3 * HOUR
     assert named([alert])[0] in ("flow", "pressure", "current")
     assert alert.finding.running

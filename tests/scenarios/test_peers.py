@@ -23,4 +23,4 @@ def test_a_lasting_rise_of_two_and_a_half_degrees_in_one_return_is_one_standing_
     assert [alert.station for alert in plant.fired()] == ["S02"], summaries(plant.fired())
     assert named(plant.fired()) == ["primary_return_temp"]
     assert onset < plant.fired()[0].time < onset + 3 * DAY
-    assert plant.resolutions() == []
+    assert plant.resolutions() == ["standing"] and plant.view.station("S02").standing

@@ -25,8 +25,7 @@ def test_a_contact_that_was_constant_alerts_when_it_changes(contact, healthy, ot
     plant = Plant().feed(recorded(read, STEP, 0, ONSET + 9 * DAY))
     assert named(plant.fired()) == [contact], summaries(plant.fired())
     assert ONSET <= plant.fired()[0].time - START < ONSET + 3 * STEP
-    assert plant.resolutions() == ["recovered"]
-    assert plant.alerts[-1].time >= START + ONSET + 8 * DAY
+    assert plant.resolutions() == ["standing"] and plant.condition() == "healthy"
 
 
 def test_a_contact_that_is_sent_only_on_change_alerts_when_it_changes():

@@ -1,31 +1,36 @@
 """A fit learns from the same steps, however the history happens to lie in blocks."""
 
 import numpy as np
-import pytest
 
 from monitor.engine.engine import Engine
 from monitor.model.fitting import FitRequest
-from monitor.model.training import Gap, Source, healthy
+from monitor.model.training import Gap, Source, learnt_steps, recalled_stretches
 from monitor.runtime.archive import Archive
 from monitor.series import blank
 from monitor.store import history
 from monitor.store.database import open_scratch
-from tests.support.plant import HOUR, START, configured
+from tests.support.plant import DAY, HOUR, START, configured
 
 
-@pytest.mark.parametrize(("steps", "first"), [(100, 40), (1000, 740)])
-def test_a_suspected_stretch_is_judged_alike_in_any_blocks(tmp_path, steps, first):
+def test_a_fit_reads_its_recent_steps_and_the_same_season_of_last_year(tmp_path):
+    steps = 400 * 24
     series, config = blank(("x",), steps), configured()
     series.start[:] = START + HOUR * np.arange(steps)
     series.mean[:, 0], series.count[:] = np.sin(np.arange(steps)), 1
-    gap = Gap(START + first * HOUR, START + (first + 20) * HOUR, None, True)
-    source = Source("s", series.start[-1], 300, (gap,))
+    now = series.start[-1]
+    source = Source(
+        "s", now, 1008, (Gap(now - 9 * DAY, now - 8 * DAY),), recalled_stretches(now, 1008, HOUR)
+    )
     with open_scratch(tmp_path / "history.db") as db:
         history.name_origin(db, 1, "s")
-        for row in range(0, steps, 10):
-            history.write(db, 1, row, series[row : row + 10])
+        for row in range(0, steps, 100):
+            history.write(db, 1, row, series[row : row + 100])
         archive = Archive(db, Engine(config), history.EVERY_BLOCK)
         [read] = archive.for_fit(FitRequest("", (source,), config, "UTC", HOUR, None))
-    learnt = healthy(read, source).start.tolist()
-    assert learnt == healthy(series, source).start.tolist()
-    assert (gap.start in learnt) == (steps == 100)  # only a first week's is forgiven
+    learnt = learnt_steps(read, source)[0].start
+    assert learnt.tolist() == learnt_steps(series, source)[0].start.tolist()
+    assert len(read) < 2000 and now - 9 * DAY not in learnt
+    ages = (now - learnt) / DAY
+    assert (ages < 43).sum() == 1008 and ((ages > 353) & (ages < 368)).sum() == len(
+        ages
+    ) - 1008 > 300

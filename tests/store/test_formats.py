@@ -111,7 +111,7 @@ for statements in map(int, sys.argv[2:]):
 
 def test_a_kill_during_the_migration_loses_nothing(tmp_path):
     copy_of("format1/sample.sqlite", tmp_path)
-    whole, moments = exported(configured(tmp_path)), [str(n) for n in range(2, 90, 4)]
+    whole, moments = exported(configured(tmp_path)), [str(n) for n in range(2, 110, 5)]
     for moment in moments:
         copy_of("format1/sample.sqlite", tmp_path / moment)
     command = [sys.executable, "-c", _KILLED, tmp_path, *moments]

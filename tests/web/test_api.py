@@ -81,8 +81,7 @@ def test_a_verdict_is_stored_acts_and_is_undone_once(plant):
     alert = plant.alert_of("verdicts")["id"]
     body = {"type": "false_alarm", "alert": alert, "by": "night shift", "note": "a test run"}
     action = plant.api.post("actions", json=body).json()
-    lasts = datetime.fromisoformat(action["end"]) - datetime.fromisoformat(action["time"])
-    assert (action["station"], round(lasts.total_seconds())) == ("verdicts", 7 * 86400)
+    assert (action["station"], action["end"]) == ("verdicts", None)
     ticket = plant.api.get(f"alerts/{alert}").json()
     assert (ticket["resolution"], ticket["actions"]) == ("false alarm", [action])
     assert body.items() <= action.items()

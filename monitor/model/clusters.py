@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 
 from monitor.config.detector import Detector
-from monitor.model.detectors.neighbours import make_table, nearest, resolution
-from monitor.model.detectors.scorer import Array, Indices
+from monitor.series import Array, Indices
 
-_SILHOUETTE_ROWS = 600  # the silhouette is quadratic in rows
+_LEAST_EPS = 0.05  # standard deviations; rows that are copies of each other would make it zero
 
 
-def cluster(rows: Array, settings: Detector, floor: float = 0.0) -> tuple[Indices, Array]:
+def cluster(rows: Array, settings: Detector) -> tuple[Indices, Array]:
     """Each row's cluster as CBLOF sees it, and the centres. DBSCAN's noise is labelled -1."""
     if settings.clustering == "kmeans":
         return _kmeans(rows, settings.clusters, settings)
-    labels = dbscan(rows, floor)[0]
+    labels = dbscan(rows)
     return labels, np.array([rows[labels == n].mean(axis=0) for n in range(labels.max() + 1)])
 
 
@@ -25,20 +24,19 @@ def silhouettes(rows: Array, settings: Detector) -> dict[int, float]:
     """The mean silhouette of k-means for 2 to `settings.clusters` clusters, where it is defined."""
     from sklearn.metrics import pairwise_distances, silhouette_score
 
-    sample = np.random.default_rng(settings.seed).permutation(len(rows))[:_SILHOUETTE_ROWS]
-    distances = pairwise_distances(rows[sample])
-    curve = {}
+    distances, curve = pairwise_distances(rows), {}
     for count in range(2, settings.clusters + 1):
         labels, centres = _kmeans(rows, count, settings)
-        if len(centres) == count and 1 < len(set(labels[sample])) < len(sample):
-            curve[count] = float(silhouette_score(distances, labels[sample], metric="precomputed"))
+        if len(centres) == count < len(rows):
+            curve[count] = float(silhouette_score(distances, labels, metric="precomputed"))
     return curve
 
 
 def k_distances(rows: Array) -> tuple[Array, int]:
     """The radius at which each row becomes a core point, sorted, and the place of its knee."""
-    k = min_samples(rows)
-    curve = np.sort(nearest(make_table(rows, k), rows, k)[0][:, -1])
+    from sklearn.metrics import pairwise_distances
+
+    curve = np.sort(np.sort(pairwise_distances(rows), axis=1)[:, min_samples(rows) - 1])
     return curve, int(np.argmax(np.linspace(curve[0], curve[-1], len(curve)) - curve))
 
 
@@ -47,15 +45,14 @@ def min_samples(rows: Array) -> int:
     return min(2 * int(rows.shape[1]), len(rows))
 
 
-def dbscan(rows: Array, floor: float) -> tuple[Indices, Indices, float]:
-    """Labels, the core rows and eps, which is the knee of the k-distance curve."""
+def dbscan(rows: Array) -> Indices:
+    """Each row's cluster, or -1 for noise. `eps` is the knee of the k-distance curve."""
     from sklearn.cluster import DBSCAN
 
     curve, knee = k_distances(rows)
-    eps = max(float(curve[knee]), floor) or resolution(rows)
-    eps *= 1 + 1e-6  # the row at the knee is a core point, however its distance is rounded
-    model = DBSCAN(eps=eps, min_samples=min_samples(rows), algorithm="kd_tree").fit(rows)
-    return model.labels_, model.core_sample_indices_, eps
+    # The row at the knee is a core point, however its distance is rounded.
+    eps = max(float(curve[knee]), _LEAST_EPS) * (1 + 1e-6)
+    return np.asarray(DBSCAN(eps=eps, min_samples=min_samples(rows)).fit_predict(rows))
 
 
 def _kmeans(rows: Array, count: int, settings: Detector) -> tuple[Indices, Array]:

@@ -1,1 +1,0 @@
-"""Outlier detectors on scaled rows. `choose` fits, loads and scores them."""

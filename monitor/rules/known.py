@@ -1,0 +1,78 @@
+"""An anomaly that has been told already: which signals belong to it, how far, and until when."""
+
+from collections.abc import Iterable
+from math import isnan, nan
+
+from msgspec import field
+
+from monitor.config.values import Span
+from monitor.model import method
+from monitor.records import Cause, Finding, State
+from monitor.rules.lifecycle import Lifecycle
+from monitor.rules.rule import AssessedStep
+
+
+class Involved(State):
+    """How far a signal went while an anomaly settled, in its own unit."""
+
+    highest: float = 0.0
+    lowest: float = 0.0
+    last: float = 0.0  # how far off its last reading was
+    now: float = 0.0  # how far off both of its last two were, since one may be odd
+
+
+class Anomaly(State):
+    key: str | None  # of its finding; None where it only waits for the model to learn it
+    causes: list[str]
+    bar: float = 1.0  # what its size had to pass
+    steps: int = 0
+    expires: int | None = None  # the step at which it is forgotten in any case
+    involved: dict[str, Involved] = {}
+    calm: Lifecycle = field(default_factory=lambda: Lifecycle(firing=True))
+
+    def is_settling(self, step: AssessedStep) -> bool:
+        """Whether the longest feature has yet to show it. All that is odd is then its own."""
+        return self.steps < step.assessment.model.reach
+
+    def involve(self, step: AssessedStep, causes: Iterable[Cause]) -> None:
+        """Takes these in, and widens what it covers to the present step."""
+        for name, observed, expected, feature, _ in causes:
+            off = (observed or 0) - (expected or 0)
+            own = self.involved.setdefault(name, Involved(last=off, now=off))
+            if feature == "std":
+                own.highest, own.lowest = max(own.highest, off), min(own.lowest, -off)
+        for own in self.involved.values():
+            own.highest, own.lowest = max(own.highest, own.now), min(own.lowest, own.now)
+
+    def covers(self, signal: str) -> bool:
+        """Whether the signal is its own, and has neither got far worse nor gone the other way."""
+        if (own := self.involved.get(signal)) is None:
+            return False
+        worse, slack = method.METHOD.worse, (own.highest - own.lowest) / 2
+        return min(worse * own.lowest, -slack) <= own.now <= max(worse * own.highest, slack)
+
+    def advance(self, step: AssessedStep, finding: Finding | None) -> bool:
+        """Takes a step. Returns whether its causes have now been quiet for long enough."""
+        constants, assessment = method.METHOD, step.assessment
+        self.steps += 1
+        pairs = zip(step.readings(), assessment.expected[step.row], strict=True)
+        offs = {name: mean - expected for (name, mean, *_), expected in pairs}
+        for name, own in self.involved.items():
+            if not isnan(off := offs.get(name, nan)):
+                own.now, own.last = sorted((0.0, own.last, off))[1], off
+            if finding is None:  # the model is learning it, so less and less counts as the same
+                own.highest = max(own.highest * constants.fading, min(own.now, own.highest))
+                own.lowest = min(own.lowest * constants.fading, max(own.now, own.lowest))
+        sizes = zip(assessment.signals, assessment.by_signal[step.row], strict=True)
+        is_loud = any(size > constants.quiet * self.bar for n, size in sizes if n in self.causes)
+        if first := self.involved.get(self.causes[0]):  # a size may dip while the fault does not
+            peak = max(first.highest, first.lowest, key=abs)
+            is_loud |= finding is not None and first.now * peak > constants.remnant * peak**2
+        if finding and not is_loud:  # only a step that could have shown the fault counts
+            is_read = any(n == self.causes[0] and mean == mean for n, mean, *_ in step.readings())
+            if not is_read or (finding.running and step.running is False):
+                return False
+        steps = max(min(constants.clear, round(constants.clear_time / step.size)), 2)
+        clear = step.settings.alerts.clear or Span(steps=steps)
+        change = self.calm.advance(is_loud, step.start, step.elapsed, Span(), clear)
+        return change == "resolve" or self.steps == self.expires

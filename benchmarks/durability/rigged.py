@@ -20,12 +20,12 @@ def set_clock(clock: Path, now: float) -> None:
 
 if __name__ == "__main__":
     from monitor.cli.main import main
-    from monitor.engine import engine
+    from monitor.engine import judging
     from monitor.runtime import recorder
 
     (offset, journal, waiting), real_time = json.loads(sys.argv.pop(1)), time.time
     time.time = lambda: real_time() + float(Path(offset).read_text())
-    engine.MAX_WAITING_STEPS = waiting or engine.MAX_WAITING_STEPS
+    judging.MAX_WAITING_STEPS = waiting or judging.MAX_WAITING_STEPS
     if journal:
         import river.drift  # noqa: F401  # now, or its 70 MB would look like growth later
 

@@ -8,7 +8,7 @@ import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, TypeVar
@@ -145,12 +145,17 @@ class Daemon:
             self.dispatcher.start()
             if self._commit():  # the client id is stored before the broker hears it
                 self.subscriber.start()
+            # A large config or station table takes seconds to read, and the engine goes on.
+            reader, reading = stack.enter_context(ThreadPoolExecutor(1, "reload")), None
             while not self.signals.stop:
                 self._turn()
                 self._answer_calls()
-                if self.signals.reload:
+                if self.signals.reload and not reading:
                     self.signals.reload = False
-                    self._reload()
+                    reading = reader.submit(self._reread, self.config)
+                if reading and reading.done():
+                    self._reload(reading.result())
+                    reading = None
             self.recorder.wants_checkpoint = True
             self._commit()
 
@@ -197,7 +202,7 @@ class Daemon:
         health.watch(recorder, broker, self.dispatcher)
         for review in self.reviews:
             review(recorder.monitor, time.time())
-        if len(recorder.view) > self._frozen + _FREEZE_STATIONS:
+        if len(recorder.view) > self._frozen + _FREEZE_STATIONS or recorder.view.reloading:
             self._frozen = len(recorder.view)
             gc.freeze()
         self._store_decoder_changes()
@@ -295,21 +300,16 @@ class Daemon:
             if (future := self._calls.get()[1]).set_running_or_notify_cancel():
                 future.set_exception(TimeoutError("the daemon is stopping"))
 
-    def _reload(self) -> None:
-        config = self._reread(self.config)
+    def _reload(self, config: Config | None) -> None:
         if config and (strays := [n for n in self.recorder.view.names() if not config.watches(n)]):
             log.error("the config was not reloaded: %s would move to another shard", strays[0])
             config = None
         if config is None:
             self.reloaded = False
             return
-        self.recorder.wants_checkpoint = True
-        if not self._commit():
-            return
         old, self.config, decoder = self.config, config, self.decoder
         self._filters = config.filters
-        with long_lived():
-            self.recorder.reconfigure(config)
+        self.recorder.reconfigure(config)
         self.decoder = self._new_decoder(decoder.state())
         self.decoder.rejections.update(decoder.rejections)
         self.decoder.wrong_clocks = decoder.wrong_clocks
@@ -351,11 +351,11 @@ class Daemon:
 @contextmanager
 def long_lived() -> Iterator[None]:
     """Keeps a large fleet's state from being walked again at every garbage collection."""
+    gc.unfreeze()  # any engine that has been given up
+    gc.collect()
     gc.disable()
     try:
         yield
     finally:
-        gc.unfreeze()  # the engine that this one replaces
-        gc.collect()
         gc.freeze()
         gc.enable()

@@ -43,7 +43,7 @@ class WorkList:
         self._changes = Changes()
         self._changed: set[str] = set()
         self._round: list[str] = []  # the stations that are left of it
-        self._surveyor = self._new_surveyor()
+        self._surveyor, self._config = self._new_surveyor(), recorder.view.config
         self._wake, self._caught_up = threading.Event(), threading.Event()
         self._running = False
         self.engine_is_behind = False
@@ -107,7 +107,8 @@ class WorkList:
         with self._store.reading() as db:
             self._changed |= self._changes.take(db)
         present = set(view.names())
-        if not self._round or self._surveyor.view is not view:  # the latter after a reload
+        if not self._round or self._surveyor.view is not view or self._config is not view.config:
+            self._config = view.config  # another after a reload
             self._round, self._surveyor = list(present), self._new_surveyor()
         # Those that were retired or renamed are looked at too, which drops their entries.
         urgent = [*self._changed, *(present ^ self._surveyed) - self._changed]

@@ -29,7 +29,7 @@ def apply(engine: Engine, action: Action, alert: Alert | None = None) -> Action:
         verdicts.check(action, alert)
         if alert.station is None:
             return action
-    station = engine.fleet.stations.get(unicodedata.normalize("NFC", action.station or ""))
+    station = engine.station(unicodedata.normalize("NFC", action.station or ""))
     if station is None:
         raise UserError(f"there is no station {action.station}")
     action, time = replace(action, station=station.name), _reading_time(station, action.time)
@@ -67,7 +67,7 @@ def undo(engine: Engine, action: Action, now: float) -> None:
         raise UserError(f"a {action.type} cannot be undone")
     if action.type == "pause" and (group := engine.fleet.groups.get(action.group or "")):
         group.alerts.withdraw(action, now, now)
-    station = engine.fleet.stations.get(action.station or "")
+    station = engine.station(action.station or "")
     if station and any(standing.id == action.id for standing in station.alerts.state.actions):
         engine.fleet.touch(station)
         before = station.alerts.standing
@@ -147,7 +147,7 @@ def _rename(engine: Engine, station: Station, name: str, time: float) -> None:
         raise UserError("the new name must be printable text within `bounds.name_length`")
     if not engine.config.watches(name):
         raise UserError(f"{name} belongs to another shard")
-    other = engine.fleet.stations.get(name)
+    other = engine.station(name)
     if other is station or (other and other.training.model):
         raise UserError(f"{name} is in use and has a model of its own; retire it first")
     if other:  # the device has begun to report under its new name, and those steps are kept

@@ -67,31 +67,44 @@ class Fleet:
     def __init__(
         self, config: Config, state: FleetState, log: AlertLog, groups: dict[str, GroupParts]
     ) -> None:
-        self.config, self.state, self._log = config, state, log
+        self.state, self._log = state, log
         self.stations: dict[str, Station] = {}
+        self.groups: dict[str, Group] = {}
+        self.outdated: dict[str, Station] = {}  # those that a reload has not reached yet
         self.changed: dict[int, Station] = {}  # by origin: those that differ from what is stored
         self.gone: dict[str, list[Station]] = {}  # retired, with steps that are not yet stored
         self.before_change: Callable[[Station], None] | None = None  # for a checkpoint under way
+        self.counts: Counter[str] = Counter()  # of steps, fits, errors and the like
         self.rejections = Counter(dict.fromkeys(REJECTIONS, 0))  # of readings
-        self.context = SharedContext(config, state.feeds)
-        state.feeds = self.context.feeds
         self.unwatched: set[str] = set()  # stations that may have a channel which is not judged
+        self._newcomers: OrderedDict[str, None] = OrderedDict()  # names, the oldest first
+        self._configure(config, groups)
+
+    def reconfigure(self, config: Config) -> None:
+        """Gives the groups their new settings. Each station keeps its old ones until `renew`."""
+        parts = {n: GroupParts(g.alerts.state, g.rules, g.training) for n, g in self.groups.items()}
+        self._configure(config, parts)
+        self.outdated = dict(self.stations)
+
+    def _configure(self, config: Config, parts: dict[str, GroupParts]) -> None:
+        state, groups = self.state, {}
+        self.config, self.context = config, SharedContext(config, state.feeds)
+        state.feeds = self.context.feeds
         common = config.retention, config.bounds.channels, self.context, state.recent
         self._setups = {
             name: Setup(settings, *common, self.rejections, self.unwatched)
-            for name, settings in [("", config), *config.groups.items()]
+            for name, settings in [(None, config), *config.groups.items()]
         }
-        self.merging = Merging(config, state.merging, log, self.stations)
+        self.merging = Merging(config, state.merging, self._log, self.stations)
         self._hold_shared = self.merging.hold
-        self._newcomers: OrderedDict[str, None] = OrderedDict()  # names, the oldest first
-        self.groups: dict[str, Group] = {}
         for name, settings in config.groups.items():
-            stored = groups.get(name) or GroupParts(AlertsState(), {}, TrainingState())
-            rules = {key: stored.rules.get(key) or rule() for key, rule in GROUP_RULES.items()}
-            alerts = Alerts(log, stored.alerts, settings, group=name)
-            self.groups[name] = Group(
-                name, settings, config.timezone, alerts, rules, stored.training
-            )
+            own = parts.get(name) or GroupParts(AlertsState(), {}, TrainingState())
+            rules = {key: own.rules.get(key) or rule() for key, rule in GROUP_RULES.items()}
+            alerts = Alerts(self._log, own.alerts, settings, group=name)
+            members = self.groups[name].members if name in self.groups else {}
+            zone = config.timezone
+            groups[name] = Group(name, settings, zone, alerts, rules, own.training, members)
+        self.groups = groups
 
     def touch(self, station: Station) -> None:
         """Call before anything changes a station."""
@@ -112,12 +125,10 @@ class Fleet:
 
     def add(self, parts: StationParts) -> Station:
         name, config = sys.intern(parts.name), self.config
-        group = self.groups.get(config.group_of(name) or "")
-        settings, info = group.settings if group else config, config.info_for(name)
-        stream = Stream(
-            name, parts.stream, parts.rows, info, self._setups[group.name if group else ""]
-        )
-        names = name, group.name if group else None, info, stream
+        group_name, info = config.group_of(name), config.info_for(name)
+        group, setup = self.groups.get(group_name or ""), self._setups[group_name]
+        stream, settings = Stream(name, parts.stream, parts.rows, info, setup), setup.settings
+        names = name, group_name, info, stream
         alerts = Alerts(self._log, parts.alerts, settings, *names, self._hold_shared)
         rules = {key: parts.rules.get(key) or rule() for key, rule in RULES.items()}
         station = self.stations[name] = Station(
@@ -129,6 +140,14 @@ class Fleet:
         if not parts.stream.arrivals.established:
             self._newcomers[name] = None
         return station
+
+    def renew(self, name: str) -> Station:
+        """Replaces an outdated station with one that has its state, under the present settings."""
+        self.touch(old := self.outdated.pop(name))
+        new = self.changed[old.origin] = self.add(parts_of(old))
+        if old.group and old.group.members[name] is old:
+            del old.group.members[name]
+        return new
 
     def remove(self, station: Station) -> None:
         self.touch(station)

@@ -1,14 +1,13 @@
 """Brings a restored engine's alerts in line with the record of what people were told."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from monitor.alerts import merging
-from monitor.alerts.flapping import LINGERING
 from monitor.alerts.owner import TROUBLE, Alerts
-from monitor.alerts.state import Case, rule_and_key
+from monitor.alerts.state import rule_and_key
 from monitor.engine.engine import Engine
+from monitor.engine.reset import end_unjudged
 from monitor.records import Alert
-from monitor.rules.rule import GroupRule, Rule
 
 
 def adopt(
@@ -20,18 +19,19 @@ def adopt(
     was gone through under other settings, or without a model.
     """
     log, fleet, ids = engine.log, engine.fleet, {alert.id for _, alert in told}
-    log.take()  # what the journal raised again was either told at the time, or never happened
+    # What the journal raised again was either told at the time, or never happened.
+    ended = {alert.id for alert in log.take() if alert.resolution == "reconfigured"}
     for station, alert in told:
         if alert.id not in log.firing:
             owner = _owner(engine, station, alert)
             rival = owner.firing(*rule_and_key(alert.slot)) if owner else None
-            if owner is None or (rival and rival.id in ids):
+            if owner is None or alert.id in ended or (rival and rival.id in ids):
                 log.resolved(alert, log.now, "reconfigured")
             else:
                 owner.adopt(alert)
     for group in fleet.groups.values():
         _settle(group.alerts, ids, on_record, log.now)
-        _end_unjudged(group.alerts, group.rules)
+        end_unjudged(group.alerts, group.rules)
     _settle(engine.monitor, ids, on_record, log.now)
     _drop_repeats(fleet.merging.alerts, ids)
     _settle(fleet.merging.alerts, ids, on_record, log.now)
@@ -41,7 +41,7 @@ def adopt(
         if state.cases or state.episodes.ongoing:
             fleet.touch(member)
             _settle(member.alerts, ids, on_record, member.newest)
-            _end_unjudged(member.alerts, member.rules)
+            end_unjudged(member.alerts, member.rules)
 
 
 def _settle(alerts: Alerts, told: set[str], on_record: Callable[[str], bool], time: float) -> None:
@@ -66,17 +66,6 @@ def _drop_repeats(merged: Alerts, told: set[str]) -> None:
     for rule, key, case in merged.state.each_case():
         if (alert := case.firing) and alert.id not in told and listed.issuperset(alert.members):
             merged.discard(rule, key, merged.log.now)
-
-
-def _end_unjudged(alerts: Alerts, rules: Mapping[str, Rule | GroupRule]) -> None:
-    """Closes the findings that no rule would ever end under the present settings."""
-
-    def is_unjudged(rule: str, case: Case) -> bool:
-        if rule == LINGERING and case.alert:
-            rule, _ = rule_and_key(case.alert.slot)
-        return rule not in rules or not rules[rule].applies(case.finding, alerts.settings)
-
-    alerts.close_all(alerts.log.now, "reconfigured", is_unjudged)
 
 
 def _owner(engine: Engine, station: str | None, alert: Alert) -> Alerts | None:

@@ -1,8 +1,14 @@
-"""Has a station, or one of its channels, learnt anew."""
+"""Drops what a station has learnt or found, at a reset or under new settings."""
+
+from collections.abc import Mapping
 
 from monitor.alerts.episodes import Episode
+from monitor.alerts.flapping import LINGERING
+from monitor.alerts.owner import Alerts
+from monitor.alerts.state import Case, rule_and_key
 from monitor.engine.schedule import Schedule
 from monitor.engine.station import Group, Station
+from monitor.rules.rule import GroupRule, Rule
 
 
 def reset(
@@ -10,9 +16,8 @@ def reset(
 ) -> None:
     """Keeps the history before `until` out of training, and closes the alerts that rest on it."""
     alerts, settings = station.alerts, station.settings
-    if [name for name in station.stream.channels if settings.role_of(name) == "signal"] == [
-        channel
-    ]:
+    signals = [name for name in station.stream.channels if settings.role_of(name) == "signal"]
+    if signals == [channel]:
         channel = None  # there is no other to keep scoring
     alerts.state.episodes.add(Episode("reset", 0.0, until, (channel,) if channel else ()))
     if channel is None:
@@ -48,3 +53,14 @@ def follow_step(schedule: Schedule, station: Station, start: float) -> None:
     reset(schedule, station, None, start - 1e-3, start, "reconfigured")
     interval = station.stream.state.arrivals.interval  # or it would wait six of the old gaps
     interval.longest = min(interval.longest, max(interval.usual, station.step))
+
+
+def end_unjudged(alerts: Alerts, rules: Mapping[str, Rule | GroupRule]) -> None:
+    """Closes the findings that no rule would ever end under the present settings."""
+
+    def is_unjudged(rule: str, case: Case) -> bool:
+        if rule == LINGERING and case.alert:
+            rule, _ = rule_and_key(case.alert.slot)
+        return rule not in rules or not rules[rule].applies(case.finding, alerts.settings)
+
+    alerts.close_all(alerts.log.now, "reconfigured", is_unjudged)

@@ -36,6 +36,9 @@ class Schedule:
         self._wanted: set[str] = set()
         self._recipes: dict[tuple[int, tuple[str, ...]], int] = {}
 
+    def reconfigure(self, zone: str) -> None:
+        self._zone, self._recipes = zone, {}
+
     def model_of(self, station: Station) -> Model | None:
         key = station.training.model if station.is_fitted else None
         if key is None and station.pool:

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from monitor.alerts.state import STANDING
 from monitor.config.detection import Detection
+from monitor.config.root import Config
 from monitor.engine.engine import Engine
 from monitor.engine.station import Station
 from monitor.model.fitting import FitRequest
@@ -190,7 +191,7 @@ class StationView:
 
 class EngineView:
     def __init__(self, engine: Engine) -> None:
-        self._engine, self.config = engine, engine.config
+        self._engine = engine
         self.give_way: Callable[[], None] = lambda: None  # lets the engine's thread go first
 
     def __len__(self) -> int:
@@ -198,6 +199,15 @@ class EngineView:
 
     def __bool__(self) -> bool:
         return True
+
+    @property
+    def config(self) -> Config:
+        return self._engine.config
+
+    @property
+    def reloading(self) -> bool:
+        """Whether some stations have yet to take on the present settings."""
+        return bool(self._engine.fleet.outdated)
 
     @property
     def now(self) -> float:
@@ -221,7 +231,7 @@ class EngineView:
     @property
     def overloaded(self) -> bool:
         """Whether so many steps wait that no more messages should be taken."""
-        return self._engine.queues.waiting >= self._engine.most_waiting
+        return self._engine.queues.waiting >= self._engine.judging.most_waiting
 
     @property
     def waiting_fits(self) -> int:

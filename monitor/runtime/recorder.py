@@ -11,7 +11,7 @@ broker's second copy is known for a duplicate. A failed commit changes nothing, 
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -56,10 +56,10 @@ class Recorder:
         self._news: list[Alert] = []
         self._recover(config)
 
-    def _recover(self, config: Config, models: Mapping[str, Model] | None = None) -> None:
+    def _recover(self, config: Config) -> None:
         """Goes back to the last commit."""
         db = self.db
-        self.archive = restore.restore(db, config, models)
+        self.archive = restore.restore(db, config)
         self.view, self._engine = self.archive.view, self.archive.engine
         self.view.give_way = self._give_way
         restore.check_shard(db, self._engine)
@@ -83,7 +83,7 @@ class Recorder:
     @property
     def busy(self) -> bool:
         """Whether there is work for another turn, even if no message comes."""
-        return self._checkpoint is not None or self._engine.queues.any_ready
+        return self._checkpoint is not None or self._engine.queues.any_ready or self.view.reloading
 
     def turn(self, samples: list[Sample], now: float, listened: float) -> None:
         if self.view.config.shard.count > 1:
@@ -135,7 +135,7 @@ class Recorder:
     def commit(self, route: Callable[[Alert], list[str]]) -> list[Alert]:
         """Returns the alerts that are news. Raises `sqlite3.OperationalError` on a full disk."""
         self._alerts += self._engine.log.take()
-        due = self.wants_checkpoint or (not self._checkpoint and self._journal_is_long())
+        due = self.wants_checkpoint or (not self._checkpoint and self._is_checkpoint_due())
         idle = all(isinstance(entry, Batch) and not entry.samples for entry in self._entries)
         if due or self._alerts or self._writes or not idle or len(self._entries) >= _IDLE_TURNS:
             self._write_inputs(route)
@@ -178,7 +178,9 @@ class Recorder:
         if checkpoint.committed():
             self._checkpoint, self._trim_until = None, checkpoint.record.journal
 
-    def _journal_is_long(self) -> bool:
+    def _is_checkpoint_due(self) -> bool:
+        if self.view.reloading:
+            return False
         most = max(CHECKPOINT_SAMPLES, _CHECKPOINT_SAMPLES_EACH * len(self.view))
         return self._samples >= most or time.monotonic() - self._checkpointed >= _CHECKPOINT_SECONDS
 
@@ -247,11 +249,9 @@ class Recorder:
             raise
 
     def reconfigure(self, config: Config) -> None:
-        """Call right after a whole checkpoint: a reload is a restart that keeps the models."""
-        old = self._engine
-        self._recover(config, old.schedule.models)
-        self._engine.counts.update(old.counts)
-        self._engine.fleet.rejections.update(old.fleet.rejections)
+        """A checkpoint follows, so that a restart does not take old inputs under new settings."""
+        self._engine.reconfigure(config)
+        self._checkpointed = -inf
 
 
 def _is_repeat(action: Action, last: Action) -> bool:

@@ -25,14 +25,14 @@ log = logging.getLogger(__name__)
 _WORK_PER_TURN, _WORK_IN_A_LARGE_FLEET, _LARGE_FLEET = 5000, 600, 10_000
 
 
-def restore(db: Database, config: Config, models: Mapping[str, Model] | None = None) -> Archive:
+def restore(db: Database, config: Config) -> Archive:
     """The engine, with its history. The database is only read.
 
-    `models` are used in place of the stored ones. Changes to alerts wait in the engine's log.
+    Changes to alerts wait in the engine's log.
     """
     stored = checkpoints.latest(db)
     journal = stored.journal if stored else 0
-    earlier, later = (models, models) if models is not None else _load_models(db, journal)
+    earlier, later = _load_models(db, journal)
     if stored is None:
         engine = Engine(config)
     else:
@@ -51,7 +51,7 @@ def apply(engine: Engine, entry: Entry, models: Mapping[str, Model]) -> None:
             engine.ingest(sample, entry.now)
         engine.tick(entry.now, entry.listened)
         spread = len(engine.fleet.stations) >= _LARGE_FLEET
-        spread = spread and 2 * engine.queues.waiting < engine.most_waiting
+        spread = spread and 2 * engine.queues.waiting < engine.judging.most_waiting
         engine.drain(_WORK_IN_A_LARGE_FLEET if spread else _WORK_PER_TURN)
     elif isinstance(entry, Fitted):
         if result := entry.failure or models.get(entry.key):  # else it is asked for again

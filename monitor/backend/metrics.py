@@ -3,13 +3,13 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import islice, repeat
-from math import isfinite
-from typing import get_args
+from itertools import chain, compress, islice
+from typing import NamedTuple, get_args
 
+import orjson
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
@@ -20,15 +20,16 @@ from monitor.daemon.service import Daemon
 from monitor.decode.decoder import REASONS
 from monitor.engine.view import EngineView, StationView
 from monitor.records import Kind
-from monitor.web.views import JUDGED
 from monitor.worklist.entry import Entry, ranked
 
 Labels = dict[str, str]
 Figures = dict[str, float | dict[str, float] | None]  # by family, and then by its label
 
 _PREFIX = "stationwatch_"
-_PART_STATIONS = 250  # sent at once, so that no join or copy holds the interpreter for long
+_PART_STATIONS = 1000  # written at once, so that no join or copy holds the interpreter for long
+_PARTS_SENT = 10  # at once
 _STATION_KINDS = ("anomaly", "limit", "stuck", "silent")
+_NONE_FIRING = [0.0] * len(_STATION_KINDS)
 
 
 class Metrics:
@@ -192,83 +193,119 @@ _BY_STATION = {
 }
 
 
-def _station_lines(station: StationView, now: float, with_table: bool) -> list[str]:
-    """Its lines of each family in `_BY_STATION`."""
-    own, since, modelled = _label("station", station.name), station.model_since, station.model
+class _Gathered(NamedTuple):
+    label: bytes
+    values: tuple[float | None, ...]  # of the families that have one line for it
+    firing: list[float]  # by kind
+    readings: dict[str, float]
+    info: bytes
+
+
+def _gather(station: StationView, now: float, with_table: bool) -> _Gathered:
+    since, info, firing = station.model_since, station.info, _NONE_FIRING
     values = (
         station.score,
         station.threshold,
         station.index,
         station.seen,
         station.warmup,
-        None if since is None else max((station.newest or since) - since, 0),
-        bool(station.fit_failure) or None,
-        modelled is not None and station.condition(now) in JUDGED,
+        None if since is None else max((station.newest or since) - since, 0.0),
+        1.0 if station.fit_failure else None,
+        float(station.is_judged(now)),
         station.clock_error or None,
-        station.clock_frozen or None,
+        1.0 if station.clock_frozen else None,
     )
-    kinds, readings = {alert.kind for alert in station.alerts}, station.readings().items()
-    return [
-        *map(_line, _BY_STATION, repeat(own), values),
-        "".join([_line("alert_firing", f'kind="{k}",{own}', k in kinds) for k in _STATION_KINDS]),
-        "".join([_line("reading", f"{_label('channel', c)},{own}", v) for c, v in readings]),
-        _line("station_info", f"{_info_labels(station, with_table)},{own}", 1),
+    if alerts := station.alerts:
+        firing = [float(any(a.kind == kind for a in alerts)) for kind in _STATION_KINDS]
+    labels = _info_labels(station.group, info) if with_table and info else None
+    labels = labels or _shared_label("group", station.group or "")
+    return _Gathered(_label("station", station.name), values, firing, station.readings(), labels)
+
+
+def _families(stations: list[_Gathered]) -> list[bytes]:
+    """Their lines of each family in `_BY_STATION`."""
+    own, values, firing, readings, info = zip(*stations, strict=True)
+    kinds = [_label("kind", kind) + b"," for kind in _STATION_KINDS]
+    columns = [
+        *((own, column) for column in zip(*values, strict=True)),
+        ([kind + label for label in own for kind in kinds], [*chain(*firing)]),
+        (
+            [
+                b"%b,%b" % (_shared_label("channel", c), s.label)
+                for s in stations
+                for c in s.readings
+            ],
+            [*chain(*map(dict.values, readings))],
+        ),
+        ([*map(b",".join, zip(info, own, strict=True))], [1.0] * len(own)),
     ]
+    return [_lines(name, *column) for name, column in zip(_BY_STATION, columns, strict=True)]
 
 
 def _of_stations(views: list[EngineView], config: Config, with_table: bool) -> Iterator[bytes]:
     """As text, since the library's objects for a city's samples would take seconds to make."""
-    now, stations = time.time(), (station for view in views for station in view.stations())
+    now, stations = time.time(), chain.from_iterable(view.stations() for view in views)
     parts: list[list[bytes]] = []  # of some stations each, by family
-    while lines := [_station_lines(s, now, with_table) for s in islice(stations, _PART_STATIONS)]:
-        parts.append(["".join(family).encode() for family in zip(*lines, strict=True)])
+    while some := [_gather(s, now, with_table) for s in islice(stations, _PART_STATIONS)]:
+        parts.append(_families(some))
         yield b""  # here a scrape ends if its client has given up
     for place, (name, text) in enumerate(_BY_STATION.items()):
         yield _heading(name, text)
-        yield from (part[place] for part in parts)
+        for first in range(0, len(parts), _PARTS_SENT):
+            yield b"".join(part[place] for part in parts[first : first + _PARTS_SENT])
     idle = {name for view in views for name in view.paused_groups(now)}
-    paused = ((_label("group", name), name in idle) for name in config.groups if views)
-    yield from _gauge("group_paused", "1 out of season or while paused.", paused)
+    paused = ((_label("group", name), float(name in idle)) for name in config.groups if views)
+    yield _gauge("group_paused", "1 out of season or while paused.", paused)
 
 
 def _of_work_list(entries: list[Entry]) -> Iterator[bytes]:
     due = {_label("station", entry.station): entry for entry in entries if entry.due}
-    ranks = (
-        (f'{_label("fault", e.faults[0].name if e.faults else "")},{own},status="{e.status}"', rank)
-        for rank, (own, e) in enumerate(due.items(), 1)
-    )
-    yield from _gauge("worklist_rank", "Its place among the stations that need a visit.", ranks)
+    ranks = []
+    for rank, (own, entry) in enumerate(due.items(), 1):
+        fault = _label("fault", entry.faults[0].name if entry.faults else "")
+        ranks.append((b",".join((fault, own, _label("status", entry.status))), float(rank)))
+    yield _gauge("worklist_rank", "Its place among the stations that need a visit.", ranks)
     costs = (
-        (f"{own},{_label('unit', e.impact.unit)}", e.impact.value)
+        (own + b"," + _label("unit", e.impact.unit), float(e.impact.value))
         for own, e in due.items()
         if e.impact
     )
-    yield from _gauge("worklist_impact", "What its trouble costs.", costs)
+    yield _gauge("worklist_impact", "What its trouble costs.", costs)
 
 
-def _gauge(name: str, text: str, samples: Iterable[tuple[str, float | None]]) -> Iterator[bytes]:
-    yield _heading(name, text) + "".join(_line(name, *sample) for sample in samples).encode()
+def _gauge(name: str, text: str, samples: Iterable[tuple[bytes, float]]) -> bytes:
+    values = dict(samples)
+    return _heading(name, text) + _lines(name, [*values], [*values.values()])
 
 
 def _heading(name: str, text: str) -> bytes:
     return f"# HELP {_PREFIX}{name} {text}\n# TYPE {_PREFIX}{name} gauge\n".encode()
 
 
-def _line(name: str, labels: str, value: float | None) -> str:
-    if value is None or not isfinite(value):
-        return ""
-    return f"{_PREFIX}{name}{{{labels}}} {float(value)!r}\n"
+def _lines(name: str, labels: Sequence[bytes], values: Sequence[float | None]) -> bytes:
+    """A line for each value that is finite. No Python code runs for a single line."""
+    text = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
+    numbers = text.split(b",") if text else []
+    if b"null" in text:  # for None, NaN and infinity
+        kept = [*map(b"null".__ne__, numbers)]
+        labels, numbers = [*compress(labels, kept)], [*compress(numbers, kept)]
+    pieces = [f"{_PREFIX}{name}{{".encode(), b"", b"} ", b"", b"\n"] * len(numbers)
+    pieces[1::5], pieces[3::5] = labels, numbers
+    return b"".join(pieces)
 
 
-def _label(name: str, value: str) -> str:
+def _label(name: str, value: str) -> bytes:
     escaped = value.replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"")
-    return f'{name}="{escaped}"'
+    return f'{name}="{escaped}"'.encode()
 
 
-def _info_labels(station: StationView, with_table: bool) -> str:
-    labels = {_label_name(key): value for key, value in station.info.items()} if with_table else {}
-    labels["group"] = station.group or labels.get("group", "")
-    return ",".join(_label(*pair) for pair in sorted(labels.items()))
+_shared_label = lru_cache(maxsize=4096)(_label)
+
+
+def _info_labels(group: str | None, info: Mapping[str, str]) -> bytes:
+    labels = {_label_name(key): value for key, value in info.items()}
+    labels["group"] = group or labels.get("group", "")
+    return b",".join(_label(*pair) for pair in sorted(labels.items()))
 
 
 @lru_cache(maxsize=256)

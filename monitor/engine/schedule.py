@@ -47,6 +47,8 @@ class Schedule:
 
     def training_of(self, station: Station) -> TrainingState:
         """Of the model that scores the station, or will be the first to."""
+        if station.pool is None:
+            return station.training
         states = [owner.training for owner in _owners(station)]
         return next((state for state in states if state.model), states[0])
 

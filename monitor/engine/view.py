@@ -47,9 +47,9 @@ class StationView:
         return self._station.alerts.group
 
     @property
-    def info(self) -> dict[str, str]:
+    def info(self) -> Mapping[str, str]:
         """Its row in the station table."""
-        return self._engine.config.info_for(self.name)
+        return self._station.stream.steps.info
 
     @property
     def settings(self) -> Detection:
@@ -119,7 +119,8 @@ class StationView:
     @property
     def alerts(self) -> list[Alert]:
         """Those that are firing."""
-        return self._station.alerts.all_firing()
+        alerts = self._station.alerts
+        return alerts.all_firing() if alerts.state.cases else []
 
     @property
     def standing(self) -> list[Alert]:
@@ -154,35 +155,38 @@ class StationView:
 
     def condition(self, now: float) -> Condition:
         """One word for it. Only a station whose newest steps were scored is `healthy`."""
-        station, alerts = self._station, self._station.alerts
-        arrivals, group = station.stream.state.arrivals, station.group
-        paused = group is not None and group.paused(now, now)
-        patience = station.stream.patience
-        if not (arrivals.interval.gaps or station.stream.channels.on_change):
-            patience = min(patience, _ONE_MESSAGE_PATIENCE)
-        overdue = arrivals.live and self._engine.state.listened - arrivals.heard >= patience
-        if alerts.firing("silent") or (overdue and not paused):
-            return "silent"
-        if alerts.state.cases and alerts.all_firing():
-            return "firing"
-        if paused:
-            return "paused"
-        if self.unwatched:
-            return "unwatched"
-        if self.model is None:
-            return "warming"
-        last = station.last_score
-        if last is None or arrivals.dead or station.stream.is_stalled(last.closed):
-            return "unwatched"
-        if now - last.closed > _longest_between_scores(station):
-            return "unwatched"
-        cases = (case for _, _, case in alerts.state.each_case())
-        held_back = any(
+        if trouble := self._trouble(now):
+            return trouble
+        station, state = self._station, self._station.alerts.state
+        held_back = state.cases and any(
             case.alert is None or (case.held == STANDING and "false_alarm" not in case.verdicts)
-            for case in cases
+            for _, _, case in state.each_case()
         )
         pending = held_back or any(rule.pending_since for rule in station.rules.values())
         return "pending" if pending else "healthy"
+
+    def is_judged(self, now: float) -> bool:
+        """Whether it has a model, and is not silent, paused or unwatched."""
+        return self._trouble(now) in (None, "firing") and self.model is not None
+
+    def _trouble(self, now: float) -> Condition | None:
+        station, alerts, stream = self._station, self._station.alerts, self._station.stream
+        arrivals, group, last = stream.state.arrivals, station.group, station.last_score
+        paused = group is not None and group.paused(now, now)
+        quiet = self._engine.state.listened - arrivals.heard
+        if arrivals.live and not paused and _is_overdue(station, quiet):
+            return "silent"
+        if alerts.state.cases and alerts.all_firing():
+            return "silent" if alerts.firing("silent") else "firing"
+        if paused:
+            return "paused"
+        if stream.unwatched():
+            return "unwatched"
+        if self.model is None:
+            return "warming"
+        if last is None or arrivals.dead or stream.is_stalled(last.closed):
+            return "unwatched"
+        return "unwatched" if _is_unscored(station, now - last.closed) else None
 
     def fit_request(self, until: float) -> FitRequest:
         """What a refit would have learnt from at that time."""
@@ -288,22 +292,22 @@ class EngineView:
         return self._engine.fleet.stations.get(name or "")
 
 
-def _longest_between_scores(station: Station) -> float:
-    """In health. Beyond that, either nothing reaches us or its steps are not being scored."""
-    stream, settings = station.stream, station.settings
-    on_change = stream.channels.on_change
-    gap = (
-        HELD_AT_ONCE * station.step
-        if on_change
-        else PATIENCE * stream.state.arrivals.interval.longest
-    )
-    wait = max(
-        gap,
-        2.5 * stream.state.arrivals.longest_gap,
-        SHORTEST_SILENCE,
-        settings.alerts.silent_after or 0,
-    )
-    return wait + 3 * station.step + stream.steps.lateness
+def _is_overdue(station: Station, quiet: float) -> bool:
+    stream = station.stream
+    if quiet >= stream.patience:
+        return True
+    paced = stream.state.arrivals.interval.gaps or stream.channels.on_change
+    return not paced and quiet >= _ONE_MESSAGE_PATIENCE
+
+
+def _is_unscored(station: Station, age: float) -> bool:
+    """Whether its last score is older than it gets in health."""
+    stream, step = station.stream, station.step
+    if (excess := age - 3 * step - stream.steps.lateness) <= SHORTEST_SILENCE:
+        return False
+    arrivals = stream.state.arrivals
+    gap = HELD_AT_ONCE * step if stream.channels.on_change else PATIENCE * arrivals.interval.longest
+    return excess > max(gap, 2.5 * arrivals.longest_gap, station.settings.alerts.silent_after or 0)
 
 
 def _finite(value: float) -> float | None:

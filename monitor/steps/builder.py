@@ -80,7 +80,7 @@ class BuilderState(State):
 class StepBuilder:
     """What it has to tell collects in `events`, for its owner to take."""
 
-    __slots__ = ("_channels", "_info", "_rows", "_setup", "events", "lateness", "state")
+    __slots__ = ("_channels", "_rows", "_setup", "events", "info", "lateness", "state")
 
     def __init__(
         self,
@@ -91,7 +91,7 @@ class StepBuilder:
         setup: Setup,
     ) -> None:
         self.state, self._channels, self._rows = state, channels, rows
-        self._info, self._setup = info, setup
+        self.info, self._setup = info, setup
         self._follow_lags()
         self.events: list[Event] = []
 
@@ -301,7 +301,7 @@ class StepBuilder:
 
     def _derive(self, cells: dict[str, Cell], time: float) -> None:
         means = {name: cell[0] for name, cell in cells.items()}
-        derived = derive(means, self._info, self._setup.settings, self.state.divisors)
+        derived = derive(means, self.info, self._setup.settings, self.state.divisors)
         for name, value in derived.items():
             cells[name] = value, 0.0, 0.0, nan
             channel = self._channels.states.get(name) or self._channels.add(name)

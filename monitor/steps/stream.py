@@ -220,9 +220,10 @@ class Stream:
     def is_stalled(self, closed: float) -> bool:
         """Whether late readings still come, long after the last step closed on our clock."""
         state, arrivals = self.state, self.state.arrivals
+        if state.steps.backlog.heard < arrivals.heard:
+            return False
         wait = 2 * ((state.steps.size or 0) + state.clock.tick(arrivals.interval))
-        is_late = state.steps.backlog.heard >= arrivals.heard
-        return is_late and arrivals.seen - closed > wait + self.steps.lateness
+        return arrivals.seen - closed > wait + self.steps.lateness
 
     def finish(self, before: float = inf) -> None:
         """Closes the open steps if they end by `before`, as at the end of a recording."""

@@ -50,6 +50,7 @@ class Engine:
     ) -> None:
         """Starts empty, or goes on from stored state, which may have been under other settings."""
         self.config, self.state = config, state or FleetState()
+        self.resumed: list[Station] = []  # with new settings, which may look further back
         self.awaits_steps = False  # a visit was postponed until the next `drain`
         self.log = AlertLog()
         self.log.now, self.log.listened = self.state.now, self.state.listened
@@ -220,6 +221,7 @@ class Engine:
 
     def _resume(self, stations: list[Station], waiting: Iterable[Work]) -> None:
         """Does what follows for these stations from the present settings."""
+        self.resumed += stations
         for work in waiting:
             self.queues.add(self.fleet.stations[work.station], work)
         for station in stations:

@@ -18,7 +18,6 @@ from monitor.engine.training_state import TrainingState
 from monitor.records import State
 from monitor.rules.rule import GroupRule, Rule
 from monitor.rules.table import GROUP_RULES, RULES
-from monitor.series import blank
 from monitor.steps.context import Feed, SharedContext
 from monitor.steps.duplicates import RecentHashes
 from monitor.steps.rows import RecentRows
@@ -114,7 +113,7 @@ class Fleet:
             self.changed[station.origin] = station
 
     def discover(self, name: str) -> Station:
-        stream, rows = StreamState(), RecentRows(blank(()), 0, 0)
+        stream, rows = StreamState(), RecentRows()
         stream.arrivals.heard = self.state.listened
         # Or a fleet just over the bound would keep evicting the station that is to report next.
         stream.arrivals.returned = name_hash(name) in self.state.evicted

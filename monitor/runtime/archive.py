@@ -33,6 +33,16 @@ class Archive:
             histories.append(merge([*parts, *self.unstored(name)]))
         return histories
 
+    def fill_look_back(self) -> None:
+        """After a start or a reload, reads the earlier steps that stations' models will need."""
+        engine = self.engine
+        while engine.resumed:
+            station = engine.resumed.pop()
+            rows = station.stream.rows
+            if (first := max(rows.judged - engine.scoring.look_back(station), 0)) < rows.first:
+                place = station.origin, first, rows.first
+                rows.prepend(history.read_rows(self.db, *place, self.newest))
+
     def unstored(self, name: str, unclosed: bool = False) -> list[Series]:
         """The steps that are not on disk yet, also of stations of this name that were retired."""
         fleet, parts = self.engine.fleet, []

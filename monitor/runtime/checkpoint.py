@@ -66,7 +66,8 @@ class Checkpoint:
         archive, fleet = self._archive, self._archive.engine.fleet
         for _ in range(self._written):
             station, record, end, late = self._captured.popleft()
-            station.stream.rows.mark_stored(end, late, archive.engine.scoring.look_back(station))
+            present = fleet.stations.get(station.name, station)  # a reload may have replaced it
+            station.stream.rows.mark_stored(end, late, archive.engine.scoring.look_back(present))
             if record is None:
                 fleet.gone[station.name].remove(station)
                 if not fleet.gone[station.name]:
@@ -78,9 +79,10 @@ class Checkpoint:
 
     def _capture(self, station: Station) -> None:
         if self._pending.pop(station.origin, None):
-            rows, record = station.stream.rows, None
-            if self._archive.engine.fleet.stations.get(station.name) is station:
-                record = b"" if self._history_only else state.station_record(station)
+            engine, rows, record = self._archive.engine, station.stream.rows, None
+            look_back = engine.scoring.look_back(station)
+            if engine.fleet.stations.get(station.name) is station:
+                record = b"" if self._history_only else state.station_record(station, look_back)
             self._captured.append(Captured(station, record, rows.judged, len(rows.late)))
 
     def _write_station(self, captured: Captured) -> None:

@@ -90,6 +90,7 @@ class Recorder:
             samples = self._without_others(samples)
         self._entries.append(entry := Batch(now, listened, samples))
         self._samples += len(samples)
+        self.archive.fill_look_back()  # in time, as new models come only between turns
         restore.apply(self._engine, entry, {})
 
     def _without_others(self, samples: list[Sample]) -> list[Sample]:

@@ -1,21 +1,19 @@
 """Brings an engine back as it was at its last commit."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
+from itertools import starmap
 
 from monitor.config.root import Config
 from monitor.engine import actions, recovery
 from monitor.engine.engine import Engine
-from monitor.engine.fleet import StationParts
-from monitor.model.assess import look_back
 from monitor.model.model import Model
 from monitor.records import UserError
 from monitor.runtime import state
 from monitor.runtime.archive import Archive
-from monitor.steps.stream import StreamState
-from monitor.store import alerts, checkpoints, history
-from monitor.store.records import Acted, Batch, CheckpointRecord, Entry, Fitted
+from monitor.store import alerts, checkpoints
+from monitor.store.records import Acted, Batch, Entry, Fitted
 from monitor.store.sql import Database, get_meta
 
 log = logging.getLogger(__name__)
@@ -36,12 +34,14 @@ def restore(db: Database, config: Config) -> Archive:
     if stored is None:
         engine = Engine(config)
     else:
-        stations = _stations(db, stored, config, earlier)
+        stations = starmap(state.station_parts, checkpoints.stations(db, stored.generation))
         engine = Engine(config, *state.fleet_parts(stored), stations, earlier)
+    archive = Archive(db, engine, stored.history if stored else 0)
+    archive.fill_look_back()
     for entry in checkpoints.journal(db, journal):
         apply(engine, entry, later)
     recovery.adopt(engine, alerts.as_told(db), lambda id: alerts.exists(db, id))
-    return Archive(db, engine, stored.history if stored else 0)
+    return archive
 
 
 def apply(engine: Engine, entry: Entry, models: Mapping[str, Model]) -> None:
@@ -91,18 +91,3 @@ def _load_models(db: Database, journal: int) -> tuple[dict[str, Model], dict[str
     if unreadable:
         log.warning("%d models cannot be read, and are fitted again from history", unreadable)
     return earlier, later
-
-
-def _stations(
-    db: Database, stored: CheckpointRecord, config: Config, models: Mapping[str, Model]
-) -> Iterator[StationParts]:
-    longest = max((model.reach for model in models.values()), default=0)
-    for origin, record in checkpoints.stations(db, stored.generation):
-        stream, settings = (
-            state.unpack(record.stream, StreamState),
-            config.settings_for(record.name),
-        )
-        end = record.rows - len(state.unjudged_rows(record))
-        first = end - max(look_back(settings, settings.step or stream.steps.size or 1), longest)
-        judged = history.read_rows(db, origin, first, end, stored.history)
-        yield state.station_parts(origin, record, stream, judged)

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any, TypeVar
 
-import numpy as np
 from msgspec import DecodeError, Raw, msgpack, structs
 
 from monitor.alerts.state import AlertsState
@@ -14,7 +13,7 @@ from monitor.engine.fleet import FleetState, GroupParts, StationParts
 from monitor.engine.station import Group, LastScore, Station
 from monitor.engine.training_state import TrainingState
 from monitor.rules.table import GROUP_RULES, RULES
-from monitor.series import FIXED, PER_CHANNEL, Series, concatenate
+from monitor.series import FIXED, PER_CHANNEL
 from monitor.steps.rows import RecentRows
 from monitor.steps.stream import StreamState
 from monitor.store.records import CheckpointRecord, GroupRecord, StationRecord
@@ -24,6 +23,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _ENCODER = msgpack.Encoder()
+_MOST_COPIED = 1024  # values of judged steps; more would cost each checkpoint too much
 
 
 def pack(part: object) -> Raw:
@@ -36,8 +36,9 @@ def unpack(raw: Raw, kind: type[T]) -> T:
     return part
 
 
-def station_record(station: Station) -> bytes:
+def station_record(station: Station, look_back: int) -> bytes:
     rows = station.stream.rows
+    judged = rows.flat(rows.judged - look_back, rows.judged)
     record = StationRecord(
         station.name,
         pack(station.stream.state),
@@ -46,38 +47,26 @@ def station_record(station: Station) -> bytes:
         {name: pack(rule) for name, rule in station.rules.items()},
         rows.end,
         rows.channels,
-        rows.series(rows.judged, rows.end).table.tobytes() if rows.judged < rows.end else b"",
+        rows.flat(rows.judged, rows.end).tobytes(),
         structs.astuple(station.last_score) if station.last_score else None,
+        judged.tobytes() if len(judged) <= _MOST_COPIED else b"",
     )
     return _ENCODER.encode(record)
 
 
-def unjudged_rows(record: StationRecord) -> Series:
-    width = FIXED + PER_CHANNEL * len(record.channels)
+def station_parts(origin: int, record: StationRecord) -> StationParts:
     with readable("a station's state"):
-        return Series(record.channels, np.frombuffer(record.unjudged).reshape(-1, width))
-
-
-def station_parts(
-    origin: int, record: StationRecord, stream: StreamState, judged: Series
-) -> StationParts:
-    """`judged` holds the newest of its steps that are in the history."""
-    unjudged, steps = unjudged_rows(record), stream.steps
-    recent = concatenate([judged, unjudged])
-    recent = recent.with_channels(record.channels or tuple(sorted(recent.channels)))
+        stream = _decoder(StreamState).decode(record.stream)
+        alerts = _decoder(AlertsState).decode(record.alerts)
+        rows = RecentRows(record.channels, record.judged + record.unjudged, record.rows)
+    width, steps = FIXED + PER_CHANNEL * len(record.channels), stream.steps
+    rows.judged = rows.stored = record.rows - len(record.unjudged) // (8 * width)
     training = _renewable(record.training, TrainingState, "a refit schedule") or TrainingState(
         steps.closed, record.rows, record.rows * (steps.size or 0)
     )
-    return StationParts(
-        record.name,
-        origin,
-        stream,
-        RecentRows(recent, record.rows, record.rows - len(unjudged)),
-        unpack(record.alerts, AlertsState),
-        _rules(record.rules, RULES),
-        training,
-        LastScore(*record.last_score) if record.last_score else None,
-    )
+    rules = _rules(record.rules, RULES)
+    last_score = LastScore(*record.last_score) if record.last_score else None
+    return StationParts(record.name, origin, stream, rows, alerts, rules, training, last_score)
 
 
 def checkpoint_record(engine: Engine, generation: int, journal: int) -> CheckpointRecord:

@@ -7,28 +7,38 @@ from math import nan
 import numpy as np
 
 from monitor.records import shared
-from monitor.series import EXPECTED, FIXED, MEAN, PER_CHANNEL, SCORE, THRESHOLD, Series
+from monitor.series import EXPECTED, FIXED, MEAN, PER_CHANNEL, SCORE, THRESHOLD, Series, concatenate
 from monitor.steps.open_step import MISSING, Cell
 
 
 class RecentRows:
     """Rows are numbered from the station's first step."""
 
-    __slots__ = ("_first", "_values", "_width", "channels", "end", "judged", "late", "stored")
+    __slots__ = ("_values", "_width", "channels", "end", "first", "judged", "late", "stored")
 
-    def __init__(self, recent: Series, end: int, judged: int) -> None:
-        self._first, self.end = end - len(recent), end
-        self.judged = judged  # rows before this one are scored or passed over, and will not change
-        self.stored = judged  # and rows before this one are on disk
+    def __init__(self, channels: tuple[str, ...] = (), table: bytes = b"", end: int = 0) -> None:
+        """`table` holds the rows before `end`, as float64."""
+        self._load(channels, table)
+        self.first, self.end = end - len(self._values) // self._width, end  # of those that are held
+        self.judged = end  # rows before this one are scored or passed over, and will not change
+        self.stored = end  # and rows before this one are on disk
         self.late: list[Series] = []  # steps of late readings, not yet on disk
-        self._load(recent)
 
-    def _load(self, series: Series) -> None:
-        self.channels, self._width = shared(series.channels), series.table.shape[1]
-        self._values = array("d", series.table.tobytes())
+    def _load(self, channels: tuple[str, ...], table: bytes) -> None:
+        self.channels, self._width = shared(channels), FIXED + PER_CHANNEL * len(channels)
+        self._values = array("d", table)
+        if len(self._values) % self._width:
+            raise ValueError("the table ends within a row")
 
     def use_channels(self, channels: tuple[str, ...]) -> None:
-        self._load(self.series(0, self.end).with_channels(channels))
+        self._load(channels, self.series(0, self.end).with_channels(channels).table.tobytes())
+
+    def prepend(self, earlier: Series) -> None:
+        """Adds the rows just before those that are held."""
+        series = concatenate([earlier, self.series(0, self.end)])
+        series = series.with_channels(self.channels or tuple(sorted(series.channels)))
+        self._load(series.channels, series.table.tobytes())
+        self.first -= len(earlier)
 
     def append(self, start: float, cells: Mapping[str, Cell]) -> bool:
         """Adds a step. False, with nothing added, if it has a channel that has no column yet."""
@@ -44,7 +54,7 @@ class RecentRows:
         return True
 
     def row(self, number: int) -> Sequence[float]:
-        first = (number - self._first) * self._width
+        first = (number - self.first) * self._width
         return self._values[first : first + self._width]
 
     def mean(self, number: int, channel: str) -> float:
@@ -52,11 +62,11 @@ class RecentRows:
         if channel not in self.channels:
             return nan
         column = FIXED + PER_CHANNEL * self.channels.index(channel) + MEAN
-        return float(self._values[(number - self._first) * self._width + column])
+        return float(self._values[(number - self.first) * self._width + column])
 
     def flat(self, first: int, end: int) -> "array[float]":
         """A copy of the rows in [first, end), as far back as they are held, one after another."""
-        held, width = self._first, self._width
+        held, width = self.first, self._width
         return self._values[(first - held if first > held else 0) * width : (end - held) * width]
 
     def series(self, first: int, end: int) -> Series:
@@ -67,7 +77,7 @@ class RecentRows:
         self, number: int, score: float, threshold: float, expected: Sequence[float]
     ) -> None:
         """Adds a score to a row. `expected` has a value for each channel."""
-        first, values = (number - self._first) * self._width, self._values
+        first, values = (number - self.first) * self._width, self._values
         values[first + SCORE], values[first + THRESHOLD] = score, threshold
         place = first + FIXED + EXPECTED
         for value in expected:
@@ -78,6 +88,6 @@ class RecentRows:
         """Notes that rows before `end` and the first `late` parts are on disk, and frees memory."""
         self.stored = end
         del self.late[:late]
-        if (first := end - look_back) > self._first:
-            self._values = self._values[(first - self._first) * self._width :]
-            self._first = first
+        if (first := end - look_back) > self.first:
+            self._values = self._values[(first - self.first) * self._width :]
+            self.first = first

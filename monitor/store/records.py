@@ -23,6 +23,7 @@ class StationRecord(Record):
     channels: tuple[str, ...] = ()
     unjudged: bytes = b""  # the newest of those steps, which wait for a model: a table of float64
     last_score: tuple[float, float, float] | None = None
+    judged: bytes = b""  # a copy of the steps before those, so that a start need not read history
 
 
 class GroupRecord(Record):

@@ -10,6 +10,7 @@ CHANGES = {
     "limits": {"channels": {"flow": {"max": 21.5}}},
     "meaning": {"channels": SETTINGS["channels"] | {"supply": {"counter": True}}},
     "step": {"step": "120s"},
+    "window": {"model": SETTINGS["model"] | {"window": "12 steps"}},
     "no group": {"groups": {}},
     "pooled": {"groups": {"all": {"stations": ["*"], "model": {"scope": "pooled"}}}},
 }
@@ -39,7 +40,8 @@ def test_a_reload_is_like_a_restart(tmp_path, monkeypatch, change):
 
     new = configured(tmp_path / "reload", **CHANGES[change])
     with recording(configured(tmp_path / "reload")) as recorder:
-        feed(recorder, samples(4, 0, 77))
+        feed(recorder, samples(4, 0, 75), checkpoint=True)
+        feed(recorder, samples(4, 75, 77))
         assert recorder.view.firing()
         recorder.reconfigure(new)
         commit(recorder)

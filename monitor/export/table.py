@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from math import inf, isfinite
+from itertools import repeat
+from math import inf
 from typing import NamedTuple, TextIO
 
 import numpy as np
 
 from monitor.config.root import Config
 from monitor.files.csv_out import CsvWriter
-from monitor.records import UserError, format_time
+from monitor.records import UserError
 from monitor.runtime.archive import Archive
 from monitor.runtime.restore import restore
 from monitor.series import Array
@@ -20,6 +21,7 @@ _EXPECTED_MARK = " (expected)"
 # A table with more columns than both of these would be mostly empty cells, and grow with the
 # square of the fleet. It is written long.
 _MOST_COLUMNS, _TIMES_THE_WIDEST = 1000, 5
+_ROWS_AT_ONCE = 1000
 
 
 class Selection(NamedTuple):
@@ -67,17 +69,17 @@ def export(config: Config, out: TextIO, selection: Selection) -> bool:
                 each for each in own_channels if config.settings_for(name).channel(each).counter
             ]
             columns = _header(own_channels, rates, scores, selection)
-            for start, *values in _rows(archives[name], name, own_channels, len(rates), selection):
-                time, cells = format_time(start), zip(columns, values, strict=True)
+            table = _table(archives[name], name, own_channels, len(rates), selection)
+            for part in np.split(table, range(_ROWS_AT_ONCE, len(table), _ROWS_AT_ONCE)):
+                starts, values = part[:, 0], part[:, 1:]
                 if long:
-                    for column, value in cells:
-                        if isfinite(value):
-                            writer.write([time, name, column, value])
+                    rows, cells = np.nonzero(np.isfinite(values))
+                    names = ((name, columns[cell]) for cell in cells.tolist())
+                    writer.write_many(starts[rows], names, values[rows, cells, None])
                 else:
-                    row: list[float | None] = [None] * len(header)
-                    for column, value in cells:
-                        row[places[column]] = value
-                    writer.write([time, name, *row])
+                    wide = np.full((len(part), len(header)), np.nan)
+                    wide[:, [places[column] for column in columns]] = values
+                    writer.write_many(starts, repeat((name,)), wide)
     return long
 
 
@@ -102,9 +104,9 @@ def _header(
     return [*channels, *expected, *scores, *(name + RATE_MARK for name in rates)]
 
 
-def _rows(
+def _table(
     archive: Archive, station: str, channels: tuple[str, ...], rates: int, selection: Selection
-) -> Iterable[list[float]]:
+) -> Array:
     """For each step with a reading: its start, then its values in the order of `_header`."""
     series = archive.between(station, selection.first, selection.end).with_channels(channels)
     series = series[np.flatnonzero((series.count > 0).any(axis=1))]
@@ -116,7 +118,7 @@ def _rows(
     ]
     parts += [_as_stored(series.expected)] if selection.expected else []
     parts += [_as_stored(series.score), _as_stored(series.threshold)] if selection.scores else []
-    return (row.tolist() + [1] * rates for row in np.column_stack(parts))
+    return np.column_stack([*parts, np.ones((len(series), rates))])
 
 
 def _as_stored(values: Array) -> Array:

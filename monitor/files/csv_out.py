@@ -6,7 +6,11 @@ from functools import lru_cache
 from math import isfinite
 from typing import TextIO
 
+import orjson
+
 from monitor.files.headers import escape
+from monitor.records import format_time
+from monitor.series import Array
 
 # The csv module cannot quote the other separators, at which a spreadsheet may split a name.
 _NEEDS_QUOTES = re.compile(r'[",;|\t\r\n]')
@@ -25,6 +29,17 @@ class CsvWriter:
     def write(self, cells: Iterable[str | float | None]) -> None:
         """Pass numbers as numbers: text is taken for a name. None and NaN give an empty cell."""
         self._stream.write(",".join(map(_cell, cells)) + "\n")
+
+    def write_many(self, times: Array, names: Iterable[tuple[str, ...]], numbers: Array) -> None:
+        """A row for each time, with its names and then its numbers."""
+        table = orjson.dumps(numbers.tolist()).decode()[2:-2].replace("null", "").split("],[")
+        cells = zip(map(format_time, times.tolist()), map(_joined, names), table, strict=False)
+        self._stream.writelines([f"{time},{own},{rest}\n" for time, own, rest in cells])
+
+
+@lru_cache(maxsize=4096)
+def _joined(names: tuple[str, ...]) -> str:
+    return ",".join(map(_text, names))
 
 
 def _cell(cell: str | float | None) -> str:

@@ -1,7 +1,6 @@
 """Tables and captures as one stream of samples."""
 
 import heapq
-import marshal
 import sqlite3
 import sys
 import time as clock
@@ -11,6 +10,8 @@ from functools import partial
 from itertools import groupby, islice, zip_longest
 from operator import attrgetter, itemgetter
 from pathlib import Path
+
+from msgspec import msgpack
 
 from monitor.config.folder import TableSettings
 from monitor.config.root import Config
@@ -27,6 +28,7 @@ from monitor.records import Message, Sample, UserError, format_time, shared
 MAX_COMBINED_ROWS = 10_000  # of one station and instant; further rows start new samples
 _SORTING_SHARE = 0.2  # of a table's progress, since using its samples takes longer than reading
 _APART_SECONDS = 7 * 86400  # after the row before, from which such a row is no simulation
+_ENCODE, _DECODE = msgpack.Encoder().encode, msgpack.Decoder(Readings).decode
 
 
 class Recordings:
@@ -94,7 +96,7 @@ class Recordings:
         for number, path in enumerate(self.tables):
             for table in self.reader.tables(path):
                 rows = table.columns.rows(partial(self.advance, [path], _SORTING_SHARE))
-                packed = ((*r[:3], marshal.dumps(r[3]), number, r[4]) for r in table.records(rows))
+                packed = ((*r[:3], _ENCODE(r[3]), number, r[4]) for r in table.records(rows))
                 db.executemany("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?)", packed)
         query = "SELECT station, min(time), max(time) FROM rows WHERE meter != '' GROUP BY 1, meter"
         several, latest = with_several_meters(db.execute(query)), None
@@ -111,7 +113,7 @@ class Recordings:
                 self.decoder.reject("future_time", place, f"{format_time(time)} is in the future")
                 continue
             latest, name = time, f"{station}/{meter}" if station in several and meter else station
-            yield time, sys.intern(name), marshal.loads(readings)
+            yield time, sys.intern(name), _DECODE(readings)
 
     def _table_samples(self) -> Iterator[tuple[float, Sample]]:
         try:

@@ -79,7 +79,7 @@ def main() -> None:
     add = parser.add_argument
     add("parts", nargs="*", help=f"of {', '.join(_PARTS)} (all)")
     add("--heating", type=Path, metavar="FOLDER", help="a clone of github.com/xai4heat/xai4heat")
-    add("--stations", type=int, nargs="+", default=[5000, 50_000], help="cities (5000 50000)")
+    add("--stations", type=int, nargs="+", default=[5000, 100_000], help="cities (5000 100000)")
     add("--peers", type=int, nargs="+", default=[500, 5000], help="cold groups (500 5000)")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(_PARTS):

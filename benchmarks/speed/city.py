@@ -1,6 +1,7 @@
 """A city in real time: a message per station every 10 s, through three closes of a step.
 
-Meanwhile the daemon is scraped, its page is viewed, and it refits and takes checkpoints.
+Meanwhile the daemon is scraped, its page is viewed, and it refits and takes checkpoints. Then it
+is killed and started, and then it reloads a config that gives every station limits.
 """
 
 import math
@@ -27,6 +28,8 @@ from tests.support.programs import wait_until
 from tests.support.receivers import Request, WebhookServer
 
 _ROUNDS = 2 * STEP // INTERVAL + 1
+_RESTARTED = _ROUNDS + STEP // INTERVAL  # the round after the restart
+_RELOAD_ROUNDS = 4
 _SCRAPE_SECONDS, _PROBE_SECONDS = 30, 0.2
 _PAGES = ("/", "/api/v1/stations", "/api/v1/worklist", f"/station?name={plant.name_of(50)}")
 
@@ -58,7 +61,7 @@ def measure(originals: Path, folder: Path, stations: int) -> dict[str, Any]:
         process = psutil.Process(daemon.process.pid)
         cpu, began = cpu_seconds(process), time.monotonic()
         watching = pool.submit(_watch, daemon, began)
-        sent = stations + _publish(publisher, stations, began)
+        sent = stations + _publish(publisher, stations, began, 0, _ROUNDS)
         daemon.wait_for_messages(sent)
         behind = time.monotonic() - began - _ROUNDS * INTERVAL
         cpu, (memory, scrapes) = cpu_seconds(process) - cpu, watching.result()
@@ -68,6 +71,7 @@ def measure(originals: Path, folder: Path, stations: int) -> dict[str, Any]:
         checkpoints = _generation(daemon) - checkpoints
         closes, probes = _delays(list(told), began, stations)
         restart = _restart(daemon, publisher, stations, sent)
+        stall = _reload(daemon, publisher, stations, told)
     weeks = plant.history_bytes(originals) * len(plant.CHANNELS) * 28 * 86400 / STEP
     return {
         "seconds behind at the end": behind,
@@ -85,6 +89,7 @@ def measure(originals: Path, folder: Path, stations: int) -> dict[str, Any]:
         "limit to webhook, longest s": max(probes.values()),
         "/metrics, longest s": max(scrapes),
         "SIGKILL to scoring, s": restart,
+        "limit to webhook in a reload, longest s": stall,
     }
 
 
@@ -93,15 +98,16 @@ def _generation(daemon: Daemon) -> int:
         return checkpoint.generation if (checkpoint := latest(db)) else 0
 
 
-def _publish(publisher: Publisher, stations: int, began: float) -> int:
-    messages, sent, probes = plant.rounds(stations, 0, _ROUNDS), 0, 0
-    while sent < _ROUNDS * stations:
+def _publish(publisher: Publisher, stations: int, began: float, first: int, end: int) -> int:
+    """The rounds from `first` in real time. `began` is when round 0 was due."""
+    messages, sent, probes = plant.rounds(stations, first, end), 0, 0
+    while sent < (end - first) * stations:
         time.sleep(0.005)
-        elapsed = time.monotonic() - began
+        elapsed = time.monotonic() - began - first * INTERVAL
         due = list(islice(messages, int(elapsed / INTERVAL * stations) + 1 - sent))
         sent += len(due)
         if elapsed >= (moment := probes * _PROBE_SECONDS):
-            probes += 1
+            probes, moment = probes + 1, moment + first * INTERVAL
             due.append(("plant/probe", b'{"time": %f, "probe": %d}' % (NOW + moment, probes % 2)))
         publisher.send(due)
     return sent + probes
@@ -139,12 +145,32 @@ def _delays(
 
 def _restart(daemon: Daemon, publisher: Publisher, stations: int, sent: int) -> float:
     """After most of another step, so that the journal is long."""
-    last = _ROUNDS - 1 + STEP // INTERVAL
-    publisher.send(plant.rounds(stations, _ROUNDS, last - 1))
-    daemon.wait_for_messages(sent + (last - 1 - _ROUNDS) * stations)
+    publisher.send(plant.rounds(stations, _ROUNDS, _RESTARTED - 2))
+    daemon.wait_for_messages(sent + (_RESTARTED - 2 - _ROUNDS) * stations, 300)
+    backlog = [*plant.rounds(stations, _RESTARTED - 2, _RESTARTED)]
     daemon.kill()
     began = time.monotonic()
-    publisher.send(plant.rounds(stations, last - 1, last + 1))
-    daemon.start()
+    daemon.launch()
+    publisher.send(backlog)
+    daemon.wait_until_ready()
     wait_until(lambda: daemon.metric("steps_scored_total"), 300)
     return time.monotonic() - began
+
+
+def _reload(
+    daemon: Daemon, publisher: Publisher, stations: int, told: list[tuple[float, dict[str, Any]]]
+) -> float:
+    """The longest that a breach waits, from the signal until well after the reload."""
+    wait_until(lambda: daemon.metric("steps_scored_total") == stations, 300)
+    wait_until(lambda: not daemon.metric("notifications_waiting"))
+    told.clear()
+    began, received = time.monotonic() - _RESTARTED * INTERVAL, daemon.metric("messages_total")
+    with ThreadPoolExecutor(1) as pool:
+        rounds = _RESTARTED, _RESTARTED + _RELOAD_ROUNDS
+        sending = pool.submit(_publish, publisher, stations, began, *rounds)
+        time.sleep(INTERVAL)
+        daemon.reload(channels=plant.LIMITS)
+        daemon.wait_for_messages(received + sending.result(), 300)
+    assert daemon.metric("config_reload_successful")
+    wait_until(lambda: not daemon.metric("notifications_waiting"))
+    return max(_delays(list(told), began, stations)[1].values())

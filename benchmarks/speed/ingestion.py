@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import httpx
@@ -30,15 +31,21 @@ def measure(originals: Path, folder: Path) -> dict[str, dict[str, str]]:
     messages = list(plant.rounds(STATIONS, 0, ROUNDS))
     consumers = {
         "Stationwatch": partial(_stationwatch, originals),
+        "nested JSON, limits": partial(_stationwatch, originals, limited=True),
+        "a topic per sensor, limits": partial(_stationwatch, originals, limited=True, topics=3),
         "bare paho": partial(_rival, "bare"),
         "mqtt-exporter (QoS 0)": partial(_exporter, _install_exporter(folder / "exporter")),
         "paho with scikit-learn": partial(_rival, "sklearn"),
+    }
+    own_messages = {
+        "nested JSON, limits": [*plant.nested(messages)],
+        "a topic per sensor, limits": [*islice(plant.by_sensor(messages), MESSAGES)],
     }
     runs: dict[str, list[tuple[float, float, float]]] = {name: [] for name in consumers}
     for number, name in enumerate([*consumers] * _TURNS):
         (own := folder / str(number)).mkdir()
         with Mosquitto(own / "broker") as broker, consumers[name](own, broker) as running:
-            runs[name].append(drain(broker, messages, *running))
+            runs[name].append(drain(broker, own_messages.get(name, messages), *running))
     figures = {name: sorted(turns)[_TURNS // 2] for name, turns in runs.items()}
     return {
         name: {
@@ -83,12 +90,17 @@ def drain(
 
 
 @contextmanager
-def _stationwatch(originals: Path, folder: Path, broker: Mosquitto) -> Iterator[_Consumer]:
+def _stationwatch(
+    originals: Path, folder: Path, broker: Mosquitto, limited: bool = False, topics: int = 1
+) -> Iterator[_Consumer]:
+    """`topics` are those of one station."""
+    settings = plant.settings(STATIONS) | {"channels": plant.LIMITS if limited else {}}
     plant.build_city(originals, folder / "state", STATIONS)
-    with Daemon(folder, broker.url, **plant.settings(STATIONS)) as daemon:
+    with Daemon(folder, broker.url, **settings) as daemon:
         yield daemon.process.pid, lambda: daemon.metric("messages_total") == MESSAGES
         daemon.wait_for_messages(MESSAGES)
-        assert daemon.metric("steps_scored_total") == MESSAGES * plant.INTERVAL / plant.STEP
+        steps = MESSAGES / topics * plant.INTERVAL / plant.STEP
+        assert daemon.metric("steps_scored_total") == steps
 
 
 @contextmanager

@@ -5,12 +5,13 @@ real, and then copied under other names, each copy with a model of its own. To s
 the copies that will refit get the whole history.
 """
 
+import json
 import math
 import os
 import random
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -32,6 +33,7 @@ from tests.support.recording import feed, recording
 STEP, INTERVAL, GROUP = 100, 10, 100
 NOW = 1_700_000_000  # where history ends and live traffic begins
 CHANNELS = ("outdoor_temp", "supply_temp", "return_temp")
+LIMITS = {name: {"min": -50, "max": 150} for name in CHANNELS}  # that no reading breaks
 _LIVE, _HISTORY = 30_000, 28 * 86400  # seconds that the originals are scored, and backfilled
 _FAULTY = 2
 _RECENT_STEPS = 256  # of history, which every copy gets
@@ -49,7 +51,8 @@ def original_of(number: int) -> int:
 def settings(stations: int) -> dict[str, Any]:
     group = {"preset": "heating", "peers": True, "step": f"{STEP}s"}
     names = [f"g{number:03}" for number in range(-(-stations // GROUP))]
-    return {"groups": {name: group | {"stations": [f"{name}-*"]} for name in names}}
+    groups = {name: group | {"stations": [f"{name}-*"]} for name in names}
+    return {"groups": groups, "bounds": {"stations": 2 * stations + 100}}
 
 
 def reading(original: int, time: float, averaged: int = 1) -> tuple[float, ...]:
@@ -73,6 +76,23 @@ def rounds(stations: int, first: int, end: int) -> Iterator[tuple[str, bytes]]:
     """In each round every station reports once, at its own moment of the interval."""
     for place in range(first * stations, end * stations):
         yield message(place % stations, NOW + place * INTERVAL / stations)
+
+
+def nested(messages: Iterable[tuple[str, bytes]]) -> Iterator[tuple[str, bytes]]:
+    """The same readings in an inner object, beside some text."""
+    for topic, payload in messages:
+        values = json.loads(payload)
+        document = {"time": values.pop("time"), "firmware": "v2-rc", "values": values}
+        yield topic, json.dumps(document).encode()
+
+
+def by_sensor(messages: Iterable[tuple[str, bytes]]) -> Iterator[tuple[str, bytes]]:
+    """The same readings, each in a message on its own topic."""
+    for topic, payload in messages:
+        values = json.loads(payload)
+        for name in CHANNELS:
+            document = {"time": values["time"], "value": values[name]}
+            yield f"{topic}/{name}", json.dumps(document).encode()
 
 
 def group_settings() -> Any:

@@ -1,4 +1,4 @@
-"""The heating winter through this version and through 0.1.0, which is taken from git."""
+"""The heating winter through this version and through 0.2.0, which is taken from git."""
 
 import os
 import resource
@@ -9,11 +9,13 @@ from contextlib import closing
 from pathlib import Path
 from statistics import median
 
+import yaml
+
 from benchmarks.detection import heating
 from benchmarks.detection.data import read_rows
 
 _ROOT = Path(__file__).parents[2]
-_RELEASED = "39aecfb"
+_RELEASED = "9b2bdba"
 _TURNS = 5
 # What a daemon would store, scores included: the engine and its database, with no broker.
 _STORE = """
@@ -22,10 +24,7 @@ from itertools import islice
 from pathlib import Path
 from monitor.files.recordings import Recordings
 from monitor.runtime.settings import load_settings
-try:
-    from tests.support.recording import feed, recording
-except ImportError:
-    from tests.store.keeping import feed, keeping as recording
+from tests.support.recording import feed, recording
 config = load_settings(Path("configs/heating.yaml")).model_copy(
     update={"state_dir": Path(sys.argv[2]), "retention": 1e9}
 )
@@ -43,25 +42,26 @@ def measure(source: Path, folder: Path) -> dict[str, dict[str, str]]:
     subprocess.run(["tar", "-x", "-C", released], input=tree.stdout, check=True)
     rows = read_rows(table)
     readings = len(rows) * (len(rows[0]) - 2)
-    checkouts, compiled = {"this version": _ROOT, "0.1.0": released}, folder / "bytecode"
-    replay = ["-m", "monitor", "replay", table, "--config", "configs/heating.yaml"]
-    sizes, runs = {}, {name: [] for name in checkouts}
+    checkouts, compiled = {"this version": _ROOT, "0.2.0": released}, folder / "bytecode"
+    commands = "replay", "backfill"
+    sizes, runs = {}, {(name, command): [] for name in checkouts for command in commands}
     for name, checkout in checkouts.items():
         _cpu_seconds(checkout, compiled, ["-c", _STORE, table, state := folder / name])
         sizes[name] = _history_bytes(state / "stationwatch.db") / readings
-    for name in [*checkouts] * _TURNS:
-        runs[name].append(_cpu_seconds(checkouts[name], compiled, replay))
-    figures = {name: (median(runs[name]), sizes[name]) for name in checkouts}
-    old_seconds, old_size = figures["0.1.0"]
-    return {
-        name: {
-            "replay, CPU seconds": f"{seconds:.1f}",
-            "over 0.1.0's time": f"{seconds / old_seconds:.2f}",
-            "history, bytes for a channel's step": f"{size:.1f}",
-            "over 0.1.0's size": f"{size / old_size:.2f}",
-        }
-        for name, (seconds, size) in figures.items()
+    for number, (name, command) in enumerate([*runs] * _TURNS):
+        settings = yaml.safe_load((checkouts[name] / "configs/heating.yaml").read_text())
+        config = folder / "config.yaml"
+        config.write_text(yaml.safe_dump(settings | {"state_dir": str(folder / str(number))}))
+        arguments = ["-m", "monitor", command, table, "--config", config]
+        runs[name, command].append(_cpu_seconds(checkouts[name], compiled, arguments))
+    figures = {
+        name: {f"{command}, CPU seconds": median(runs[name, command]) for command in commands}
+        | {"history, bytes for a channel's step": sizes[name]}
+        for name in checkouts
     }
+    new, old = figures.values()
+    figures["ratio"] = {title: new[title] / old[title] for title in new}
+    return {name: {t: f"{v:.2f}" for t, v in own.items()} for name, own in figures.items()}
 
 
 def _cpu_seconds(checkout: Path, compiled: Path, arguments: list[object]) -> float:
@@ -77,7 +77,7 @@ def _cpu_seconds(checkout: Path, compiled: Path, arguments: list[object]) -> flo
 
 def _history_bytes(path: Path) -> int:
     """Whole pages, with the indexes and the unused space in them."""
-    tables = "SELECT name FROM sqlite_schema WHERE tbl_name IN ('blocks', 'history', 'origins')"
+    tables = "SELECT name FROM sqlite_schema WHERE tbl_name IN ('history', 'origins')"
     with closing(sqlite3.connect(path)) as db:
         return int(
             db.execute(f"SELECT sum(pgsize) FROM dbstat WHERE name IN ({tables})").fetchone()[0]

@@ -59,8 +59,11 @@ class Daemon:
 
     def start(self, ready=True, **options):
         self.launch(**options)
-        wait_until(lambda: self._answers("/readyz" if ready else "/healthz"), 180, "the daemon")
+        self.wait_until_ready("/readyz" if ready else "/healthz")
         return self
+
+    def wait_until_ready(self, path="/readyz"):
+        wait_until(lambda: self._answers(path), 180, "the daemon")
 
     def stop(self):
         self.process.send_signal(signal.SIGTERM)

@@ -47,6 +47,7 @@ def measure(originals: Path, folder: Path, stations: int) -> dict[str, Any]:
     # One more station crosses a limit five times a second, which shows any stall of the engine.
     settings, limit = plant.settings(stations), {"max": 0, "on_change": True}
     settings["groups"]["probe"] = {"stations": ["probe"], "channels": {"probe": limit}}
+    settings["groups"]["probe"]["alerts"] = {"flap_window": "0s"}  # so that each crossing pages
     with (
         Mosquitto(folder / "broker") as broker,
         WebhookServer(respond) as hook,
@@ -70,6 +71,7 @@ def measure(originals: Path, folder: Path, stations: int) -> dict[str, Any]:
         fits, disk = daemon.metric("refits_total"), daemon.metric("storage_bytes")
         checkpoints = _generation(daemon) - checkpoints
         closes, probes = _delays(list(told), began, stations)
+        assert len(probes) == sent - (_ROUNDS + 1) * stations
         restart = _restart(daemon, publisher, stations, sent)
         stall = _reload(daemon, publisher, stations, told)
     weeks = plant.history_bytes(originals) * len(plant.CHANNELS) * 28 * 86400 / STEP

@@ -33,7 +33,6 @@ def apply(engine: Engine, action: Action, alert: Alert | None = None) -> Action:
     if station is None:
         raise UserError(f"there is no station {action.station}")
     action, time = replace(action, station=station.name), _reading_time(station, action.time)
-    engine.fleet.touch(station)
     if action.type in WORK:
         if (action.end or 0) - action.time > LONGEST_PUT_OFF + 1:
             raise UserError(
@@ -69,7 +68,6 @@ def undo(engine: Engine, action: Action, now: float) -> None:
         group.alerts.withdraw(action, now, now)
     station = engine.station(action.station or "")
     if station and any(standing.id == action.id for standing in station.alerts.state.actions):
-        engine.fleet.touch(station)
         before = station.alerts.standing
         station.alerts.withdraw(action, now, _reading_time(station, now))
         _relearn(engine, station, before)
@@ -157,8 +155,6 @@ def _rename(engine: Engine, station: Station, name: str, time: float) -> None:
     engine.schedule.cancel(station)  # it asked for history under the old name
     engine.queues.remove(station)
     engine.fleet.remove(station)
-    renamed = engine.fleet.changed[station.origin] = engine.fleet.add(
-        parts_of(station)._replace(name=name)
-    )
+    renamed = engine.fleet.add(parts_of(station)._replace(name=name))
     engine.look_at(renamed, 0)
     engine.schedule.refit_soon(renamed)

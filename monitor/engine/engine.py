@@ -88,10 +88,13 @@ class Engine:
         self._renew(dict.fromkeys([*first, *(work.station for work in waiting)]), waiting)
 
     def station(self, name: str) -> Station | None:
-        """The station of this name, under the present settings."""
-        if name in self.fleet.outdated:
+        """The station of this name, ready to be changed: the way in for every input and action."""
+        fleet = self.fleet
+        if fleet.outdated and name in fleet.outdated:
             self._renew([name])
-        return self.fleet.stations.get(name)
+        if station := fleet.stations.get(name):
+            fleet.touch(station)
+        return station
 
     def ingest(self, sample: Sample, now: float) -> None:
         """Takes a sample that arrived at `now` on our clock."""
@@ -104,7 +107,6 @@ class Engine:
                 if sample.station in self.fleet.context.lenders:
                     self.fleet.context.add(sample)
                 return
-            self.fleet.touch(station)
             stream = station.stream
             if not self.judging.live:
                 self._take(station, () if sample.dead or stream.repeats(sample) else (sample,))
@@ -168,7 +170,7 @@ class Engine:
     def finish(self, before: float = inf) -> None:
         """At the end of a recording, closes the steps that end by `before`."""
         self.log.sequence = self.state.sequence = self.state.sequence + 1
-        for station in self.fleet.stations.values():
+        for station in filter(None, map(self.station, [*self.fleet.stations])):
             self._finish(station, before)
 
     def stop_judging(self) -> None:
@@ -225,15 +227,10 @@ class Engine:
         for work in waiting:
             self.queues.add(self.fleet.stations[work.station], work)
         for station in stations:
-            planned = station.training.planned
-            if follow_meanings(self.schedule, station, self.state.now):
-                self.fleet.touch(station)
+            follow_meanings(self.schedule, station, self.state.now)
             self._take(station, ())  # steps that new settings have closed
             if station.is_fitted:
                 self.schedule.resume(station, station.step)
-            rows = station.stream.rows
-            if station.training.planned is not planned or rows.end > rows.judged:
-                self.fleet.touch(station)
             self.look_at(station, 0)
         for group in () if self.fleet.outdated else self.fleet.groups.values():
             if group.settings.model.scope != "station" and group.members:
@@ -293,7 +290,6 @@ class Engine:
             station.alerts.settle(readings.time)
 
     def _finish(self, station: Station, before: float) -> None:
-        self.fleet.touch(station)
         self._take(station, station.stream.end_burst(inf))
         station.stream.finish(before)
         self._take(station, ())
@@ -302,7 +298,6 @@ class Engine:
         """Does what falls due while a station sends nothing."""
         stream, now, listened = station.stream, self.state.now, self.state.listened
         arrivals, settings = stream.state.arrivals, station.settings.alerts
-        self.fleet.touch(station)
         self._take(station, stream.end_burst(listened))
         wait = stream.close_idle(listened)
         self._take(station, ())

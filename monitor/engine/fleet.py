@@ -118,9 +118,8 @@ class Fleet:
         # Or a fleet just over the bound would keep evicting the station that is to report next.
         stream.arrivals.returned = name_hash(name) in self.state.evicted
         origin = self.state.sequence
-        return self.add(
-            StationParts(name, origin, stream, rows, AlertsState(), {}, TrainingState())
-        )
+        parts = StationParts(name, origin, stream, rows, AlertsState(), {}, TrainingState())
+        return self.add(parts)
 
     def add(self, parts: StationParts) -> Station:
         name, config = sys.intern(parts.name), self.config
@@ -130,7 +129,7 @@ class Fleet:
         names = name, group_name, info, stream
         alerts = Alerts(self._log, parts.alerts, settings, *names, self._hold_shared)
         rules = {key: parts.rules.get(key) or rule() for key, rule in RULES.items()}
-        station = self.stations[name] = Station(
+        station = self.stations[name] = self.changed[parts.origin] = Station(
             name, parts.origin, settings, group, stream, alerts, rules, parts.training,
             parts.last_score,
         )  # fmt: skip
@@ -143,13 +142,12 @@ class Fleet:
     def renew(self, name: str) -> Station:
         """Replaces an outdated station with one that has its state, under the present settings."""
         self.touch(old := self.outdated.pop(name))
-        new = self.changed[old.origin] = self.add(parts_of(old))
+        new = self.add(parts_of(old))
         if old.group and old.group.members[name] is old:
             del old.group.members[name]
         return new
 
     def remove(self, station: Station) -> None:
-        self.touch(station)
         del self.stations[station.name]
         if station.group:
             del station.group.members[station.name]

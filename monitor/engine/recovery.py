@@ -39,7 +39,6 @@ def adopt(
     for member in fleet.stations.values():
         state = member.alerts.state
         if state.cases or state.episodes.ongoing:
-            fleet.touch(member)
             _settle(member.alerts, ids, on_record, member.newest)
             end_unjudged(member.alerts, member.rules)
 

@@ -32,10 +32,9 @@ def reset(
     schedule.refit_soon(station)
 
 
-def follow_meanings(schedule: Schedule, station: Station, now: float) -> bool:
-    """Resets the channels whose values mean something else under new settings, if there are any."""
-    changed = station.stream.take_changed_meanings()
-    for channel in changed:
+def follow_meanings(schedule: Schedule, station: Station, now: float) -> None:
+    """Resets the channels whose values mean something else under new settings."""
+    for channel in station.stream.take_changed_meanings():
         station.alerts.close_all(now, "reconfigured", lambda _, c: c.channel == channel)  # noqa: B023
         if station.settings.role_of(channel) != "ignore":
             reset(schedule, station, channel, station.newest + 1e-3, now, "reconfigured")
@@ -45,7 +44,6 @@ def follow_meanings(schedule: Schedule, station: Station, now: float) -> bool:
                 schedule.cancel(owner)
                 if owner.training.model:
                     schedule.drop(owner.training.model)
-    return bool(changed)
 
 
 def follow_step(schedule: Schedule, station: Station, start: float) -> None:

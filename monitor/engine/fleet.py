@@ -15,6 +15,7 @@ from monitor.config.root import Config
 from monitor.engine.queue import Work
 from monitor.engine.station import Group, LastScore, Station, name_hash
 from monitor.engine.training_state import TrainingState
+from monitor.model.model import Model
 from monitor.records import State
 from monitor.rules.rule import GroupRule, Rule
 from monitor.rules.table import GROUP_RULES, RULES
@@ -54,6 +55,7 @@ class StationParts(NamedTuple):
     rules: dict[str, Rule]
     training: TrainingState
     last_score: LastScore | None = None
+    residuals: tuple[Model, int, bytes] | None = None
 
 
 class GroupParts(NamedTuple):
@@ -131,7 +133,7 @@ class Fleet:
         rules = {key: parts.rules.get(key) or rule() for key, rule in RULES.items()}
         station = self.stations[name] = self.changed[parts.origin] = Station(
             name, parts.origin, settings, group, stream, alerts, rules, parts.training,
-            parts.last_score,
+            parts.last_score, parts.residuals,
         )  # fmt: skip
         if group:
             group.members[name] = station
@@ -171,5 +173,5 @@ def parts_of(station: Station) -> StationParts:
     stream = station.stream
     return StationParts(
         station.name, station.origin, stream.state, stream.rows, station.alerts.state,
-        station.rules, station.training, station.last_score,
+        station.rules, station.training, station.last_score, station.residuals,
     )  # fmt: skip

@@ -40,8 +40,8 @@ class Archive:
             station = engine.resumed.pop()
             rows = station.stream.rows
             if (first := max(rows.judged - engine.scoring.look_back(station), 0)) < rows.first:
-                place = station.origin, first, rows.first
-                rows.prepend(history.read_rows(self.db, *place, self.newest))
+                read = history.read_rows(self.db, station.origin, first, rows.stored, self.newest)
+                rows.prepend(read[: max(len(read) - (rows.stored - rows.first), 0)])
 
     def unstored(self, name: str, unclosed: bool = False) -> list[Series]:
         """The steps that are not on disk yet, also of stations of this name that were retired."""

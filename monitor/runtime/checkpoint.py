@@ -14,6 +14,7 @@ from monitor.runtime import state
 from monitor.runtime.archive import Archive
 from monitor.series import merge
 from monitor.store import actions, alerts, checkpoints, history
+from monitor.store.records import StationRecord
 from monitor.store.sql import (
     get_meta,
     set_meta,
@@ -25,9 +26,10 @@ _SWEEP_SECONDS = 86400.0
 
 class Captured(NamedTuple):
     station: Station
-    record: bytes | None  # None for one that has been retired
+    record: StationRecord | None  # None for one that has been retired
     end: int  # of its rows that are judged
     late: int  # how many parts of late steps it had
+    look_back: int
 
 
 class Checkpoint:
@@ -45,14 +47,14 @@ class Checkpoint:
         self._captured: deque[Captured] = deque()
         self._written = 0  # of those, in a transaction that is not yet known to be committed
         self._complete = False
-        engine.fleet.before_change = self._capture
+        engine.fleet.before_change = self._before_change
 
     def write(self, seconds: float = inf) -> None:
         """Writes for about so long, in the caller's transaction. Then call `committed`."""
         deadline, self._written, self._complete = time.monotonic() + seconds, 0, False
         while self._written < len(self._captured) or self._pending:
             if self._written == len(self._captured):
-                self._capture(self._pending[next(reversed(self._pending))])
+                self._capture(self._pending.popitem()[1])
             self._write_station(self._captured[self._written])
             self._written += 1
             if time.monotonic() > deadline:
@@ -65,7 +67,7 @@ class Checkpoint:
         """Frees the memory of what was written. Returns whether the checkpoint is now whole."""
         archive, fleet = self._archive, self._archive.engine.fleet
         for _ in range(self._written):
-            station, record, end, late = self._captured.popleft()
+            station, record, end, late, _ = self._captured.popleft()
             present = fleet.stations.get(station.name, station)  # a reload may have replaced it
             station.stream.rows.mark_stored(end, late, archive.engine.scoring.look_back(present))
             if record is None:
@@ -77,16 +79,19 @@ class Checkpoint:
             fleet.before_change = None
         return self._complete
 
-    def _capture(self, station: Station) -> None:
+    def _before_change(self, station: Station) -> None:
         if self._pending.pop(station.origin, None):
-            engine, rows, record = self._archive.engine, station.stream.rows, None
-            look_back = engine.scoring.look_back(station)
-            if engine.fleet.stations.get(station.name) is station:
-                record = b"" if self._history_only else state.station_record(station, look_back)
-            self._captured.append(Captured(station, record, rows.judged, len(rows.late)))
+            self._capture(station)
+
+    def _capture(self, station: Station) -> None:
+        engine, rows, record = self._archive.engine, station.stream.rows, None
+        if engine.fleet.stations.get(station.name) is station:
+            record = state.station_record(station, engine.schedule.models)
+        look_back = engine.scoring.look_back(station)
+        self._captured.append(Captured(station, record, rows.judged, len(rows.late), look_back))
 
     def _write_station(self, captured: Captured) -> None:
-        db, (station, record, end, late) = self._archive.db, captured
+        db, (station, record, end, late, look_back) = self._archive.db, captured
         origin, rows = station.origin, station.stream.rows
         if not rows.stored:
             history.name_origin(db, origin, station.name)
@@ -96,7 +101,8 @@ class Checkpoint:
             history.write(db, origin, None, merge(rows.late[:late]))
         if self._history_only:
             return
-        checkpoints.write_station(db, origin, self.record.generation, record)
+        stored = None if record is None else state.encoded(record, rows, end - look_back, end)
+        checkpoints.write_station(db, origin, self.record.generation, stored)
         # The origin staggers this, so that a fleet's blocks are not all joined at one checkpoint.
         if (end + origin) // _TIDY_STEPS > (rows.stored + origin) // _TIDY_STEPS or late:
             history.compact(db, origin, self._whole)

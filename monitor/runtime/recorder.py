@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 CHECKPOINT_SAMPLES = 300_000
 _CHECKPOINT_SAMPLES_EACH = 20  # for a fleet in which that is more
 _CHECKPOINT_SECONDS = 900.0
-_WRITE_SECONDS = 0.03  # of a commit that go to a checkpoint under way
+_WRITE_SECONDS = 0.03  # of a commit that go to a checkpoint under way; less while steps wait
 _TRIMMED_ROWS = 50  # of the old journal, in one commit
 _IDLE_TURNS = 20  # that hold nothing but time may wait for the next commit
 _DOUBLE_TAP_SECONDS = 10.0
@@ -146,9 +146,8 @@ class Recorder:
             self._checkpoint = Checkpoint(self.archive)
             self._samples, self._checkpointed = 0, time.monotonic()
         if self._checkpoint:
-            self._go_on_with_checkpoint(
-                self._checkpoint, inf if self.wants_checkpoint else _WRITE_SECONDS
-            )
+            seconds = _WRITE_SECONDS / 4 if self._engine.queues.any_ready else _WRITE_SECONDS
+            self._go_on_with_checkpoint(self._checkpoint, inf if self.wants_checkpoint else seconds)
         news, self._news, self.wants_checkpoint = self._news, [], False
         return news
 

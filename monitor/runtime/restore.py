@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
-from itertools import starmap
 
 from monitor.config.root import Config
 from monitor.engine import actions, recovery
@@ -34,7 +33,8 @@ def restore(db: Database, config: Config) -> Archive:
     if stored is None:
         engine = Engine(config)
     else:
-        stations = starmap(state.station_parts, checkpoints.stations(db, stored.generation))
+        records = checkpoints.stations(db, stored.generation)
+        stations = (state.station_parts(origin, record, earlier) for origin, record in records)
         engine = Engine(config, *state.fleet_parts(stored), stations, earlier)
     archive = Archive(db, engine, stored.history if stored else 0)
     archive.fill_look_back()

@@ -12,6 +12,7 @@ from monitor.engine.engine import Engine
 from monitor.engine.fleet import FleetState, GroupParts, StationParts
 from monitor.engine.station import Group, LastScore, Station
 from monitor.engine.training_state import TrainingState
+from monitor.model.model import Model
 from monitor.rules.table import GROUP_RULES, RULES
 from monitor.series import FIXED, PER_CHANNEL
 from monitor.steps.rows import RecentRows
@@ -36,10 +37,10 @@ def unpack(raw: Raw, kind: type[T]) -> T:
     return part
 
 
-def station_record(station: Station, look_back: int) -> bytes:
-    rows = station.stream.rows
-    judged = rows.flat(rows.judged - look_back, rows.judged)
-    record = StationRecord(
+def station_record(station: Station, models: Mapping[str, Model]) -> StationRecord:
+    rows, own_model = station.stream.rows, models.get(station.training.model or "")
+    model, row, residuals = station.residuals or (None, 0, b"")
+    return StationRecord(
         station.name,
         pack(station.stream.state),
         pack(station.alerts.state),
@@ -49,12 +50,19 @@ def station_record(station: Station, look_back: int) -> bytes:
         rows.channels,
         rows.flat(rows.judged, rows.end).tobytes(),
         structs.astuple(station.last_score) if station.last_score else None,
-        judged.tobytes() if len(judged) <= _MOST_COPIED else b"",
+        residuals=residuals if model is own_model and row == rows.judged else b"",
     )
+
+
+def encoded(record: StationRecord, rows: RecentRows, first: int, end: int) -> bytes:
+    """With the judged rows in [first, end). Those never change, so they are added only now."""
+    judged = rows.flat(first, end)
+    if len(judged) <= _MOST_COPIED and rows.channels == record.channels:
+        record = structs.replace(record, judged=judged.tobytes())
     return _ENCODER.encode(record)
 
 
-def station_parts(origin: int, record: StationRecord) -> StationParts:
+def station_parts(origin: int, record: StationRecord, models: Mapping[str, Model]) -> StationParts:
     with readable("a station's state"):
         stream = _decoder(StreamState).decode(record.stream)
         alerts = _decoder(AlertsState).decode(record.alerts)
@@ -66,7 +74,10 @@ def station_parts(origin: int, record: StationRecord) -> StationParts:
     )
     rules = _rules(record.rules, RULES)
     last_score = LastScore(*record.last_score) if record.last_score else None
-    return StationParts(record.name, origin, stream, rows, alerts, rules, training, last_score)
+    model = models.get(training.model or "")
+    cached = (model, rows.judged, record.residuals) if model else None
+    own = stream, rows, alerts, rules, training, last_score, cached
+    return StationParts(record.name, origin, *own)
 
 
 def checkpoint_record(engine: Engine, generation: int, journal: int) -> CheckpointRecord:

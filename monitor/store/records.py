@@ -23,7 +23,9 @@ class StationRecord(Record):
     channels: tuple[str, ...] = ()
     unjudged: bytes = b""  # the newest of those steps, which wait for a model: a table of float64
     last_score: tuple[float, float, float] | None = None
-    judged: bytes = b""  # a copy of the steps before those, so that a start need not read history
+    # Two caches, which make a start faster: the steps before those, and its own model's residuals.
+    judged: bytes = b""
+    residuals: bytes = b""
 
 
 class GroupRecord(Record):

@@ -10,7 +10,7 @@ CHANGES = {
     "limits": {"channels": {"flow": {"max": 21.5}}},
     "meaning": {"channels": SETTINGS["channels"] | {"supply": {"counter": True}}},
     "step": {"step": "120s"},
-    "window": {"model": SETTINGS["model"] | {"window": "12 steps"}},
+    "window": {"model": SETTINGS["model"] | {"window": "30 steps"}},
     "no group": {"groups": {}},
     "pooled": {"groups": {"all": {"stations": ["*"], "model": {"scope": "pooled"}}}},
 }
@@ -52,3 +52,13 @@ def test_a_reload_is_like_a_restart(tmp_path, monkeypatch, change):
         assert not recorder.view.counts["internal_errors"]
     with recording(new) as recorder:  # no input from before the reload is taken again
         assert outcome(recorder) == restarted
+
+
+def test_a_start_with_a_longer_window_reads_more_history(tmp_path):
+    with recording(configured(tmp_path)) as recorder:
+        feed(recorder, samples(1, 0, 77), checkpoint=True)
+    with recording(configured(tmp_path, **CHANGES["window"])) as recorder:
+        rows = recorder.archive.engine.fleet.stations["p0"].stream.rows
+        held = rows.series(0, rows.end)
+        assert len(held) > 60
+        assert (held.mean == recorder.archive.between("p0").mean[-len(held) :]).all()

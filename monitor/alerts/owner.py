@@ -38,17 +38,7 @@ NONE_OPEN: Mapping[str, Case] = {}
 
 
 class Alerts:
-    __slots__ = (
-        "_hold_shared",
-        "_info",
-        "_past",
-        "_stream",
-        "group",
-        "log",
-        "settings",
-        "state",
-        "station",
-    )
+    __slots__ = ("_hold_shared", "_past", "_stream", "group", "log", "settings", "state", "station")
 
     def __init__(
         self,
@@ -57,12 +47,11 @@ class Alerts:
         settings: Detection,
         station: str | None = None,
         group: str | None = None,
-        info: Mapping[str, str] | None = None,
         stream: Stream | None = None,
         hold_shared: Callable[[str, Case], str | None] | None = None,
     ) -> None:
         self.log, self.state, self.settings = log, state, settings
-        self.station, self.group, self._info, self._stream = station, group, info, stream
+        self.station, self.group, self._stream = station, group, stream
         self._past, self._hold_shared = False, hold_shared
         for alert in self.all_firing():
             log.track(alert, station)
@@ -241,7 +230,7 @@ class Alerts:
             group=self.group,
             causes=finding.causes,
             members=found.members,
-            info=dict(self._info or {}),
+            info=dict(self._stream.info if self._stream else {}),
             finding=finding,
             faults=likely_faults(finding, self.settings) if self.station else (),
             slot=slot_of(rule, found.key),
@@ -359,7 +348,6 @@ class Alerts:
     def of_the_past(self) -> "Alerts":
         """Separate cases for what is found in a backlog, under the same silences and verdicts."""
         state = AlertsState(actions=self.state.actions)
-        names = self.station, self.group, self._info, self._stream
-        past = Alerts(self.log, state, self.settings, *names)
+        past = Alerts(self.log, state, self.settings, self.station, self.group, self._stream)
         past._past = True
         return past

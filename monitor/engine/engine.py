@@ -1,8 +1,8 @@
 """The one engine behind the daemon, `replay` and `backfill`.
 
     ingest   sample -> its time -> channels -> rules on readings -> steps -> queue
-    drain    queue -> assess -> rules on steps -> refit schedule
-    tick     quiet stations -> idle steps close -> rules on quiet
+    drain    queue -> assess -> rules on steps -> refit schedule       (judging.py)
+    tick     a visit to each station that may be quiet -> idle steps close -> rules on quiet
 
 An exception costs one station one input. It is counted, and everything else goes on.
 """
@@ -112,12 +112,13 @@ class Engine:
                 self._take(station, () if sample.dead or stream.repeats(sample) else (sample,))
             elif sample.dead:
                 stream.lose_connection(now, state.listened)
-                self._take(station, ())
+                self._pass_on(station)
                 self.look_at(station, SHORTEST_IDLE)
             else:
                 steps = stream.state.steps
                 idle, newest = not steps.open, steps.newest
                 self._take(station, stream.place(sample, now, state.listened))
+                # No further message may come to end a first open step, a burst or a backlog.
                 if idle or stream.state.burst or (steps.newest <= newest and steps.backlog.steps):
                     self.look_at(station, 0.5 if stream.state.burst else SHORTEST_IDLE)
         except Exception:
@@ -228,7 +229,7 @@ class Engine:
             self.queues.add(self.fleet.stations[work.station], work)
         for station in stations:
             follow_meanings(self.schedule, station, self.state.now)
-            self._take(station, ())  # steps that new settings have closed
+            self._pass_on(station)  # steps that new settings have closed
             if station.is_fitted:
                 self.schedule.resume(station, station.step)
             self.look_at(station, 0)
@@ -261,9 +262,13 @@ class Engine:
             readings = stream.add(sample, self.state.listened)
             if stream.channels.limited or station.alerts.state.cases or readings.invalid:
                 self._check(station, readings)
-        if not stream.steps.events:
-            return
-        events, stream.steps.events = stream.steps.events, []
+        if stream.steps.events:
+            self._pass_on(station)
+
+    def _pass_on(self, station: Station) -> None:
+        """Takes what the station's step builder has to tell: closed steps go to their queue."""
+        builder = station.stream.steps
+        events, builder.events = builder.events, []
         sequence, now, work = self.log.sequence, self.log.now, None
         for event in events:
             if isinstance(event, Step):
@@ -292,7 +297,7 @@ class Engine:
     def _finish(self, station: Station, before: float) -> None:
         self._take(station, station.stream.end_burst(inf))
         station.stream.finish(before)
-        self._take(station, ())
+        self._pass_on(station)
 
     def _visit(self, station: Station) -> None:
         """Does what falls due while a station sends nothing."""
@@ -300,7 +305,7 @@ class Engine:
         arrivals, settings = stream.state.arrivals, station.settings.alerts
         self._take(station, stream.end_burst(listened))
         wait = stream.close_idle(listened)
-        self._take(station, ())
+        self._pass_on(station)
         quiet = listened - arrivals.heard
         if station.paused:
             if quiet >= max(PATIENCE * arrivals.interval.longest, SHORTEST_SILENCE):

@@ -128,7 +128,7 @@ class Fleet:
         group_name, info = config.group_of(name), config.info_for(name)
         group, setup = self.groups.get(group_name or ""), self._setups[group_name]
         stream, settings = Stream(name, parts.stream, parts.rows, info, setup), setup.settings
-        names = name, group_name, info, stream
+        names = name, group_name, stream
         alerts = Alerts(self._log, parts.alerts, settings, *names, self._hold_shared)
         rules = {key: parts.rules.get(key) or rule() for key, rule in RULES.items()}
         station = self.stations[name] = self.changed[parts.origin] = Station(

@@ -49,7 +49,7 @@ class StationView:
     @property
     def info(self) -> Mapping[str, str]:
         """Its row in the station table."""
-        return self._station.stream.steps.info
+        return self._station.stream.info
 
     @property
     def settings(self) -> Detection:

@@ -64,6 +64,11 @@ class Stream:
                 self.steps.rewind(state.steps.newest)
 
     @property
+    def info(self) -> Mapping[str, str]:
+        """The station's row in the station table."""
+        return self.steps.info
+
+    @property
     def patience(self) -> float:
         """The seconds of quiet after which the station is silent."""
         arrivals, settings = self.state.arrivals, self.setup.settings.alerts

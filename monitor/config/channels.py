@@ -14,7 +14,17 @@ from monitor.config.values import Name, PositiveDuration, Section, Span, SpanFie
 from monitor.records import Severity
 
 Feature = Literal[
-    "jump", "change", "value", "mean", "long_mean", "std", "slope", "roughness", "seasonal", "shift"
+    "jump",
+    "change",
+    "value",
+    "mean",
+    "long_mean",
+    "std",
+    "slope",
+    "roughness",
+    "seasonal",
+    "average",
+    "shift",
 ]
 Features = Annotated[tuple[Feature, ...], BeforeValidator(one_or_many), Field(min_length=1)]
 Formula = Callable[[Mapping[str, float]], float]

@@ -278,12 +278,14 @@ def _history(settings: Detection, step: float) -> int:
 
 def _has_news(station: Station, since: float, time: float) -> bool:
     """Whether, since the last fit, a finding has ended or lasted, and so may be one to learn."""
-    episodes, lasting = station.alerts.state.episodes, method.METHOD.lasting
+    episodes = station.alerts.state.episodes
     for episode in episodes.ongoing.values():
-        if episode.cause == "anomaly" and since < episode.start + lasting <= time:
+        if episode.cause == "anomaly" and since < episode.start + method.METHOD.lasting <= time:
             return True
-    last = next((e for e in reversed(episodes.past) if e.cause != "limit"), None)
-    return last is not None and last.cause == "anomaly" and last.end >= since + station.step
+    for last in reversed(episodes.past):
+        if last.cause != "limit":
+            return last.cause == "anomaly" and last.end >= since + station.step
+    return False
 
 
 def _period(settings: Detection, rows: int, step: float) -> Span | None:

@@ -77,20 +77,20 @@ class Assessment(Value, frozen=True):
         same = (steps[:, MEAN] == value) & (steps[:, SPREAD] == 0) & (steps[:, COUNT] > 0)
         return bool(same.all()) and value not in limit[1:]
 
-    def fluctuation(self, row: int, feature: str, place: int) -> tuple[float, float]:
-        """In health, and how much more at this row, in its signal's unit."""
+    def excess(self, row: int, feature: str, place: int) -> tuple[float, float]:
+        """A feature in health, and how much more it is at this row, in its signal's unit."""
         record, at = self.model.record[0], (self.features.index(feature), place)
-        usual, limit = float(record["usual"][at]), float(record["limits"][0][at])
-        return usual, float(np.float32(self.sizes[row][at])) * limit
+        size = float(np.float32(self.sizes[row][at]))
+        return float(record["usual"][at]), size * float(record["limits"][int(size < 0)][at])
 
     def scatter(self, signal: str) -> float:
         """How far it usually is from what is expected of it."""
         record, place = self.model.record[0], self.model.layout.channels.index(signal)
         return float(record["scale"][place] / np.sqrt(record["local"][place, place]))
 
-    def line(self, row: int, signal: str, at_fault: Collection[str]) -> Line:
-        """Its present normal in this row's state, as a function of the channels that are sound."""
-        points = self._points(row)[:, : len(self.model.layout.channels)]
+    def line(self, running: bool | None, signal: str, at_fault: Collection[str]) -> Line:
+        """Its present normal in this state, as a function of the channels that are sound."""
+        points = self._points(running)[:, : len(self.model.layout.channels)]
         record, channels = self.model.record[0], self.model.layout.channels
         scale = np.where(np.isfinite(record["scale"]), record["scale"], 0)
         return line_of(channels, record["centre"] + points * scale, signal, at_fault)
@@ -102,7 +102,10 @@ class Assessment(Value, frozen=True):
         """
         layout, record = self.model.layout, self.model.record
         table = self.table[row : row + self.model.reach][-_SWINGS:]
-        values, points = table[:, FIXED + MEAN :: PER_CHANNEL].clip(-HUGE, HUGE), self._points(row)
+        values, points = (
+            table[:, FIXED + MEAN :: PER_CHANNEL].clip(-HUGE, HUGE),
+            self._points(self.running[row]),
+        )
         now = standardised(layout, record, table[None, -1:, START], values[None, -1:])[0, 0]
         now[layout.judged] = np.nan
         distances = np.nansum((points - now) ** 2, axis=1)
@@ -128,15 +131,15 @@ class Assessment(Value, frozen=True):
         )
         return tuple(sorted(found, key=lambda deviation: -abs(deviation.residual)))
 
-    def _points(self, row: int) -> Array:
-        """The model's points that are in the same state as this row, or else all."""
+    def _points(self, running: bool | None) -> Array:
+        """The model's points that are in this state, or else all."""
         layout, record = self.model.layout, self.model.record[0]
         points = record["points"][record["norms"] < BARRED, :-1] / GRID
-        if self.running[row] is None:
+        if running is None:
             return np.asarray(points)
         centre, scale = record["centre"][layout.judged], record["scale"][layout.judged]
         readings = centre + points[:, layout.judged] * np.where(np.isfinite(scale), scale, 0)
-        same = state.running(readings, record["cuts"]) == self.running[row]
+        same = state.running(readings, record["cuts"]) == running
         return np.asarray(points[same] if same.any() else points)
 
 

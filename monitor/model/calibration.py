@@ -11,6 +11,7 @@ from monitor.model.sizes import scaled
 from monitor.model.training import Training, evenly
 from monitor.series import Array
 
+_AT_ONCE = 512  # steps, whose distances then stay in the processor's cache
 _SCORED = 4000  # steps whose scores give the typical one, and a stated percentile
 
 
@@ -20,7 +21,8 @@ def calibrate(training: Training, reference: Reference, settings: Detection) -> 
     features = _held_out_features(training, reference)
     sample = features[evenly(len(features), _SCORED if settings.model.percentile else 200)]
     fluctuation = np.isin(layout.features, FLUCTUATIONS)[:, None]
-    record["usual"] = usual = np.median(sample, axis=0) * fluctuation
+    uncentred = np.isin(layout.features, (*FLUCTUATIONS, "average"))[:, None]
+    record["usual"] = usual = np.median(sample, axis=0) * uncentred
 
     # A burst counts once in a block, and the worst block never counts, so one fault changes little.
     firsts = training.blocks[:-1]
@@ -30,7 +32,9 @@ def calibrate(training: Training, reference: Reference, settings: Detection) -> 
     middles = peaks[:, len(firsts) // 2]
 
     sudden, judged = np.isin(layout.features, SUDDEN)[:, None], layout.judged
-    least = np.where(sudden, constants.least_change, constants.least_level)
+    # In one or two dimensions points lie so densely that only a new record has any offset.
+    crowding = max(3 / len(record["metric"][0]), 1)
+    least = np.where(sudden, constants.least_change, constants.least_level * crowding)
     floors = np.hypot(least * _deviation(training, judged), training.resolution[judged])
     tails, middles = np.hypot(tails, floors), np.hypot(middles, floors)
     chosen = [features_for(signal, training, settings) for signal in layout.signals]
@@ -56,35 +60,37 @@ def features_for(signal: str, training: Training, settings: Detection) -> tuple[
     """Those that the config names, or else those that suit the station."""
     if named := settings.features_of(signal):
         return named
-    if settings.has_peers:  # they are compared two steps later, when a sudden change is past
-        return method.METHOD.features
-    if settings.alerts.at_once:
-        return "jump", *method.METHOD.features
+    constants, stops = method.METHOD, not np.isnan(training.cuts).all()
+    features = [*constants.features]
+    if not settings.has_peers:  # they are compared two steps later, when a sudden change is past
+        features.append("jump" if settings.alerts.at_once else "change")
+    if training.pulses:  # which medians do not see
+        features.append("average")
     # A lone channel has only the clock to go by. One that stops has a timetable for that.
-    is_alone = training.readings.shape[1] == 1 and bool(np.isnan(training.cuts[0]))
-    knows_days = training.span >= method.METHOD.calendar and settings.model.time_of_day is not False
-    by_clock = is_alone and knows_days
-    return "change", *method.METHOD.features, *("seasonal",) * by_clock
+    knows_days = training.span >= constants.calendar and settings.model.time_of_day is not False
+    if training.readings.shape[1] == 1 and knows_days and not (stops or "jump" in features):
+        features.append("seasonal")
+    return tuple(features)
 
 
 def _deviation(training: Training, signals: slice) -> Array:
     """A flow's standard deviation is mostly that of on and off, which says little of either."""
     whole, part = training.deviation[signals], method.METHOD.under_load
     readings = training.readings[training.running == 1, signals][:_SCORED]
-    if not len(readings):
+    if not len(readings := readings[~np.isnan(readings).any(axis=1)]):
         return whole
-    within = np.ma.masked_invalid(readings).std(axis=0).filled(np.inf)
-    return np.asarray(np.clip(part * within, whole / part, whole))
+    return np.asarray(np.clip(part * readings.std(axis=0), whole / part, whole))
 
 
 def _held_out_features(training: Training, reference: Reference) -> Array:
     """By step, feature and signal. Each block is judged by the points of the other blocks."""
     layout, record, blocks = reference.layout, reference.record, training.blocks
     rows = standardised(layout, record, training.times[None], training.readings[None])
-    parts = [
-        residuals_of(layout, record, rows[:, first:end], barred)[:2]
-        for first, end, barred in zip(blocks, blocks[1:], reference.barred, strict=False)
-    ]
+    barred, parts = reference.barred.astype(np.float32), []
+    block_of = np.repeat(np.arange(len(barred)), np.diff(blocks))
+    for first in range(0, len(block_of), _AT_ONCE):
+        part = slice(first, first + _AT_ONCE)
+        parts.append(residuals_of(layout, record, rows[:, part], barred[block_of[part]])[:2])
     offset, relation = (np.concatenate(p, 1, dtype=np.float32) for p in zip(*parts, strict=True))
     readings, spread = training.readings[None, :, layout.judged], training.spread[:, layout.judged]
     running = training.running[None]
@@ -92,7 +98,7 @@ def _held_out_features(training: Training, reference: Reference) -> Array:
     # The first steps have nothing to look back on, so they look at the ones after them.
     order = np.abs(np.arange(1 - reach(layout.window), len(training.times))) % len(training.times)
     padded = Inputs._make(part[:, order] for part in inputs)
-    return np.asarray(features_of(layout, padded, record["spacing"])[0])
+    return np.asarray(features_of(layout, padded, record["spacing"], record["bounds"])[0])
 
 
 def _threshold(training: Training, settings: Detection) -> float:

@@ -38,13 +38,14 @@ def window_of(settings: Detection, step: float) -> int:
 
 def reach(window: int) -> int:
     """How many steps the features of one step read."""
-    return max(2 * window + _span_of_middle(window), 11) + window // 3
+    window = max(window, method.METHOD.window)
+    return 2 * window + _span_of_middle(window) + window // 3
 
 
-def features_of(layout: Layout, inputs: Inputs, spacing: Array) -> Array:
+def features_of(layout: Layout, inputs: Inputs, spacing: Array, bounds: Array) -> Array:
     """By station, step, feature and signal, for all but the first `reach - 1` steps.
 
-    `spacing` is each station's usual time between steps. A feature that is not known is 0.
+    `spacing` and `bounds` are those of each station's model. A feature that is not known is 0.
     """
     window, constants = layout.window, method.METHOD
     count = inputs.times.shape[1] - reach(window) + 1
@@ -84,6 +85,9 @@ def features_of(layout: Layout, inputs: Inputs, spacing: Array) -> Array:
             case "seasonal" | "mean":
                 residual = offset if name == "seasonal" else relation
                 return _capped(middle(residual, window), newest(residual))
+            case "average":  # within bounds, so that one odd reading adds little
+                readings = inputs.readings.clip(bounds[:, :1], bounds[:, 1:])
+                return _mean(readings, reach(window))
             case "roughness":
                 return middle(unbroken(np.abs(np.diff(relation, 2, axis=1)), 3), max(window, 9))
             case _:

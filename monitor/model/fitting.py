@@ -70,8 +70,7 @@ def _layout(training: Training, request: FitRequest) -> Layout:
     }
     features = tuple(sorted(chosen))
     window = window_of(request.settings, training.spacing)
-    runs = np.diff(np.flatnonzero(np.diff(training.running == 1, prepend=False, append=False)))[::2]
-    while not model.window and len(runs) and window > max(np.median(runs) / 2, 1):
+    while not model.window and window > max(training.usual_run / 2, 1):
         window //= 3  # or a fault under load would never fill one
     by_clock, needed = "seasonal" in chosen or model.time_of_day, 2 * DAY
     if by_clock is None:  # peers share what the clock brings, and it spreads the points more thinly

@@ -57,6 +57,8 @@ def learn_habits(
     if len(training.histories) > 1:  # stations that share a model share no timetable or size
         return Habits(zone, stillness, contacts, supply=supply)
     duty = learn_duty(training, zone, previous.duty if previous else None)
+    if duty and training.pulses and settings.channel(duty.load).counter:
+        duty = None  # its ticks are no starts
     heating = _heating(training.recent, settings, zone) if settings.has_peers else None
     return Habits(zone, stillness, contacts, duty, heating, supply)
 

@@ -22,6 +22,7 @@ _MARGINS = {
     "roughness": 3.7,
     "shift": 8.0,
     "seasonal": 3.0,
+    "average": 3.0,
     "slope": 3.0,
     "std": 2.0,
 }
@@ -102,7 +103,7 @@ class Method:
     lasting: float = 3 * DAY  # long enough for a weekend
     lasting_steps: int = 6  # and no fewer steps than this
     following: float = 12 * HOUR  # the memory of the means that follow one
-    least_shift: float = 1.0  # times the old normal's scatter; less cannot be followed
+    least_shift: float = 0.75  # times the old normal's scatter; less cannot be followed
     returned: float = 0.4  # share of the change below which it has gone
     unseen: float = 30 * DAY  # out of the state in which it showed, after which it is let go
     glitch: float = 20.0  # times the change, beyond which a reading says nothing about it

@@ -112,7 +112,7 @@ def completed(rows: Array, missing: Mask, precision: Array) -> Array:
 def distances_to_points(records: Records, points: Array, rows: Array) -> Array:
     """Squared, by station, step and point, and less the row's own squared length."""
     probes = np.rint(rows @ records["metric"] * (GRID * _PROBE_GRID)) * (-2 / _PROBE_GRID)
-    keys: Array = probes @ points[..., :-1].swapaxes(1, 2)
+    keys: Array = probes.astype(points.dtype) @ points[..., :-1].swapaxes(1, 2)
     keys += records["norms"][:, None]
     return keys
 
@@ -127,14 +127,17 @@ def residuals_of(
     layout: Layout, records: Records, rows: Array, barred: Array | None = None
 ) -> Residuals:
     """`barred` is added to the distances, to keep a step of the history from finding itself."""
-    missing, points = np.isnan(rows), records["points"].astype(np.float64)
+    # A fit has no batches to be independent of, and single precision is twice as fast.
+    points = records["points"].astype(np.float64 if barred is None else np.float32)
+    missing = np.isnan(rows)
     rows = completed(rows, missing, records["joint"])
     # Weather beyond all that was seen has the same neighbours as that at the edge.
     keys = distances_to_points(records, points, _clipped(layout, rows, method.METHOD.edge))
     if barred is not None:
         keys += barred
     near = nearest(keys, layout.neighbours)
-    means = near @ points / (GRID * near.sum(axis=2, keepdims=True))
+    sums = near @ np.concatenate([points, np.full_like(points[..., :1], GRID)], axis=2)
+    means = sums[..., :-1] / sums[..., -1:]
     offset, local = completed(rows - means[..., :-1], missing, records["local"]), records["local"]
     judged, own = layout.judged, local.diagonal(axis1=1, axis2=2)[:, None]
     unexplained = (offset @ local[..., judged]) / own[..., judged]

@@ -38,7 +38,9 @@ def sizes_of(
     if running is None:
         running = state.running(readings, records["cuts"][:, None])
     inputs = Inputs(times, readings, spread, running, residuals[:, 0], residuals[:, 1])
-    sizes = scaled(layout, records, features_of(layout, inputs, records["spacing"]))
+    sizes = scaled(
+        layout, records, features_of(layout, inputs, records["spacing"], records["bounds"])
+    )
     return Sized(sizes, residuals, expected, running[:, -sizes.shape[1] :])
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -64,6 +65,18 @@ class Training:
     bounds: Array  # likewise, of the plausible readings that occurred
     cuts: Array  # by signal, and
     running: Array  # by step: see `state`
+
+    @cached_property
+    def usual_run(self) -> float:
+        """The median steps from a start to the next stop; infinite if it never stops."""
+        runs = self.running[-len(self.recent) :] == 1
+        switches = np.flatnonzero(np.diff(runs, prepend=False, append=False))
+        return float(np.median(np.diff(switches)[::2])) if len(switches) else math.inf
+
+    @property
+    def pulses(self) -> bool:
+        """Whether it runs for only a step or two at a time, as a coarse total seems to."""
+        return self.usual_run < 3
 
     def sample(self, most: int, seed: int) -> Indices:
         """Rows from all over the history. Their spacing varies, or it could match a daily cycle."""
@@ -150,7 +163,7 @@ def recalled_stretches(until: float, steps: int, step: float) -> tuple[tuple[flo
 
 
 def evenly(count: int, most: int) -> Indices:
-    return np.linspace(0, count - 1, min(count, most)).astype(np.intp)
+    return np.arange(min(count, most)) * (count - 1) // max(min(count, most) - 1, 1)
 
 
 def _move(series: Series, rows: slice, channel: str, changed: set[str]) -> None:

@@ -17,7 +17,7 @@ from monitor.series import Array, Indices, Series
 
 _HARMFUL = {"vibration": 1, "flow": -1}
 _PERIODS, _FEWEST_PERIODS = 24, 9  # into which a history's time is cut
-_STEPS, _FEWEST_STEPS = 64, 4  # that are looked at in a period
+_STEPS, _FEWEST_STEPS = 48, 4  # that are looked at in a period
 
 
 class Wear(NamedTuple):
@@ -77,7 +77,7 @@ def _periods(steps: Series, training: Training) -> Periods | None:
     usable = np.flatnonzero(running != 0)
     edges = np.linspace(steps.start[0], steps.start[-1], _PERIODS + 1)[1:-1]
     parts = np.split(usable, steps.start[usable].searchsorted(edges))
-    parts = [part[evenly(len(part), _STEPS)] for part in parts if len(part) >= _FEWEST_STEPS]
+    parts = [part[:: len(part) // _STEPS + 1] for part in parts if len(part) >= _FEWEST_STEPS]
     if len(parts) < _FEWEST_PERIODS:
         return None
     rows = np.clip(steps.mean[np.concatenate(parts)], *training.plausible)
@@ -109,7 +109,8 @@ def _wear_of(
     own = lately[place] - before[place]
     if harm * own < 0 or not abs(own) > constants.least_wear / 4 * abs(before[place]):
         return None
-    line = line_of(channels, periods.rows[: periods.firsts[third]], channels[place], worse)
+    early = periods.rows[: periods.firsts[third]]
+    line = line_of(channels, early[evenly(len(early), 256)], channels[place], worse)
     levels = periods.means(periods.rows[:, place] - expected_by(line, channels, periods.rows))
     move = float(levels[-2:].mean())
     if not (move * own > 0 and abs(move) > constants.least_wear * abs(line.level)):

@@ -12,6 +12,7 @@ _FEATURES = {  # any other goes by its own name
     "value": "",
     "mean": "",
     "seasonal": "for the time of day",
+    "average": "average",
     "change": "against just before",
     "roughness": "fluctuation",
     "std": "fluctuation",

@@ -38,18 +38,19 @@ class AnomalyRule(Rule):
     def on_assessment(self, step: AssessedStep, open: Open) -> Reports:
         by_peers, stands_out = None, True
         if isinstance(peers := step.peers.get("peers"), PeersRule):
-            told = [each for each in self.anomalies if each.key is not None]
-            is_own = any(not each.is_settling(step) for each in told)
+            told = self.anomalies and [each for each in self.anomalies if each.key is not None]
+            is_own = bool(told) and not told[0].is_settling(step)
             by_peers, stands_out = peers.compare(step, bool(told), is_own)
             if peers.change.firing and told and not is_own and step.score < step.threshold:
                 key, told[-1].key = told[-1].key, None  # it was only the first of a shared change
                 yield Ended(key or "", step.time, "superseded")
                 return
         is_over = step.score > step.threshold
-        if not (is_over or open or self.anomalies or self.pending.since or self.held):
+        if open or self.anomalies:
+            yield from self._follow(step, open)
+        if not (is_over or self.anomalies or self.pending.since or self.held):
             return
         bars = np.array(by_peers or [1.0] * len(step.assessment.signals))
-        yield from self._follow(step, open)
         suspects = self._suspects(step, bars) if is_over else []
         if self.anomalies and self.anomalies[-1].is_settling(step):
             self.anomalies[-1].involve(step, [each.cause for each in suspects])
@@ -103,8 +104,9 @@ class AnomalyRule(Rule):
             yield Ended(next(iter(open)), step.time, "superseded")
         anomaly.key = next(key for n in count(1) if (key := str(n) * (n > 1)) not in open)
         self.followers.pop(anomaly.key, None)
-        line = step.assessment.line(step.row, names[0], names)
-        facts = found[0].size / bar, step.running, evidence_of(step), line
+        running = None if causes[0].feature == "average" else step.running
+        line = step.assessment.line(running, names[0], names)
+        facts = found[0].size / bar, running, evidence_of(step), line
         yield Found("anomaly", anomaly.key, Finding("anomaly", onset, causes, *facts), step.time)
 
     def _follow(self, step: AssessedStep, open: Open) -> Reports:
@@ -137,7 +139,7 @@ class AnomalyRule(Rule):
         if name in step.assessment.signals and not finding.old_normal:  # it was found by 0.2.0
             _, observed, expected, *_rest = finding.causes[0]
             learnt = ((observed or 0) - (expected or 0)) * (age >= constants.lasting)
-            old = step.assessment.line(step.row, name, ())
+            old = step.assessment.line(finding.running, name, ())
             finding = finding._replace(old_normal=old._replace(level=old.level - learnt))
         if line := finding.old_normal:
             follower.follow(step, finding, line)
@@ -167,7 +169,7 @@ class AnomalyRule(Rule):
             yield Ended(key, step.time, _ending(own, "recovered" if share > -1 else "superseded"))
         elif follower.unseen > method.METHOD.unseen:
             yield Ended(key, step.time, "relearned")
-        else:
+        elif not round(step.start / step.size) % _RENEWED:
             yield Found("anomaly", key, follower.updated(finding), step.time)
 
 

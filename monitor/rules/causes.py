@@ -58,10 +58,13 @@ def cause_of(step: AssessedStep, closer: Closer, place: int, sizes: Array) -> tu
     feature = max(by_feature, key=lambda f: by_feature[f] * _PREFERRED.get(f, 1))
     recent = times[-_RECENT:][0]
     if feature in FLUCTUATIONS:
-        usual, excess = assessment.fluctuation(step.row, feature, place)
+        usual, excess = assessment.excess(step.row, feature, place)
         if feature == "roughness":  # told as a standard deviation, which people know
             usual, excess = assessment.scatter(name), excess / _BEND
         return Cause(name, *rounded(usual + excess, usual), "std"), recent
+    if feature == "average":
+        usual, excess = assessment.excess(step.row, feature, place)
+        return Cause(name, *rounded(usual + excess, usual), feature), times[len(times) // 2]
     if feature == "slope":
         rate = float(slope(readings[None, -_RECENT:], max(len(readings[-_RECENT:]), 2))[0, 0])
         return Cause(name, *rounded(rate, 0.0), feature), recent

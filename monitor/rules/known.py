@@ -55,10 +55,9 @@ class Anomaly(State):
         """Takes a step. Returns whether its causes have now been quiet for long enough."""
         constants, assessment = method.METHOD, step.assessment
         self.steps += 1
-        pairs = zip(step.readings(), assessment.expected[step.row], strict=True)
-        offs = {name: mean - expected for (name, mean, *_), expected in pairs}
+        expected = dict(zip(assessment.channels, assessment.expected[step.row], strict=True))
         for name, own in self.involved.items():
-            if not isnan(off := offs.get(name, nan)):
+            if not isnan(off := step.mean(name) - expected.get(name, nan)):
                 own.now, own.last = sorted((0.0, own.last, off))[1], off
             if finding is None:  # the model is learning it, so less and less counts as the same
                 own.highest = max(own.highest * constants.fading, min(own.now, own.highest))
@@ -69,8 +68,7 @@ class Anomaly(State):
             peak = max(first.highest, first.lowest, key=abs)
             is_loud |= finding is not None and first.now * peak > constants.remnant * peak**2
         if finding and not is_loud:  # only a step that could have shown the fault counts
-            is_read = any(n == self.causes[0] and mean == mean for n, mean, *_ in step.readings())
-            if not is_read or (finding.running and step.running is False):
+            if isnan(step.mean(self.causes[0])) or (finding.running and step.running is False):
                 return False
         steps = max(min(constants.clear, round(constants.clear_time / step.size)), 2)
         clear = step.settings.alerts.clear or Span(steps=steps)

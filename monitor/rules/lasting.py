@@ -25,7 +25,7 @@ class Follower(State):
         """A fault under load has not gone because the station rests, so such steps do not count."""
         cause, (reading, expected) = finding.causes[0], now_against(step, finding, line)
         off, last = reading - expected, self.last
-        if isnan(off) or step.running not in (finding.running, None):
+        if isnan(off) or {step.running, finding.running} == {True, False}:
             self.unseen += step.elapsed
             return
         self.last, self.unseen = off, 0.0
@@ -44,9 +44,9 @@ class Follower(State):
 
     def is_clear(self, finding: Finding, line: Line) -> bool:
         """Whether it is off as its cause says, and by enough for its return to be told."""
-        _, observed, expected, *_rest = finding.causes[0]
-        agrees = self.shift * ((observed or 0) - (expected or 0)) > 0
-        return agrees and abs(self.shift) > method.METHOD.least_shift * line.scatter
+        _, observed, expected, feature, _unit = finding.causes[0]
+        least = 0 if feature == "average" else method.METHOD.least_shift * line.scatter
+        return self.shift * ((observed or 0) - (expected or 0)) > 0 and abs(self.shift) > least
 
     def share(self, line: Line, step: AssessedStep) -> float:
         """How much of the lasting change is still there. 1 until enough has been seen to say."""
@@ -78,6 +78,8 @@ def is_explained(cause: Cause, finding: Finding, step: AssessedStep) -> bool:
 
 def now_against(step: AssessedStep, finding: Finding, line: Line) -> tuple[float, float]:
     """The first cause's reading at this step, and what the line expects of it."""
-    readings = {name: mean for name, mean, *_ in step.readings() if not isnan(mean)}
-    terms = (slope * (readings.get(name, centre) - centre) for name, centre, slope in line.terms)
-    return readings.get(finding.causes[0].channel, nan), max(line.level + sum(terms), line.lowest)
+    expected = line.level
+    for name, centre, slope in line.terms:
+        if not isnan(reading := step.mean(name)):
+            expected += slope * (reading - centre)
+    return step.mean(finding.causes[0].channel), max(expected, line.lowest)

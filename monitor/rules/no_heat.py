@@ -25,30 +25,25 @@ class NoHeatRule(Rule):
             if open:
                 yield Ended("", step.time, "reconfigured")
             return
-        means = {name: mean for name, mean, *_ in step.readings()}
-        signs, hold = habits.heating.signs, method.METHOD.no_heat_hold
-        readings = [means.get(sign.channel, float("nan")) for sign in signs]
-        if isnan(sum(readings)):
-            self.cold = 0.0
-            return
-        heats = all(value >= sign.warm for value, sign in zip(readings, signs, strict=True))
+        signs, hold, heats, is_cold = habits.heating.signs, method.METHOD.no_heat_hold, True, True
+        for channel, _, cold, warm in signs:
+            if isnan(reading := step.mean(channel)):
+                self.cold = 0.0
+                return
+            heats, is_cold = heats and reading >= warm, is_cold and reading < cold
         peers.latest[step.station] = step.start + 5 * step.elapsed, heats
         self.warm = self.warm + step.elapsed if heats else 0.0
         if open and self.warm > hold:
             yield Ended("", step.time)
-        is_cold = all(value < sign.cold for value, sign in zip(readings, signs, strict=True))
-        by_habit = is_cold and habits.heating.cold_hours[hour_of_week(step.start, habits.zone)]
-        if by_habit or not (is_cold and peers.heating.get(step.start)):
+        is_alone = is_cold and peers.heating.get(step.start)
+        if not is_alone or habits.heating.cold_hours[hour_of_week(step.start, habits.zone)]:
             self.cold = 0.0
             return
         if not self.cold:
             self.since = open[""].finding.onset if open else step.start
         self.cold += step.elapsed
         if self.cold >= max(hold, _FEWEST_STEPS * step.elapsed):
-            causes = tuple(
-                Cause(sign.channel, *rounded(value, sign.usual))
-                for value, sign in zip(readings, signs, strict=True)
-            )
+            causes = tuple(Cause(s.channel, *rounded(step.mean(s.channel), s.usual)) for s in signs)
             finding = Finding("no_heat", self.since, causes, 1.0, running=False)
             severity = step.settings.alerts.severity.get("anomaly", "critical")
             yield Found("anomaly", "", finding, step.time, _describe, severity=severity)

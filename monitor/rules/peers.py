@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from math import inf
+from operator import mul
 from statistics import median
 
 import numpy as np
@@ -56,9 +58,10 @@ class PeersRule(GroupRule):
         """
         constants, sizes = method.METHOD, step.assessment.by_signal[step.row]
         # A change in the plant's supply reaches the stations one by one, so it counts for less.
-        supply = step.assessment.model.habits.supply
-        weights = [constants.supply if n == supply else 1.0 for n in step.assessment.signals]
-        size, whole = max(map(float.__mul__, weights, sizes)), max(sizes)
+        weights = _weights(
+            step.assessment.signals, step.assessment.model.habits.supply, constants.supply
+        )
+        size, whole = max(map(mul, weights, sizes)), max(sizes)
         causes: tuple[Cause, ...] = ()
         if whole > constants.fleet_change and not is_told and not self.change.firing:
             bars = np.full(len(sizes), 0.99 * whole)
@@ -143,3 +146,8 @@ class PeersRule(GroupRule):
             text += f" ({listing(changed)})"
             finding = Finding("peers", self.change.since or time, causes)
             yield Found("fleet", "", finding, time, lambda *_: text, members=(*changed,))
+
+
+@lru_cache(maxsize=1024)
+def _weights(signals: tuple[str, ...], supply: str | None, weight: float) -> tuple[float, ...]:
+    return tuple(weight if name == supply else 1.0 for name in signals)

@@ -7,6 +7,7 @@ and an operator can close one. So a rule works from `open`, and in time ends wha
 """
 
 from collections.abc import Container, Iterable, Mapping, Sequence
+from math import nan
 from typing import ClassVar, Protocol
 
 from msgspec import Struct
@@ -92,6 +93,13 @@ class AssessedStep(Struct, gc=False):
     # The channels that other rules' open findings blame, each with that finding. Limits and
     # station-wide findings blame none.
     blamed: Mapping[str, Finding] = {}
+
+    def mean(self, channel: str) -> float:
+        """NaN if the channel has no value at this step."""
+        try:
+            return self.values[FIXED + PER_CHANNEL * self.assessment.channels.index(channel)]
+        except ValueError:
+            return nan
 
     def readings(self) -> list[tuple[str, float, float, float]]:
         """Each channel's mean, spread and count. A held, derived or borrowed value counts 0."""

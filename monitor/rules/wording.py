@@ -50,6 +50,8 @@ def _deviation(cause: Cause, finding: Finding, settings: Detection, time: float)
         case "trend":
             moved, span = "risen" if up else "sunk", format_duration(time - finding.onset)
             return f"{channel} has {moved} from {wanted} to {seen} in {span}"
+        case "average":
+            return f"{channel} has averaged {seen} of late, expected {wanted}"
         case "seasonal":
             return f"{channel} {seen}, expected {wanted} at this time"
     others = any(d.channel != channel for d in finding.evidence)

@@ -84,7 +84,7 @@ def rename(db: Database, old: str, new: str) -> None:
 
 
 def prune(db: Database, before: float) -> None:
-    """Keeps pauses, lasting verdicts, unclosed jobs, and whatever belongs to an alert that is kept."""
+    """Keeps pauses, lasting verdicts, unclosed jobs, and what belongs to an alert that is kept."""
     db.execute(
         "DELETE FROM actions WHERE time < ?1 AND type != 'pause'"
         " AND (type NOT IN ('take', 'put_off', 'close', 'retire') OR time < ?2)"

@@ -20,7 +20,7 @@ def newest(name, values, window=9, spread=0.0, running=1.0, gap_at=None):
         times[gap_at:] += 100
     inputs = Inputs(times[None], column, padded(spread)[..., None], padded(running), column, column)
     layout = Layout((), ("x",), (), "UTC", (name,), window)
-    return features_of(layout, inputs, np.ones(1)).item()
+    return features_of(layout, inputs, np.ones(1), np.array([[[0], [12]]])).item()
 
 
 @pytest.mark.parametrize(
@@ -32,6 +32,7 @@ def newest(name, values, window=9, spread=0.0, running=1.0, gap_at=None):
         ("mean", [6] * 7 + [-1] * 2, 0),
         ("long_mean", [1] * 9 + [90] * 9 + [4] * 9, 4),
         ("shift", [1] * 9 + [3] * 9 + [4] * 9, 3),
+        ("average", [0] * 26 + [12, 0, 999, 6], 1),
         ("slope", range(0, 18, 2), 2),
         ("change", [10, 12, 11, 20, 23], 9),  # the nearer of the two, less 11
         ("change", [10, 10, 10, 10, 90], 0),  # one odd reading

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support.physics import daily, fan, named, recorded, shaking, summaries
+from tests.support.physics import daily, fan, named, recorded, shaking, summaries, with_preset
 from tests.support.plant import DAY, HOUR, MINUTE, START, Plant, together
 
 COUNTERS = {"energy": {"counter": True}, "volume": {"counter": True}}
@@ -86,3 +86,30 @@ def test_a_cause_quotes_a_reading_that_occurred_and_one_that_could_have():
     (alert,) = Plant().feed(recorded(read, 15 * MINUTE, 0, 21 * DAY)).fired()
     channel, observed, expected, *_ = alert.causes[0]
     assert (channel, observed) == ("kva", 0) and 100 < expected <= 170
+
+
+def test_a_total_that_ticks_about_once_an_hour_shows_a_fourfold_load():
+    total, onset = 2300.0, 20 * DAY
+
+    def read(time, noise):
+        nonlocal total
+        total += (1 + 0.3 * daily(time) + noise(0.1)) * (4 if time >= onset else 1) / 12
+        return {"energy": total // 1}
+
+    plant = Plant(channels=COUNTERS).feed(recorded(read, 5 * MINUTE, 0, onset + 5 * DAY))
+    (alert,) = plant.fired()
+    assert onset < alert.time - START < onset + 12 * HOUR and "has averaged" in alert.summary
+    assert plant.view.station("p").standing
+
+
+@pytest.mark.parametrize("boilers", ["a", "ab"])
+def test_a_boiler_with_too_few_peers_pages_for_its_supply(boilers):
+    def boiler(name):
+        def read(time, noise):
+            lost = 25 * (name == "a" and time >= 21 * DAY)
+            return {"supply_temp": 70 + 3 * daily(time) + noise(0.5) - lost, "flow": 9 + noise(0.3)}
+
+        return recorded(read, 15 * MINUTE, 0, 21 * DAY + 3 * HOUR, name)
+
+    (alert,) = with_preset("heating").feed(together(*map(boiler, boilers))).fired()
+    assert (alert.station, *named([alert])) == ("a", "supply_temp")

@@ -33,7 +33,7 @@ def calibrate(training: Training, reference: Reference, settings: Detection) -> 
 
     sudden, judged = np.isin(layout.features, SUDDEN)[:, None], layout.judged
     # In one or two dimensions points lie so densely that only a new record has any offset.
-    crowding = max(3 / len(record["metric"][0]), 1)
+    crowding = max(constants.fewest_columns / len(record["metric"][0]), 1)
     least = np.where(sudden, constants.least_change, constants.least_level * crowding)
     floors = np.hypot(least * _deviation(training, judged), training.resolution[judged])
     tails, middles = np.hypot(tails, floors), np.hypot(middles, floors)

@@ -14,10 +14,10 @@ HOUR, DAY, WEEK = 3600.0, 86400.0, 7 * 86400.0
 
 # By how many times a feature must pass what it reaches on a bad day in health.
 _MARGINS = {
-    "jump": 2.75,
-    "change": 2.65,
+    "jump": 3.2,
+    "change": 2.8,
     "value": 12.0,  # seasons move levels, so only a gross fault is told by its level alone
-    "mean": 4.0,
+    "mean": 3.7,
     "long_mean": 3.8,
     "roughness": 3.7,
     "shift": 8.0,
@@ -34,7 +34,7 @@ class Method:
     history: float = 6 * WEEK  # older weather says little about this week's...
     history_steps: tuple[int, int] = (500, 20_000)  # ...within these bounds on a fit's work
     longest_refit: int = 3000  # steps between refits...
-    longest_refit_time: float = 3 * DAY  # ...which is also as long as a season may go unfollowed
+    longest_refit_time: float = 5 * DAY  # ...which is also as long as a season may go unfollowed
     growth: float = 0.15  # a young model is refitted when its history has grown by this share...
     soonest_refit: int = 50  # ...and by this many steps, or by a day
     calendar: float = 6.9 * DAY  # less history than this has not shown a week's routine
@@ -81,9 +81,10 @@ class Method:
     tail_power: float = 0.2  # of a bad day over a usual one, by which the limit is extended
     least_change: float = 0.2  # standard deviations of a signal that no sudden change is under...
     least_level: float = 0.037  # ...nor any other feature, whatever the history shows
+    fewest_columns: int = 3  # with fewer, that is raised in proportion
     under_load: float = 3.0  # times smaller at most, for a signal that is steady while running
-    budget_power: float = 0.125
-    time_power: float = 0.08  # short blocks have seen less of what a month brings
+    budget_power: float = 0.25
+    time_power: float = 0.103  # short blocks have seen less of what a month brings
     signals_power: float = 0.36  # each signal is one more chance to be odd
     caution: float = 3.7  # with few blocks, over the root of their number
 
@@ -94,7 +95,7 @@ class Method:
     clear_time: float = 8 * HOUR  # ...or for so long
     further: float = 1.4  # the size that a second finding needs
     worse: float = 2.0  # times its first deviation, from which a signal is news again
-    fading: float = 0.99  # of that deviation with each step, once the model is learning it
+    fading: float = 0.92  # of that deviation with each step, once the model is learning it
     rival: float = 0.3  # share of the largest size from which a signal may be the cause
     alike: float = 1.5  # times a false alarm's deviation, up to which it is the same again
     common: int = 2  # findings of a kind within the history, from which they are learnt
@@ -124,7 +125,7 @@ class Method:
     worse_wear: float = 4.0  # times the move at its last page, from which it pages again
 
     # Habits.
-    stiller: float = 3.0  # times the longest healthy standstill, for a sensor to be stuck...
+    stiller: float = 2.3  # times the longest healthy standstill, for a sensor to be stuck...
     coarsest: float = 4.0  # ...and up to this many times more for a coarse one...
     shortest_standstill: int = 8  # ...but never fewer steps than this
     more_overdue: float = 3.0  # times the most overdue healthy spell

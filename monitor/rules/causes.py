@@ -42,7 +42,7 @@ def suspects_of(step: AssessedStep, left_out: Collection[str], bars: Array) -> l
         out.append(signals[place])
         closer = assessment.without(step.row, out)
         cause, onset = cause_of(step, closer, place, sizes[:, place])
-        if _matters(cause, step) and not _is_return(cause, closer, place):
+        if _matters(cause, step) and not _is_return(cause, step, place):
             found.append(Suspect(cause, float(np.float32(np.abs(sizes[:, place]).max())), onset))
         sizes = closer.sizes
     return found
@@ -113,11 +113,13 @@ def _likeliest(step: AssessedStep, ratios: Array) -> int:
     return int((rivals * ratios * (1 + np.array([*moved.values()]))).argmax())
 
 
-def _is_return(cause: Cause, closer: Closer, place: int) -> bool:
-    """Whether it is only a sudden change back to what is expected."""
-    before = np.median((closer.readings - closer.expected)[-5:-2, place])
+def _is_return(cause: Cause, step: AssessedStep, place: int) -> bool:
+    """Whether it is only a sudden change back from a level that the model found odd."""
+    if cause.feature != "change":
+        return False
+    _, readings, expected = step.assessment.without(step.row, ())
     change = (cause.observed or 0) - (cause.expected or 0)
-    return cause.feature == "change" and bool(-before * change > change**2 / 2)
+    return bool(-np.median((readings - expected)[-5:-2, place]) * change > change**2 / 2)
 
 
 def _matters(cause: Cause, step: AssessedStep) -> bool:

@@ -8,18 +8,19 @@ from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.detection import budget, heating, labelled, nab, simulator, skab
+from benchmarks.detection import budget, heating, labelled, nab, simulator, skab, years
 from benchmarks.detection.baselines import BASELINES, run_baseline
 from benchmarks.detection.compare import Method, measure, table
 from benchmarks.detection.product import NAME_SUFFIXES, replay
 from monitor.config.load import parse_config
 from monitor.config.values import Span
-from monitor.model.method import ABLATIONS, METHOD
+from monitor.model.method import ABLATIONS
 from monitor.records import UserError, format_duration
 
 _CONFIGS = Path(__file__).parents[2] / "configs"
 _BENCHMARKS = {
-    "labelled": (labelled.prepare, None, "tables with a label column, or a folder of them"),
+    "labelled": (labelled.prepare, None, "tables with a label column; a folder is a set"),
+    "years": (years.prepare, None, "tables of a year or more; a folder is a set"),
     "heating": (heating.prepare, "heating", "a clone of github.com/xai4heat/xai4heat"),
     "skab": (skab.prepare, "machinery", "a clone of github.com/waico/SKAB"),
     "nab": (nab.prepare, "ops", "a clone of github.com/numenta/NAB"),
@@ -29,7 +30,7 @@ _BENCHMARKS = {
 }
 _METHODS = ("default", "config", "baselines")
 # Stationwatch waits longer for a small fault, so each baseline also runs with a long hold.
-_LONG_HOLD = Span(steps=12)
+_LONG_HOLD, _CLEAR = Span(steps=12), Span(steps=20)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -42,14 +43,14 @@ def _parser() -> argparse.ArgumentParser:
             add("--seeds", dest="source", metavar="SEED", type=int, nargs="+", default=[1, 2])
         elif name == "budget":
             add("--rows", dest="source", type=int, default=20_000, help="per station (20000)")
-        elif name == "labelled":
+        elif name in ("labelled", "years"):
             add("source", metavar="PATH", type=Path, nargs="+", help=source)
         else:
             add("source", metavar="FOLDER", type=Path, help=source)
         add("--config", type=Path, help=f"({preset}.yaml)" if preset else None)
-        add("--only", nargs="+", choices=_METHODS, default=_METHODS, help="the columns to run")
+        add("--only", nargs="*", choices=_METHODS, default=_METHODS, help="the columns to run")
         add("--names", type=int, choices=(1, 2, 3), default=3, help="station names to average (3)")
-        add("--ablations", action="store_true", help="also run with each part switched off")
+        add("--without", nargs="+", choices=ABLATIONS, default=(), help="parts to switch off")
         add("--workers", type=int, default=2, help="files run at once (2)")
         add("--keep", type=Path, metavar="FOLDER", help="leave tables, scores and alerts here")
         command.set_defaults(prepare=prepare, config=preset and _CONFIGS / f"{preset}.yaml")
@@ -64,12 +65,11 @@ def _columns(arguments: argparse.Namespace) -> dict[str, list[Method]]:
         columns["no config"] = [partial(replay, None, suffix) for suffix in suffixes]
     if "config" in arguments.only and path:
         columns[path.name] = [partial(replay, path, suffix) for suffix in suffixes]
-    if arguments.ablations:
-        for part in ABLATIONS:
-            columns[f"no {part}"] = [partial(replay, path, s, without=part) for s in suffixes]
+    for part in arguments.without:
+        columns[f"no {part}"] = [partial(replay, path, s, without=part) for s in suffixes]
     if "baselines" in arguments.only:
         alerts = parse_config(path.read_text(encoding="utf-8") if path else "").alerts
-        clear = alerts.clear or Span(steps=METHOD.clear)
+        clear = alerts.clear or _CLEAR
         for name, hold in product(BASELINES, (alerts.hold or Span(steps=2), _LONG_HOLD)):
             length = format_duration(hold.seconds) if hold.seconds else hold.steps
             columns[f"{name}, hold {length}"] = [partial(run_baseline, name, hold, clear)]

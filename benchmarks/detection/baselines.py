@@ -2,7 +2,7 @@
 
 The features are every channel's rolling mean and standard deviation, and the threshold is the 95th
 percentile of training scores. Every day the training rows move on to the last 14 days. An alert
-waits for a hold and a clear as Stationwatch's does, and blames the feature with the
+waits for a hold and a clear, and blames the feature with the
 largest z-score.
 """
 
@@ -20,6 +20,7 @@ from monitor.config.values import Span
 
 _TRAINING = 14 * DAY
 _LEAST_ROWS = 50  # after a long gap, training reaches further back
+_MOST_ROWS = 5000  # spread over those days, or the longest sets would take hours
 
 _Model = tuple[Array, Callable[[Array], Array]]  # training scores, and how to score more rows
 _Period = tuple[slice, slice]  # the rows to train on, and the rows that follow
@@ -111,7 +112,7 @@ def _periods(times: Array, job: Job) -> Iterator[_Period]:
     starts = job.warmup + np.unique(days, return_index=True)[1]
     for start, end in pairwise([*starts, len(times)]):
         first = min(clock.searchsorted(clock[start] - _TRAINING), max(start - _LEAST_ROWS, 0))
-        yield slice(first, start), slice(start, end)
+        yield slice(first, start, (start - first) // _MOST_ROWS + 1), slice(start, end)
 
 
 def _scaler(rows: Array) -> Callable[[Array], Array]:

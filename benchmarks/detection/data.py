@@ -34,6 +34,7 @@ class Job(NamedTuple):
     window: int  # rows in the baselines' rolling features
     warmup: int  # rows before the baselines' first fit
     fit_once: bool = False  # every method fits on `warmup` rows, and never again
+    listed_from: float | None = None  # the time from which days on the work list are counted
 
 
 class Firing(NamedTuple):
@@ -50,6 +51,7 @@ class Outcome(NamedTuple):
     alerts: list[Firing]
     states: dict[str, tuple[Array, Flags]]  # by station: the scored times, and whether it fired
     refused_fits: int = 0
+    listed: tuple[bool, ...] = ()  # by day, whether the station was on the work list
 
 
 class Figure(NamedTuple):
@@ -64,6 +66,21 @@ Figures = dict[str, Figure]
 class Benchmark:
     jobs: list[Job]
     judge: Callable[[Sequence[Outcome]], Figures]  # of the jobs' outcomes
+
+
+def sets_of(paths: Sequence[Path]) -> dict[str, list[Path]]:
+    """A folder is a set of tables, and so is a table on its own."""
+    return {path.name.partition(".")[0]: sorted(path.glob("*.csv*")) or [path] for path in paths}
+
+
+def starts_of(outcome: Outcome) -> Array:
+    """When the alerts began that say something is wrong with the plant."""
+    return np.array([alert.time for alert in outcome.alerts if alert.kind != "silent"])
+
+
+def within(times: Array, spans: Array) -> Flags:
+    """By time and span. `spans` has a row for each: its start and its end."""
+    return (times[:, None] >= spans[:, 0]) & (times[:, None] <= spans[:, 1])
 
 
 def state_at(times: Array, outcome: Outcome) -> Flags:
@@ -94,12 +111,14 @@ def write_rows(path: Path, rows: Sequence[Mapping[str, str]]) -> Path:
 
 
 def to_series(rows: Iterable[Mapping[str, str]], time: str, channels: Sequence[str]) -> Series:
-    """The rows that have a value for every channel."""
+    """A missing value is the one before it, or else the first, since a baseline needs them all."""
     table = np.array(
         [[parse_time(row[time]), *(float(row[c] or "nan") for c in channels)] for row in rows]
     )
-    table = table[np.isfinite(table).all(axis=1)]
-    return Series(table[:, 0], tuple(channels), table[:, 1:])
+    known = ~np.isnan(table)
+    newest = np.maximum.accumulate(np.where(known, np.arange(len(table))[:, None], -1))
+    table = np.take_along_axis(table, np.where(newest < 0, known.argmax(axis=0), newest), 0)
+    return Series(table[:, 0], tuple(channels), np.nan_to_num(table[:, 1:]))
 
 
 def to_fleet(samples: Iterable[Sample]) -> dict[str, Series]:

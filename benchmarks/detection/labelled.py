@@ -3,9 +3,11 @@
 A label of 1 is an event, 0 is health, and rows labelled -1 are replayed but not counted.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -18,71 +20,71 @@ from benchmarks.detection.data import (
     Benchmark,
     Figure,
     Figures,
+    Flags,
     Job,
     Outcome,
     parse_time,
     read_rows,
+    sets_of,
+    starts_of,
     state_at,
+    within,
     write_rows,
 )
 from monitor.records import UserError
 
-_WIDENING = HOUR / 2  # of an event, at each end
+_WIDENING = HOUR / 2  # of an event, at each end; at least a step
 
 
 class Labels(NamedTuple):
-    """A station's counted rows."""
-
-    station: str
+    set: str
     times: Array
+    labels: Array
     events: Array  # a row for each event: its start and end, widened
+
+    def is_healthy(self, times: Array) -> Flags:
+        rows = np.maximum(self.times.searchsorted(times, "right") - 1, 0)
+        return (self.labels[rows] == 0) & ~within(times, self.events).any(axis=1)
 
 
 def prepare(paths: Sequence[Path], scratch: Path) -> Benchmark:
     jobs, truth = [], []
-    for path in (p for given in paths for p in sorted(given.glob("*.csv*")) or [given]):
-        rows, station = read_rows(path), path.name.partition(".")[0]
+    for name, path in ((name, path) for name, own in sets_of(paths).items() for path in own):
+        rows = read_rows(path)
         if not rows or not {"time", "label"} <= rows[0].keys():
             raise UserError(f"{path} needs a time and a label column")
         times = np.array([parse_time(row["time"]) for row in rows])
-        truth.append(read_labels(station, times, np.array([float(r.pop("label")) for r in rows])))
-        table = write_rows(
-            scratch / f"{station}.table.csv", [r | {"station": station} for r in rows]
-        )
-        jobs.append(Job(table, window=8, warmup=int(times.searchsorted(times[0] + 7 * DAY))))
+        truth.append(read_labels(name, times, np.array([float(r.pop("label")) for r in rows])))
+        table = write_rows(scratch / f"{len(jobs)}.csv", [r | {"station": "input"} for r in rows])
+        warmup = min(int(times.searchsorted(times[0] + 7 * DAY)), len(times) // 5)
+        jobs.append(Job(table, window=8, warmup=warmup))
     return Benchmark(jobs, partial(judge, truth))
 
 
-def read_labels(station: str, times: Array, labels: Array) -> Labels:
-    edges = np.flatnonzero(np.diff(labels == 1, prepend=False, append=False))
-    events = np.column_stack([times[edges[::2]] - _WIDENING, times[edges[1::2] - 1] + _WIDENING])
-    return Labels(station, times[labels >= 0], events)
+def read_labels(name: str, times: Array, labels: Array) -> Labels:
+    """Events that overlap once they are widened are one."""
+    widening, faulty = max(_WIDENING, float(np.median(np.diff(times)))), times[labels == 1]
+    firsts = np.diff(faulty, prepend=-np.inf) > 2 * widening
+    events = np.column_stack([faulty[firsts] - widening, faulty[np.roll(firsts, -1)] + widening])
+    return Labels(name, times, labels, events)
 
 
 def judge(truth: Sequence[Labels], outcomes: Sequence[Outcome]) -> Figures:
-    counts, firing = [], []
-    for (_, times, events), outcome in zip(truth, outcomes, strict=True):
-        starts = np.array([a.time for a in outcome.alerts if a.kind != "silent"])
-        hits = _within(starts[starts >= times[0]], events)
-        counts.append((len(events), hits.any(axis=0).sum(), (~hits.any(axis=1)).sum()))
-        firing.append(state_at(times[~_within(times, events).any(axis=1)], outcome))
-    total, found, false = np.sum(counts, axis=0)
-    months = sum(labels.times[-1] - labels.times[0] for labels in truth) / MONTH
-    figures = {
-        "event F1": _f1(total, found, false),
-        "false alerts per station-month": Figure(false / months),
-        "healthy firing": Figure(np.concatenate(firing).mean(), ".1%"),
-        f"found of {total}": Figure(found, ".3g"),
-    }
-    if len(truth) > 1:
-        figures |= {f"F1: {t.station}": _f1(*own) for t, own in zip(truth, counts, strict=True)}
-    return figures
-
-
-def _within(times: Array, events: Array) -> Array:
-    """By time and event."""
-    return (times[:, None] >= events[:, 0]) & (times[:, None] <= events[:, 1])
-
-
-def _f1(events: int, found: int, false: int) -> Figure:
-    return Figure(2 * found / max(events + found + false, 1))
+    tallies = defaultdict(list)
+    for labels, outcome in zip(truth, outcomes, strict=True):
+        starts, times = starts_of(outcome), labels.times
+        found, false = within(starts, labels.events).any(axis=0), labels.is_healthy(starts)
+        firing = state_at(times[labels.is_healthy(times)], outcome)
+        months = np.ptp(times) * (labels.labels >= 0).mean() / MONTH
+        tallies[labels.set].append(
+            (len(found), found.sum(), false.sum(), months, firing.sum(), len(firing))
+        )
+    figures = {}
+    for name, own in tallies.items():
+        events, hits, misfires, months, fired, rows = np.sum(own, axis=0)
+        figures[f"{name}: event F1"] = Figure(2 * hits / max(events + hits + misfires, 1))
+        figures[f"{name}: found of {events:.0f}"] = Figure(hits, ".3g")
+        figures[f"{name}: false alerts per station-month"] = Figure(misfires / months)
+        figures[f"{name}: healthy firing"] = Figure(fired / rows, ".1%")
+    mean = fmean(figures[f"{name}: event F1"].value for name in tallies)
+    return {"mean event F1": Figure(mean, ".3f")} | figures

@@ -4,11 +4,14 @@ import io
 import json
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from benchmarks.detection.data import (
+    DAY,
     Firing,
     Job,
     Outcome,
@@ -17,8 +20,15 @@ from benchmarks.detection.data import (
     read_rows,
     write_rows,
 )
+from monitor.config.folder import TableSettings
+from monitor.config.root import Config
+from monitor.files.recordings import Recordings
 from monitor.model import method
 from monitor.records import UserError
+from monitor.replay.player import Player
+from monitor.runtime.settings import load_settings
+from monitor.store.database import open_scratch
+from monitor.survey.surveyor import work_list
 
 # A station's name seeds its fits and staggers its refits, so one name is one draw.
 NAME_SUFFIXES = ("", "-b", "-c")
@@ -47,7 +57,22 @@ def replay(config: Path | None, suffix: str, job: Job, without: str = "") -> Out
         status = app([str(argument) for argument in arguments], standalone_mode=False)
     if status:
         raise UserError(f"replay of {job.path.name} failed:\n{printed.getvalue()}")
-    return read_outcome(scores, alerts, suffix)
+    outcome = read_outcome(scores, alerts, suffix)
+    if job.listed_from is None or without:
+        return outcome
+    return outcome._replace(listed=_listed(table, config, job.listed_from))
+
+
+def _listed(table: Path, config: Path | None, first: float) -> tuple[bool, ...]:
+    """Whether the work list had an entry at the end of each day, from that time on."""
+    settings, listed = load_settings(config) if config else Config(), []
+    recordings = Recordings([table], settings, TableSettings(), lambda _: None)
+    with TemporaryDirectory() as folder, open_scratch(Path(folder, "history.db")) as db:
+        player = Player(db, settings)
+        for day, samples in groupby(recordings, lambda pair: pair[0] // DAY):
+            player.play(samples)
+            listed += [bool(work_list(player.archive)[0])] * (day * DAY >= first)
+    return tuple(listed)
 
 
 def read_outcome(scores: Path, alerts: Path, suffix: str = "") -> Outcome:

@@ -80,7 +80,7 @@ def judge(scenarios: Sequence[Scenario], outcomes: Sequence[Outcome]) -> Figures
     false: Counter[str | None] = Counter()  # by the kind of event at the time
     fleet: Counter[str | None] = Counter()
     most = raised = 0
-    for scenario, (alerts, _, _) in zip(scenarios, outcomes, strict=True):
+    for scenario, (alerts, *_) in zip(scenarios, outcomes, strict=True):
         found += findings(scenario, alerts)
         false.update(_event_kind(scenario, alert) for alert in false_alerts(scenario, alerts))
         raised += sum(bool(alert.station) for alert in alerts)

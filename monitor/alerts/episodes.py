@@ -17,6 +17,7 @@ class Episode(State):
     alert: str | None = None  # its id, unless a silence or a verdict kept it from firing
     resolution: str | None = None
     rule: str | None = None  # that found it
+    size: float = 0.0  # the largest of its finding
     peak: dict[str, float] = {}  # the furthest that each cause went: see `verdicts.pattern_of`
 
 

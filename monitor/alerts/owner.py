@@ -109,6 +109,7 @@ class Alerts:
         case.finding = finding
         if case.kind in verdicts.DISMISSIBLE:
             if episode := self.state.episodes.ongoing.get(slot_of(rule, found.key)):
+                episode.size = max(episode.size, finding.size)
                 episode.peak = verdicts.widest(episode.peak, finding)
             self._lapse(case, found.time)
         if case.firing or case.held == STANDING:

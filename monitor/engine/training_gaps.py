@@ -50,8 +50,11 @@ def _stays_out(
         return station.training.time - episode.start < constants.lasting and episode.rule != "drift"
     elif is_fault:
         return True
-    elif episode.resolution == "relearned" or episode.end - episode.start >= constants.lasting:
-        return False
+    else:
+        has_lasted = episode.end - episode.start >= constants.lasting
+        is_slight = episode.rule == "anomaly" and episode.size < constants.slight
+        if has_lasted or is_slight or episode.resolution == "relearned":
+            return False
     alike = (
         e for e in episodes if e.rule == episode.rule and e.channels[:1] == episode.channels[:1]
     )

@@ -117,6 +117,7 @@ class Assessment(Value, frozen=True):
         scatter = np.fmax(alike.std(axis=0) * scale, own)
         level = np.median(readings[-3:], axis=0)
         swing = np.median(np.abs(np.diff(readings, 2, axis=0)), axis=0) / 2
+        own = np.fmax(own, record["swing"][0])
         hunting = swing > np.maximum(2 * own, np.abs(readings.mean(axis=0) - usual))
         level, swing = np.where(hunting, usual, level), np.where(hunting, swing, np.nan)
         parts = {

@@ -89,15 +89,17 @@ class Method:
     caution: float = 3.7  # with few blocks, over the root of their number
 
     # From scores to alerts. Sizes are in times what it takes to alert.
-    quiet: float = 0.67  # a finding is over when it has stayed below this...
+    quiet: float = 0.73  # a finding is over when it has stayed below this...
     remnant: float = 0.5  # ...and below this share of its deviation...
-    clear: int = 13  # ...for so many steps...
+    clear: int = 12  # ...for so many steps...
     clear_time: float = 8 * HOUR  # ...or for so long
     further: float = 1.4  # the size that a second finding needs
     worse: float = 2.0  # times its first deviation, from which a signal is news again
     fading: float = 0.92  # of that deviation with each step, once the model is learning it
-    rival: float = 0.3  # share of the largest size from which a signal may be the cause
+    rival: float = 0.2  # share of the largest size from which a signal may be the cause
+    moved: float = 2.0  # standard deviations from which it is preferred to one that has not moved
     alike: float = 1.5  # times a false alarm's deviation, up to which it is the same again
+    slight: float = 2.0  # the size below which an anomaly is learnt as soon as it is over
     common: int = 2  # findings of a kind within the history, from which they are learnt
 
     # Lasting changes.
@@ -112,10 +114,10 @@ class Method:
     new_level_steps: int = 200  # after an accepted change, that tell its size
 
     # Peers.
-    least_bar: float = 0.57  # peers take over part of the margin for the seasons...
+    least_bar: float = 0.59  # peers take over part of the margin for the seasons...
     allowance: float = 4.2  # ...and a station may be this much stranger than its median peer
     supply: float = 0.3  # what the plant's supply counts for in one station
-    fleet_change: float = 1.0  # the size that most peers pass when the whole group has changed...
+    fleet_change: float = 1.5  # the size that most peers pass when the whole group has changed...
     fleet_hold: int = 8  # ...for so many steps
 
     # Wear.

@@ -58,6 +58,7 @@ def record_type(layout: Layout) -> np.dtype[Any]:
             ("scale", "<f8", (channels,)),  # infinite for a channel that has no level to keep
             ("bounds", "<f8", (2, signals)),  # the lowest and the highest plausible reading
             ("cuts", "<f8", (signals,)),  # see `state`
+            ("swing", "<f4", (signals,)),  # how far a reading bends from its neighbours in time
             ("spacing", "<f8"),  # the usual time between steps
             ("usual", "<f4", (len(layout.features), signals)),  # each feature in health
             ("limits", "<f4", (2, len(layout.features), signals)),  # above that, and below

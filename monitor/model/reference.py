@@ -41,6 +41,9 @@ def learn_reference(
     frame["centre"], frame["scale"] = training.centre, training.scale
     frame["bounds"], frame["cuts"] = training.bounds[:, layout.judged], training.cuts
     frame["spacing"] = training.spacing
+    bends = np.sort(np.abs(np.diff(training.readings[-2000:, layout.judged], 2, axis=0)), axis=0)
+    often = (0.75 * (~np.isnan(bends)).sum(axis=0)).astype(np.intp)  # what is missing sorts last
+    frame["swing"] = np.nan_to_num(np.take_along_axis(bends, often[None], axis=0)) / 2
     picked = training.sample(constants.reference_rows, settings.seed)
     readings = np.clip(training.readings[picked], *training.plausible)
     rows = standardised(layout, frame, training.times[None, picked], readings[None])

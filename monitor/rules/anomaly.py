@@ -93,7 +93,7 @@ class AnomalyRule(Rule):
 
     def _begin(self, step: AssessedStep, open: Open, found: list[Suspect], bar: float) -> Reports:
         onset = min(found[0].onset, self.pending.since or step.start)
-        causes = found[0].cause, *(each.cause for each in found[1:] if each.size > bar)
+        causes = found[0].cause, *(each.cause for each in found[1:] if each.size > 1)
         names, self.pending = [cause.channel for cause in causes], Lifecycle()
         self.anomalies = [*self.anomalies[1 - _MOST_OPEN :], anomaly := Anomaly(None, names, bar)]
         anomaly.involve(step, [each.cause for each in found])
@@ -106,7 +106,7 @@ class AnomalyRule(Rule):
         self.followers.pop(anomaly.key, None)
         running = None if causes[0].feature == "average" else step.running
         line = step.assessment.line(running, names[0], names)
-        facts = found[0].size / bar, running, evidence_of(step), line
+        facts = found[0].size, running, evidence_of(step, causes), line
         yield Found("anomaly", anomaly.key, Finding("anomaly", onset, causes, *facts), step.time)
 
     def _follow(self, step: AssessedStep, open: Open) -> Reports:

@@ -1,6 +1,6 @@
 """Says which signals are behind an anomalous step, what they read and what was expected."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,13 +16,13 @@ from monitor.series import Array
 _MOST_CAUSES, _MOST_SUSPECTS = 3, 6
 # Of a signal's features, the one to tell of. A step in level passes through `std` on its way.
 _PREFERRED = {"roughness": 1.5, "std": 0.3}
-_BEND = 1.65  # the median second difference of noise, in standard deviations
+_CLEAR_SWING = 5.0  # standard deviations that a fluctuation counts for, once it is a cause
 _RECENT = 9  # steps over which a fluctuation or a slope is told
 
 
 class Suspect(NamedTuple):
     cause: Cause
-    size: float
+    size: float  # in times the bar
     onset: float
 
 
@@ -38,12 +38,11 @@ def suspects_of(step: AssessedStep, left_out: Collection[str], bars: Array) -> l
         ratios = (np.abs(sizes).max(axis=0) / bars).astype(np.float32)
         if ratios.max() <= (method.METHOD.quiet if found else 1) or len(found) == _MOST_CAUSES:
             break
-        place = _likeliest(step, ratios)
+        place, closer = _likeliest(step, out, ratios, bars)
         out.append(signals[place])
-        closer = assessment.without(step.row, out)
         cause, onset = cause_of(step, closer, place, sizes[:, place])
         if _matters(cause, step) and not _is_return(cause, step, place):
-            found.append(Suspect(cause, float(np.float32(np.abs(sizes[:, place]).max())), onset))
+            found.append(Suspect(cause, float(ratios.max()), onset))
         sizes = closer.sizes
     return found
 
@@ -59,8 +58,9 @@ def cause_of(step: AssessedStep, closer: Closer, place: int, sizes: Array) -> tu
     recent = times[-_RECENT:][0]
     if feature in FLUCTUATIONS:
         usual, excess = assessment.excess(step.row, feature, place)
-        if feature == "roughness":  # told as a standard deviation, which people know
-            usual, excess = assessment.scatter(name), excess / _BEND
+        if feature == "roughness" and usual + excess > 0:  # told as a standard deviation
+            to_deviation = float(np.nan_to_num(off[-_RECENT:]).std()) / (usual + excess)
+            usual, excess = usual * to_deviation, excess * to_deviation
         return Cause(name, *rounded(usual + excess, usual), "std"), recent
     if feature == "average":
         usual, excess = assessment.excess(step.row, feature, place)
@@ -90,27 +90,47 @@ def renewed(step: AssessedStep, finding: Finding, bar: float) -> Finding:
         return finding
     closer = assessment.without(step.row, names)
     causes = tuple(cause_of(step, closer, place, sizes[:, place])[0] for place in places)
-    return finding._replace(causes=causes, size=size / bar, evidence=evidence_of(step))
+    return finding._replace(causes=causes, size=size / bar, evidence=evidence_of(step, causes))
 
 
-def evidence_of(step: AssessedStep) -> tuple[Deviation, ...]:
+def evidence_of(step: AssessedStep, causes: Sequence[Cause]) -> tuple[Deviation, ...]:
+    """How far each channel is off, for diagnosis."""
+    swings = [
+        Deviation(name, feature, observed, expected or 0.0, _CLEAR_SWING)
+        for name, observed, expected, feature, _ in causes
+        if feature == "std" and observed
+    ]
     context = (
         Deviation(name, "value", mean, mean, 0.0)
         for name, mean, *_ in step.readings()
         if name not in step.assessment.signals and mean == mean
     )
-    return (*step.assessment.deviations(step.row), *context)
+    return (*swings, *step.assessment.deviations(step.row), *context)
 
 
-def _likeliest(step: AssessedStep, ratios: Array) -> int:
-    """Closely related signals look equally off when one fails. That one has also moved itself."""
-    rivals = ratios >= max(method.METHOD.rival * ratios.max(), min(ratios.max(), 1))
-    if rivals.sum() == 1:
-        return int(ratios.argmax())
-    moved = dict.fromkeys(step.assessment.signals, 0.0)
-    for each in reversed(step.assessment.deviations(step.row)):
-        moved[each.channel] = abs(each.residual)
-    return int((rivals * ratios * (1 + np.array([*moved.values()]))).argmax())
+def _likeliest(
+    step: AssessedStep, out: list[str], ratios: Array, bars: Array
+) -> tuple[int, Closer]:
+    """The signal to blame next, and the step without it.
+
+    Related signals look about equally off when one fails. It is the one without which the others
+    look sound, or else the one that has moved furthest itself.
+    """
+    assessment, constants = step.assessment, method.METHOD
+    shares, moved = ratios / ratios.max(), np.zeros(len(ratios))
+    if len(rivals := np.flatnonzero(shares >= constants.rival)) > 1:
+        for each in reversed(assessment.deviations(step.row)):
+            moved[assessment.signals.index(each.channel)] = abs(each.residual)
+        if moved[rivals].max() > constants.moved:
+            rivals = rivals[moved[rivals] > constants.moved / 2]
+    blames = ((shares + 1) * (1 + moved)).tolist()
+    tried = []
+    for place in sorted(rivals.tolist(), key=lambda n: -blames[n])[:_MOST_CAUSES]:
+        closer = assessment.without(step.row, [*out, assessment.signals[place]])
+        if (np.abs(closer.sizes) / bars).max() <= 1:
+            return place, closer
+        tried.append((place, closer))
+    return tried[0]
 
 
 def _is_return(cause: Cause, step: AssessedStep, place: int) -> bool:

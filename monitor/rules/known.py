@@ -67,9 +67,11 @@ class Anomaly(State):
         if first := self.involved.get(self.causes[0]):  # a size may dip while the fault does not
             peak = max(first.highest, first.lowest, key=abs)
             is_loud |= finding is not None and first.now * peak > constants.remnant * peak**2
-        if finding and not is_loud:  # only a step that could have shown the fault counts
-            if isnan(step.mean(self.causes[0])) or (finding.running and step.running is False):
-                return False
+        is_blind = isnan(step.mean(self.causes[0])) or (
+            finding and finding.running and step.running is False
+        )
+        if finding and is_blind and not is_loud:  # this step could not have shown the fault
+            return False
         steps = max(min(constants.clear, round(constants.clear_time / step.size)), 2)
         clear = step.settings.alerts.clear or Span(steps=steps)
         change = self.calm.advance(is_loud, step.start, step.elapsed, Span(), clear)

@@ -14,7 +14,7 @@ def test_an_anomaly_names_its_cause_and_clears_slowly():
     #  healthy 0..400 | temp +5 until 460 | healthy
     plant = Plant(**QUICK).feed(pump(0, 400), pump(400, 460, temp=5), pump(460, 600))
     fired, resolved = plant.alerts
-    assert minute(fired) == 401 and 474 <= minute(resolved) <= 490
+    assert minute(fired) == 401 and 470 <= minute(resolved) <= 490
     assert (resolved.id, resolved.resolution) == (fired.id, "recovered")
     channel, observed, expected, *_ = fired.causes[0]
     assert (channel, observed, expected) == (

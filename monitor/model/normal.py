@@ -125,11 +125,11 @@ def nearest(keys: Array, count: int) -> Array:
 
 
 def residuals_of(
-    layout: Layout, records: Records, rows: Array, barred: Array | None = None
+    layout: Layout, records: Records, rows: Array, barred: NDArray[np.float32] | None = None
 ) -> Residuals:
     """`barred` is added to the distances, to keep a step of the history from finding itself."""
     # A fit has no batches to be independent of, and single precision is twice as fast.
-    points = records["points"].astype(np.float64 if barred is None else np.float32)
+    points: Any = records["points"].astype(np.float64 if barred is None else np.float32)
     missing = np.isnan(rows)
     rows = completed(rows, missing, records["joint"])
     # Weather beyond all that was seen has the same neighbours as that at the edge.

@@ -14,7 +14,7 @@ from msgspec import field
 
 from monitor.config.values import Span
 from monitor.model import method
-from monitor.records import Finding
+from monitor.records import Cause, Finding
 from monitor.rules.causes import Suspect, evidence_of, renewed, suspects_of
 from monitor.rules.known import Anomaly
 from monitor.rules.lasting import Follower, is_explained
@@ -55,7 +55,7 @@ class AnomalyRule(Rule):
         if self.anomalies and self.anomalies[-1].is_settling(step):
             self.anomalies[-1].involve(step, [each.cause for each in suspects])
         elif self._has_lasted(step, suspects) and stands_out:
-            yield from self._begin(step, open, suspects, float(bars.min()))
+            yield from self._begin(step, open, suspects, bars)
 
     @property
     def pending_since(self) -> float | None:
@@ -91,14 +91,14 @@ class AnomalyRule(Rule):
         self.pending.advance(bool(suspects), step.start, step.elapsed, hold or Span(), Span())
         return bool(suspects) and self.pending.firing
 
-    def _begin(self, step: AssessedStep, open: Open, found: list[Suspect], bar: float) -> Reports:
+    def _begin(self, step: AssessedStep, open: Open, found: list[Suspect], bars: Array) -> Reports:
         onset = min(found[0].onset, self.pending.since or step.start)
         causes = found[0].cause, *(each.cause for each in found[1:] if each.size > 1)
         names, self.pending = [cause.channel for cause in causes], Lifecycle()
-        self.anomalies = [*self.anomalies[1 - _MOST_OPEN :], anomaly := Anomaly(None, names, bar)]
+        anomaly = Anomaly(None, names, float(bars.min()))
+        self.anomalies = [*self.anomalies[1 - _MOST_OPEN :], anomaly]
         anomaly.involve(step, [each.cause for each in found])
-        lasting = *(each.finding for each in open.values()), *step.blamed.values()
-        if any(is_explained(causes[0], finding, step) for finding in lasting):
+        if _is_old_news(step, open, causes[0], bars):
             return
         if len(open) >= _MOST_OPEN:
             yield Ended(next(iter(open)), step.time, "superseded")
@@ -171,6 +171,16 @@ class AnomalyRule(Rule):
             yield Ended(key, step.time, "relearned")
         elif not round(step.start / step.size) % _RENEWED:
             yield Found("anomaly", key, follower.updated(finding), step.time)
+
+
+def _is_old_news(step: AssessedStep, open: Open, cause: Cause, bars: Array) -> bool:
+    """Whether a lasting change, which the model has only partly learnt, is all that is odd."""
+    findings = *(each.finding for each in open.values()), *step.blamed.values()
+    lasting = {each.causes[0].channel: each for each in findings if each.has_lasted}
+    if cause.channel in lasting:
+        return is_explained(cause, lasting[cause.channel], step)
+    changed = lasting.keys() & step.assessment.signals
+    return bool(changed) and not suspects_of(step, sorted(changed), bars)
 
 
 def _ending(own: OpenFinding, otherwise: str) -> str:

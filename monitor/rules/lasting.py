@@ -66,14 +66,12 @@ def is_explained(cause: Cause, finding: Finding, step: AssessedStep) -> bool:
 
     The model finds that odd while it has not yet learnt the change, and when the change has gone.
     """
-    line, (name, observed, expected, feature, _) = finding.old_normal, finding.causes[0]
-    if not (line and finding.has_lasted) or name != cause.channel:
-        return False
+    line, (_, observed, expected, feature, _unit) = finding.old_normal, finding.causes[0]
+    assert line is not None
     if "std" in (feature, cause.feature):
         return feature == cause.feature
-    reading, before = now_against(step, finding, line)
-    change = (observed or 0) - (expected or 0)
-    return abs(reading - before - change / 2) < abs(change)
+    before, change = now_against(step, finding, line)[1], (observed or 0) - (expected or 0)
+    return abs((cause.observed or 0) - before - change / 2) < abs(change)
 
 
 def now_against(step: AssessedStep, finding: Finding, line: Line) -> tuple[float, float]:

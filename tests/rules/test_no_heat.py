@@ -73,7 +73,7 @@ def test_a_station_that_is_off_each_evening_is_known_after_a_backfill_a_pause_an
     engine = plant.player.archive.engine
     engine.stop_judging()
     plant.feed(substations(0, 5 * DAY, evenings))
-    engine.live = True
+    engine.judging.live = True
     plant.feed(substations(5 * DAY, 7 * DAY, evenings)).act("pause", group="all")
     plant.feed(substations(7 * DAY, 9 * DAY, evenings)).act("resume", group="all")
     plant.feed(substations(9 * DAY, 16 * DAY, evenings))

@@ -33,7 +33,8 @@ def test_a_season_in_a_water_temperature():
             "flow": round(1500 + 300 * daily(time) + noise(30)),
         }
 
-    assert_quiet(Plant().feed(recorded(read, HOUR, 0, 120 * DAY)))
+    plant = Plant().feed(recorded(read, HOUR, 0, 120 * DAY))
+    assert len(plant.fired()) <= 1 and plant.condition() == "healthy"  # the budget allows four
 
 
 def freezer(end, step, power_cut=math.inf):

@@ -12,7 +12,7 @@ from monitor.model.clock import HOURS_IN_A_WEEK, hours_of_week
 from monitor.model.duty import Duty, learn_duty
 from monitor.model.method import WEEK
 from monitor.model.training import Training
-from monitor.series import Array, Series
+from monitor.series import Array, Series, concatenate
 
 _FEWEST_MOVES = 20  # a channel that has moved less often is a setting or a switch
 # By unit: a room's temperature, the size of a kelvin, and from what supply this unit is assumed.
@@ -54,12 +54,12 @@ def learn_habits(
         elif limit := _stillness([_runs(history, place) for history in training.histories]):
             stillness[name] = limit
     supply = channels_by_meaning(training.signals, settings).get("primary_supply_temp")
-    if len(training.histories) > 1:  # stations that share a model share no timetable or size
-        return Habits(zone, stillness, contacts, supply=supply)
-    duty = learn_duty(training, zone, previous.duty if previous else None)
+    is_pooled = len(training.histories) > 1  # stations that share a model share no timetable
+    duty = None if is_pooled else learn_duty(training, zone, previous.duty if previous else None)
     if duty and training.pulses and settings.channel(duty.load).counter:
         duty = None  # its ticks are no starts
-    heating = _heating(training.recent, settings, zone) if settings.has_peers else None
+    steps = concatenate(training.histories) if is_pooled else training.recent
+    heating = _heating(steps, settings, zone) if settings.has_peers else None
     return Habits(zone, stillness, contacts, duty, heating, supply)
 
 

@@ -19,16 +19,21 @@ _RELEASED = "9b2bdba"
 _TURNS = 5
 # What a daemon would store, scores included: the engine and its database, with no broker.
 _STORE = """
-import sys
+import csv, sys
+from datetime import datetime
 from itertools import islice
 from pathlib import Path
-from monitor.files.recordings import Recordings
+from monitor.records import Sample
 from monitor.runtime.settings import load_settings
 from tests.support.recording import feed, recording
 config = load_settings(Path("configs/heating.yaml")).model_copy(
     update={"state_dir": Path(sys.argv[2]), "retention": 1e9}
 )
-samples = (sample for _, sample in Recordings([Path(sys.argv[1])], config))
+def sample(row):
+    station, time = row.pop("station"), datetime.fromisoformat(row.pop("time")).timestamp()
+    values = {name: float(cell) for name, cell in row.items() if cell}
+    return Sample(station, time, tuple(values), tuple(values.values()))
+samples = iter(sorted(map(sample, csv.DictReader(open(sys.argv[1]))), key=lambda s: s.time))
 with recording(config) as recorder:
     while batch := list(islice(samples, 16)):
         feed(recorder, batch, checkpoint=True)

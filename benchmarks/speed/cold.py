@@ -58,7 +58,7 @@ def measure(originals: Path, folder: Path, peers: int) -> dict[str, float]:
             memory = max(memory, sum(p.memory_info().rss for p in (process, *process.children())))
         wall, workers = time.monotonic() - began, daemon.workers()
         cpu = cpu_seconds(process) - cpu
-        assert daemon.metric("refits_total") == peers
+        assert daemon.metric("refits_total") >= peers  # the others may have refitted too
         wait_until(lambda: not daemon.metric("steps_waiting"))
         fitting = sum(sum(worker.cpu_times()[:2]) for worker in workers)
         return {

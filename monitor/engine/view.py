@@ -244,11 +244,12 @@ class EngineView:
     def names(self) -> list[str]:
         return list(self._engine.fleet.stations)
 
-    def stations(self) -> Iterator[StationView]:
-        """Those of this moment. Going through them does not hold up the engine."""
+    def stations(self, urgent: bool = False) -> Iterator[StationView]:
+        """Those of this moment. A walk that is not `urgent` lets the engine go first."""
         stations = list(self._engine.fleet.stations.values())
         for first in range(0, len(stations), _AT_ONCE):
-            self.give_way()
+            if not urgent:
+                self.give_way()
             for station in stations[first : first + _AT_ONCE]:
                 yield StationView(self._engine, station)
 

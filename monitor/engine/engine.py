@@ -124,8 +124,11 @@ class Engine:
         except Exception:
             self.note_error()
 
-    def tick(self, now: float, listened: float) -> None:
-        """`listened` is how many seconds since the last tick a message would have reached us."""
+    def tick(self, now: float, listened: float, most: float = inf) -> None:
+        """Visits the stations that are due, or the first `most` of them.
+
+        `listened` is how many seconds since the last tick a message would have reached us.
+        """
         state = self.state
         self.log.sequence = state.sequence = state.sequence + 1
         self.log.now = state.now = now
@@ -133,8 +136,8 @@ class Engine:
         self.log.listened = state.listened
         if self.fleet.outdated:
             self._renew([*islice(self.fleet.outdated, _RENEWED_AT_ONCE)])
-        while self._due and self._due[0][0] <= state.listened:
-            due, name = heapq.heappop(self._due)
+        while self._due and self._due[0][0] <= state.listened and most > 0:
+            (due, name), most = heapq.heappop(self._due), most - 1
             if (station := self.station(name)) and station.due == due:
                 station.due = inf
                 try:

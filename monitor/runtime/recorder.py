@@ -83,7 +83,8 @@ class Recorder:
     @property
     def busy(self) -> bool:
         """Whether there is work for another turn, even if no message comes."""
-        return self._checkpoint is not None or self._engine.queues.any_ready or self.view.reloading
+        has_work = self._engine.queues.any_ready or self._engine.next_due < 0
+        return has_work or self._checkpoint is not None or self.view.reloading
 
     def turn(self, samples: list[Sample], now: float, listened: float) -> None:
         if self.view.config.shard.count > 1:

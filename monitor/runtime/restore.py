@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 # Entries of the step queues that one turn judges. A large fleet's steps all close within seconds;
 # they are then judged in small parts, so that messages and their limits need not wait for them.
 _WORK_PER_TURN, _WORK_IN_A_LARGE_FLEET, _LARGE_FLEET = 5000, 600, 10_000
+_VISITS_PER_TURN = 2000  # after a start or an outage, a whole fleet is due at once
 
 
 def restore(db: Database, config: Config) -> Archive:
@@ -49,7 +50,7 @@ def apply(engine: Engine, entry: Entry, models: Mapping[str, Model]) -> None:
     if isinstance(entry, Batch):
         for sample in entry.samples:
             engine.ingest(sample, entry.now)
-        engine.tick(entry.now, entry.listened)
+        engine.tick(entry.now, entry.listened, _VISITS_PER_TURN)
         spread = len(engine.fleet.stations) >= _LARGE_FLEET
         spread = spread and 2 * engine.queues.waiting < engine.judging.most_waiting
         engine.drain(_WORK_IN_A_LARGE_FLEET if spread else _WORK_PER_TURN)

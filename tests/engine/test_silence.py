@@ -1,6 +1,9 @@
 """Stations that come, go and change their pace."""
 
-from tests.support.plant import DAY, HOUR, MINUTE, QUICK, Plant, pump, sample, together
+from monitor.config.root import Config
+from monitor.engine.engine import Engine
+from monitor.records import Sample
+from tests.support.plant import DAY, HOUR, MINUTE, QUICK, START, Plant, pump, sample, together
 
 GROUP = QUICK | {"groups": {"all": {"stations": "*"}}}
 TEN = [f"s{n}" for n in range(10)]
@@ -66,3 +69,12 @@ def test_a_station_that_reports_only_on_change_warms_up_without_a_message():
     plant = Plant(model={"warmup": "300 steps"}, channels={"door": {"on_change": True}})
     plant.feed([sample("s", 0, door=0)]).wait_until(3 * DAY)
     assert plant.view.station("s").warmup == 1 and not plant.alerts
+
+
+def test_visits_beyond_a_tick_s_bound_wait_for_the_next():
+    engine = Engine(Config.model_validate({"alerts": {"silent_after": "1m"}}))
+    for name in "ab":
+        engine.ingest(Sample(name, START, ("x",), (1.0,)), START)
+    for fired in (1, 2):
+        engine.tick(START + 100, 100 * (fired == 1), most=1)
+        assert len(engine.log.firing) == fired

@@ -1,4 +1,4 @@
-"""The stretches of a station's history that were not plain health. Fits choose by them."""
+"""A station's periods of trouble, pause or silence. They decide what a fit leaves out."""
 
 from math import inf
 
@@ -16,8 +16,8 @@ class Episode(State):
     channels: tuple[str, ...] = ()  # the causes; none where it concerns the whole station
     alert: str | None = None  # its id, unless a silence or a verdict kept it from firing
     resolution: str | None = None
-    rule: str | None = None  # that found it
-    size: float = 0.0  # the largest of its finding
+    rule: str | None = None  # the rule that found it
+    size: float = 0.0  # the largest size that its finding reached
     peak: dict[str, float] = {}  # the furthest that each cause went: see `verdicts.pattern_of`
 
 

@@ -10,20 +10,20 @@ from monitor.config.detection import Detection
 from monitor.records import Finding, State
 
 LINGERING = "lingering"  # stands in for a rule's name; the key is the case's slot
-KINDS = ("limit", "silent", "fleet")  # the others come from a model, and are slow to clear anyway
+KINDS = ("limit", "silent", "fleet")  # other kinds come from a model, and clear slowly anyway
 _SOON_STEPS, _SOON_SECONDS = 60, 1800.0
-_MARGINAL = 0.1  # of a limit; a reading that is beyond it by less sits on it
-_CALM = 4  # times the longest calm between episodes, for which it must stay away
+_MARGINAL = 0.1  # a reading within this share of its limit is hovering around it
+_CALM = 4  # an alert resolves after this many times the longest gap between its episodes
 _SHORTEST_WINDOW = 12  # steps
 
 
 class Flaps(State):
     """The recent episodes of one condition."""
 
-    ended: float  # the last one
+    ended: float  # when the last episode ended
     returns: int = 0
     longest_calm: float = 0.0
-    marginal: bool = False  # the last was a reading that sits on its limit
+    marginal: bool = False  # whether the last episode's reading was close to its limit
 
     def note_end(self, time: float, finding: Finding) -> None:
         self.ended = time

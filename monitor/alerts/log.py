@@ -45,6 +45,6 @@ class AlertLog:
 
 
 def alert_id(subject: str | None, kind: Kind, key: str | None, time: float, *marks: object) -> str:
-    """The same in every run, so a restart can never page twice for one thing."""
+    """An id that is the same in every run, so that a restart never pages twice for one event."""
     identity = json.dumps([subject, kind, key, round(time * 1000), *marks])
     return hashlib.sha256(identity.encode()).hexdigest()[:16]

@@ -22,15 +22,15 @@ from monitor.rules.rule import Ended
 from monitor.rules.wording import listing
 
 RULE = "fleet"
-_STRAGGLERS = 0.1  # of an incident's stations, which may still be away when it ends
+_STRAGGLERS = 0.1  # the share of an incident's stations that may still be away when it ends
 _RECOUNT_SECONDS = 3600.0
 
 
 class Incident(State):
     outage: str
-    period: Period  # in which it began
+    period: Period  # the period within which it began
     members: set[str]
-    label: Label | None = None  # that a station needs in order to join
+    label: Label | None = None  # if set, only stations with this label may join
     reviewed: float = -inf
     ended: float | None = None
 
@@ -46,7 +46,7 @@ class Merging:
     ) -> None:
         self._config, self._incidents, self._stations = config, state.incidents, stations
         self._log, self.alerts = log, Alerts(log, state.alerts, config)
-        # These three spare a large fleet a walk over all its stations for each finding.
+        # Three caches, so that a finding does not cost a pass over all stations.
         self._periods: dict[str, tuple[float, dict[str, Period]]] = {}
         self._gathering: tuple[float, Period] = -inf, (0, 0)
         self._totals: tuple[float, int, dict[Label, int]] = -inf, 0, {}
@@ -103,7 +103,7 @@ class Merging:
             self.alerts.settle(now)
 
     def take_over(self) -> None:
-        """After a start, makes the incidents those of the alerts that are open."""
+        """After a start, ends or creates incidents so that they match the open alerts."""
         cases = self.alerts.open(RULE)
         for key, incident in self._incidents.items():
             if key not in cases and incident.ended is None:
@@ -116,7 +116,10 @@ class Merging:
                 self._incidents[key] = Incident(outage, period, {*case.alert.members})
 
     def _may_join(self, station: Member, key: str) -> bool:
-        """A station of another group may not, since that group's receivers were not told."""
+        """Whether a station may join this incident without a page.
+
+        One from a group that the alert does not cover may not: its receivers were not told.
+        """
         alert, label = self.alerts.firing(RULE, key), self._incidents[key].label
         if station.name in self._incidents[key].members:
             return True
@@ -129,7 +132,8 @@ class Merging:
         for earlier_key, earlier in self._incidents.items():
             same = 2 * len(earlier.members & {*names}) > len(earlier.members | {*names})
             if same and earlier.outage == incident.outage and earlier.ended is not None:
-                key = earlier_key  # so that a weak gateway flaps, as a weak station does
+                # The same key makes a gateway that keeps failing count as flapping.
+                key = earlier_key
         self._incidents[key] = incident
         stations, outage = [self._stations[name] for name in names], OUTAGES[incident.outage]
         groups = {station.alerts.group for station in stations}
@@ -177,7 +181,7 @@ class Merging:
             self.alerts.take(RULE, [Ended(key, now, max(sorted(fates), key=lambda f: fates[f]))])
 
     def _all_periods(self, outage: Outage) -> dict[str, Period]:
-        """Of the stations that may be in this outage. The list may be a few seconds old."""
+        """The period of each station that may be in this outage. The list is briefly cached."""
         now = self._log.now
         time, periods = self._periods.get(outage.rule, (-inf, {}))
         fresh = 0 <= now - time < len(self._stations) // 1000 / 10

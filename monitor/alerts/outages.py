@@ -32,13 +32,13 @@ class Member(Watched, Protocol):
 
 
 class Outage(ABC):
-    rule: str  # of a station's finding
-    name: str  # of the fleet's
+    rule: str  # the rule name in a station's finding
+    name: str  # the rule name in the `fleet` alert's finding
     text: str
 
     @abstractmethod
     def period(self, station: Member) -> Period | None:
-        """Within which this station's outage began, if it may be in one."""
+        """The period within which this station's outage began, or None if it is in none."""
 
     @abstractmethod
     def onset(self, station: Member) -> float: ...
@@ -60,7 +60,11 @@ class Outage(ABC):
         return 0.0
 
     def is_holiday(self, station: Member, zone: tzinfo) -> bool:
-        """Whether a holiday excuses it. It must take days off, and is due at its usual hour."""
+        """Whether a public holiday explains the outage.
+
+        That holds only for a station that has lately taken a day off, and only until its usual
+        starting hour on the next working day.
+        """
         country, now = station.settings.holidays, station.now
         if country is None or (returned := self.last_return(station)) is None:
             return False
@@ -111,7 +115,10 @@ class Standstill(Outage):
     rule, name, text = "not_running", "not_running", "stopped together, and would usually run now"
 
     def period(self, station: Member) -> Period | None:
-        """Machines that miss one morning's start have stopped hours apart the evening before."""
+        """A period around its stop, which widens as the stop lasts.
+
+        Machines that miss the same morning's start may have stopped hours apart the evening before.
+        """
         if (since := _rest(station).since) is None:
             return None
         margin = (station.now - since) / 4 + station.step

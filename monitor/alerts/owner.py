@@ -32,7 +32,7 @@ from monitor.records import (
 from monitor.rules.rule import Ended, Found, Reports
 from monitor.steps.stream import Stream
 
-MAX_ACTIONS = 500  # that are kept for one owner
+MAX_ACTIONS = 500  # kept for one station or group
 TROUBLE = ("anomaly", "limit", "stuck")  # the kinds that say something is wrong with the plant
 NONE_OPEN: Mapping[str, Case] = {}
 
@@ -65,7 +65,7 @@ class Alerts:
     def take(self, rule: str, reports: Reports) -> float:
         """Acts on what a rule returned. Returns the seconds until it wants to look again."""
         wait = inf
-        for report in list(reports):  # a generator is still reading its open findings
+        for report in list(reports):  # run the generator first: it reads the cases that we change
             if isinstance(report, Found):
                 self._found(rule, report)
             elif isinstance(report, Ended):
@@ -130,9 +130,9 @@ class Alerts:
             self.log.fired(alert, self.station)
 
     def _lapse(self, case: Case, time: float) -> None:
-        """Hands an alert to the work list if it has lasted for days, and no one has taken it."""
+        """Closes an alert as "standing" if it has lasted for days and no one has taken it."""
         alert, rule = case.firing, case.finding.rule
-        if alert is None or case.taken or rule == "no_heat":  # which stays an emergency
+        if alert is None or case.taken or rule == "no_heat":  # no heat stays an emergency
             return
         is_old = time - alert.started >= method.METHOD.lasting
         if case.finding.has_lasted if rule == "anomaly" else is_old:
@@ -238,10 +238,13 @@ class Alerts:
         )
 
     def _new_id(self, rule: str, found: Found) -> str:
-        """Under a wrong clock two events can have one time, and each must still page."""
+        """An id for a new alert, unlike those of earlier ones.
+
+        Under a wrong clock two events can have the same time, and each must still page.
+        """
         key = found.key if rule == found.kind else slot_of(rule, found.key)
         identity = self.station or self.group, found.kind, key or None, found.time
-        if found.late:  # by its value, so that a backlog which is sent twice pages once
+        if found.late:  # the id depends on the values, so a backlog that is sent twice pages once
             return alert_id(*identity, *(cause.observed for cause in found.finding.causes))
         id, used = alert_id(*identity), {episode.alert for episode in self.state.episodes.past}
         while id in used:
@@ -266,10 +269,10 @@ class Alerts:
     def _linger(self, flaps: Flaps) -> float:
         return flaps.linger(self._flap_window, self._step)
 
-    # Alerts that are a sentence, with no rule behind them. Their kind stands for the rule.
+    # Alerts that callers raise directly, with a text. Their kind serves as the rule's name.
 
     def announce(self, kind: Kind, key: str, time: float, text: str, **fields: Any) -> None:
-        """`fields` are further ones of the `Alert`, such as `severity` or `info`."""
+        """Raises an alert with this text. `fields` set others of `Alert`, such as `severity`."""
         self._found(kind, Found(kind, key, Finding(key, time), time, lambda *_: text), **fields)
 
     def resolve(self, kind: Kind, time: float, key: str, resolution: str = "recovered") -> None:
@@ -302,19 +305,19 @@ class Alerts:
         return any(action.type == type and action.covers(now) for action in self.state.actions)
 
     def add(self, action: Action, time: float) -> None:
-        """Adds an action to the history, at this time of the readings."""
+        """Adds an action to the history. `time` is the present on the readings' clock."""
         actions = self.state.actions[1 - MAX_ACTIONS :]
         kept = [a for a in actions if a.type != "silence" or (a.end or inf) > action.time]
         self.state.actions = [*kept, action]
         self._follow_verdicts(action.time, time)
 
     def withdraw(self, action: Action, now: float, time: float) -> None:
-        """Takes an action out of the history, at this time of our clock and of the readings."""
+        """Undoes an action. `now` is on our clock, and `time` on the readings' clock."""
         self.state.actions = [other for other in self.state.actions if other.id != action.id]
         self._follow_verdicts(now, time)
 
     def _follow_verdicts(self, now: float, time: float) -> None:
-        """Closes the alerts that the history dismisses, and brings back those that it does not."""
+        """Resolves the alerts that a verdict dismisses, and fires again those that none does."""
         actions = self.standing
         for _, _, case in self.state.each_case():
             if (alert := case.alert) is None:
@@ -326,7 +329,8 @@ class Alerts:
                 self.log.resolved(alert, time, verdicts.RESOLUTIONS[dismissal.type])
             elif case.held == "verdict" and not dismissal:
                 if verdicts.RESOLUTIONS.keys() & case.verdicts:
-                    continue  # it has only run out, so the next report raises a new alert
+                    # The verdict expired and was not undone, so the next report raises a new alert.
+                    continue
                 case.alert, case.held = replace(alert, time=max(time, alert.time)), None
                 self.log.fired(case.alert, self.station)
 

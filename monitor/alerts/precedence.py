@@ -14,10 +14,10 @@ def settling(settings: Detection, step: float) -> float:
 
 
 def is_outranked(state: AlertsState, finding: Finding, time: float, settling: float) -> bool:
-    """Whether this new finding is only the model's view of a station-wide one, open or just over.
+    """Whether a station-wide finding, open or just ended, explains this new anomaly.
 
-    The model knows nothing of a station that is on, off or switching as it never is in health,
-    until that has lasted for long enough to be learnt.
+    While a station is on, off or switching as it never is in health, the model's scores mean
+    nothing, until it has had time to learn that state.
     """
     episodes = *state.episodes.past[-4:], *state.episodes.ongoing.values()
     return finding.rule == "anomaly" and any(

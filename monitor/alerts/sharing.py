@@ -9,7 +9,7 @@ from typing import NamedTuple
 Period = tuple[float, float]
 
 FEWEST = 3  # stations that make a fleet
-_CHANCE_INTERVAL = 30 * 86400.0  # in which a station is taken to fail once by itself
+_CHANCE_INTERVAL = 30 * 86400.0  # we assume one independent failure per station in this time
 _NEARLY_ALL, _MOST = 0.9, 0.75
 
 
@@ -35,7 +35,7 @@ def overlap(one: Period | None, other: Period) -> bool:
 
 
 def at_one_time(periods: Mapping[str, Period], own: Period) -> list[str]:
-    """The most names whose periods have an instant in common with each other and with `own`."""
+    """The largest set of stations whose periods all share an instant, which lies within `own`."""
     near = {name: period for name, period in periods.items() if overlap(period, own)}
     starts, ends = (sorted(period[side] for period in near.values()) for side in (0, 1))
     instant = max(
@@ -56,7 +56,8 @@ def with_one_cause(
 ) -> tuple[list[str], Label | None]:
     """Those of the failed that share a cause with `name`, and the label that sets them apart.
 
-    `totals` counts the stations with each label. `needed` stations have a cause with no label.
+    `totals` counts the stations with each label. If at least `needed` have failed, they share a
+    cause even without a common label.
     """
     counts = Counter(label for labels in failed.values() for label in labels)
     shares = {
@@ -65,7 +66,8 @@ def with_one_cause(
         if count >= FEWEST
     }
     for label, share in shares.items():
-        # A gateway with all its stations down explains those, and not the odd one beside them.
+        # If nearly all stations with one label are down, as behind a gateway, that explains them
+        # but not the few other failures.
         if share >= _NEARLY_ALL and _MOST * len(failed) <= counts[label] < len(failed):
             if label in failed[name]:
                 return [other for other in failed if label in failed[other]], label

@@ -1,4 +1,4 @@
-"""What is stored of one owner's alerts."""
+"""The stored state of the alerts of one station, one group or the monitor."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from monitor.alerts.flapping import Flaps
 from monitor.records import Action, Alert, Finding, Kind, State
 from monitor.rules.rule import OpenFinding
 
-STANDING = "standing"  # why a case is held whose alert has closed, while it is on the work list
+STANDING = "standing"  # `Case.held` once the alert has closed and the case is only on the work list
 
 
 class Case(OpenFinding, kw_only=True):
@@ -25,7 +25,7 @@ class Case(OpenFinding, kw_only=True):
 
     @property
     def channel(self) -> str | None:
-        """The one that it is mainly about."""
+        """The channel of its first cause."""
         return self.finding.causes[0].channel if self.finding.causes else None
 
 
@@ -36,7 +36,7 @@ class AlertsState(State):
     actions: list[Action] = []  # silences, pauses and verdicts that were not undone, oldest first
 
     def each_case(self) -> Iterator[tuple[str, str, Case]]:
-        """With its rule and key. Cases may be closed meanwhile, also by another thread."""
+        """Yields each rule, key and case. Any thread may close cases meanwhile."""
         for rule, cases in list(self.cases.items()):
             for key, case in list(cases.items()):
                 yield rule, key, case

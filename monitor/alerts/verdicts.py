@@ -12,7 +12,7 @@ from monitor.model import method
 from monitor.records import Action, Alert, Finding, UserError
 
 VERDICTS = ("acknowledge", "confirm", "false_alarm", "accept")
-RESOLUTIONS = {"false_alarm": "false alarm", "accept": "accepted"}  # of those that close an alert
+RESOLUTIONS = {"false_alarm": "false alarm", "accept": "accepted"}  # verdicts that close an alert
 DISMISSIBLE = ("anomaly", "stuck")  # a verdict on another kind is noted, and holds nothing back
 _UNSIZED_MUTE = 7 * 86400.0
 
@@ -31,10 +31,12 @@ def with_scope(action: Action, alert: Alert, peak: Mapping[str, float], is_open:
         return replace(action, start=None, end=None)
     finding = finding_of(alert)
     action = replace(action, channel=alert.channel)
-    # What is accepted is learnt at once, and what is then off from it is a new fault.
+    # An accepted change is learnt at once. It needs no pattern to mute, since any later deviation
+    # is a new fault.
     if action.type == "accept" and (is_open or finding.rule != "anomaly"):
         return action
-    if finding.rule != "anomaly":  # with no size to go by, it would hide real ones for good
+    # These findings have no size to compare, so a mute without an end would hide real faults.
+    if finding.rule != "anomaly":
         action = replace(action, end=action.end or action.time + _UNSIZED_MUTE)
     return replace(action, pattern=widest(peak, finding))
 

@@ -27,9 +27,10 @@ from monitor.store.sql import Database, Unreachable
 
 log = logging.getLogger(__name__)
 
-# A restart of the database, or a takeover, wakes no one.
+# Delays before an alert, in leases. They outlast a database restart and a takeover.
 _OUTAGE_LEASES, _UNWATCHED_LEASES = 1.5, 3
-# Watched time counts so many times against unwatched time. A start that soon fails clears nothing.
+# A shard's unwatched time is paid back so many times faster while it runs. It is not reset at once,
+# so a shard that keeps starting and failing still raises the alert.
 _RECOVERY = 5
 
 
@@ -37,8 +38,9 @@ class Alarm:
     def __init__(self, node: Node, review_folders: Callable[[Alerts, float], None]) -> None:
         self._node, self._review_folders = node, review_folders
         self._store = SqliteFile(node.config.state_dir / f"node-{node.port}")
-        self._unwatched: dict[int, float] = {}  # by shard: for how many leases, of late
-        self._outage, self._reviewed = 0.0, time.monotonic()  # in leases too; and when
+        self._unwatched: dict[int, float] = {}  # by shard: its recent unwatched time, in leases
+        # The outage's length in leases, and the time of the last review.
+        self._outage, self._reviewed = 0.0, time.monotonic()
         self._all_watched = False
         self._stopping = threading.Event()
 
@@ -63,7 +65,7 @@ class Alarm:
                 self._stopping.wait(10)
 
     def _watch(self, db: Database, config: Config) -> None:
-        """Until the config is replaced."""
+        """Reviews and delivers the node's alerts, until the config is replaced."""
         recorder = Recorder(db, config.as_shard(Layout(), 0))
         dispatcher = Dispatcher(
             config.notify,
@@ -87,7 +89,8 @@ class Alarm:
 
     def _review(self, monitor: Alerts, now: float) -> None:
         node, before, self._reviewed = self._node, self._reviewed, time.monotonic()
-        leases = min(self._reviewed - before, 1) / node.config.cluster.lease  # not while frozen
+        # Time in which this process was frozen does not count.
+        leases = min(self._reviewed - before, 1) / node.config.cluster.lease
         self._review_folders(monitor, now)
         outage, unwatched = node.outage(), node.unwatched()
         self._outage = self._outage + leases if outage else 0
@@ -118,7 +121,10 @@ class Alarm:
             monitor.announce("monitor", "shards", now, "; ".join(text))
 
     def _must_tell(self) -> bool:
-        """No, if another node has the database and so takes over, or if that one will tell."""
+        """Whether this node should report the database outage.
+
+        It should not if another node still has the database, or has a lower id and so reports it.
+        """
         node, roster = self._node, self._node.roster
         for member in roster.members.values() if roster else ():
             with suppress(Unreachable):

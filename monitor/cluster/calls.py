@@ -28,7 +28,7 @@ PATH, HEADER = "/cluster/call", "stationwatch-signature"
 
 _FRESH_SECONDS = 300  # by which a signature's time may differ from ours
 _LONG, _LONG_SECONDS = ("metered", "period", "take_rows"), 600.0  # calls that read or write much
-_THREADS = 32  # apart from the page's, which may all be waiting for the node that calls us
+_THREADS = 32  # a separate pool, since all the page's threads may be waiting for the calling node
 _ERRORS = (NotFound, ConflictError, UserError, Unreachable, TimeoutError, OSError)  # narrow first
 _METHODS = {name: f for name, f in vars(ShardBackend).items() if inspect.isfunction(f)}
 _METHODS = {name: method for name, method in _METHODS.items() if not name.startswith("_")}
@@ -153,7 +153,7 @@ def _signed(secret: bytes, claims: str) -> str:
 
 @cache
 def _decoders(method: str) -> tuple["msgpack.Decoder[Any]", "msgpack.Decoder[Any]"]:
-    """Of its arguments and of its result, by its annotations."""
+    """Decoders for a method's arguments and result, built from its annotations."""
     *arguments, result = get_type_hints(_METHODS[method]).values()
     types = tuple[*arguments], result  # type: ignore[valid-type]
     return msgpack.Decoder(types[0], dec_hook=_built), msgpack.Decoder(types[1], dec_hook=_built)

@@ -43,7 +43,7 @@ class Holding:
         self.thread = threading.Thread(target=self._run, name=f"shard {lease.number}", daemon=True)
 
     def drain(self, attempt: int) -> None:
-        """Call repeatedly. It stops once it has all that the broker had at the first call."""
+        """Call repeatedly. Stops the shard once it has read what was queued at the first call."""
         if not self._draining or self._draining[0] != attempt:
             self._draining = attempt, time.monotonic()
         backend = self.backend
@@ -57,7 +57,7 @@ class Holding:
             backend.daemon.subscriber.stop()
 
     def _config(self) -> Config:
-        """The node sends the heartbeat, and a shard's client id is in its tables."""
+        """The shard's config. The node sends the heartbeat, and the client id is in the tables."""
         config = self._node_config()
         own = {"heartbeat": None, "mqtt": config.mqtt.model_copy(update={"client_id": None})}
         return config.model_copy(update=own).as_shard(self._layout, self._number)

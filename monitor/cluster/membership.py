@@ -29,9 +29,9 @@ from monitor.store.sql import Unreachable
 
 log = logging.getLogger(__name__)
 
-BEATS = 10  # in a lease
-_TRUSTED = 0.7  # of a lease: for so long after asking for a renewal, this node goes on working
-_REST_LEASES = 6  # for which a node takes no shard after one has failed
+BEATS = 10  # renewals in one lease
+_TRUSTED = 0.7  # after asking for a renewal, the node works on for this share of a lease
+_REST_LEASES = 6  # after one of its shards fails, a node takes no new ones for so many leases
 
 
 class Membership:
@@ -161,7 +161,7 @@ class Membership:
             self.holdings = self.holdings | {lease.number: holding}
 
     def _address(self, link: Link) -> str:
-        """A node that listens on every address gives the one from which it reaches the database."""
+        """This node's URL. If it listens on all addresses, the one that reaches the database."""
         config = self._config()
         host = config.http.address[0]
         if host in ("0.0.0.0", "::"):

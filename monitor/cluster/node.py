@@ -102,7 +102,10 @@ class Node:
         return self.id, not self.outage()
 
     def unwatched(self) -> list[int]:
-        """Shards that run nowhere. If the first has lost the broker, it tells of that itself."""
+        """The shards that run nowhere, or have lost the broker.
+
+        A lost broker does not count while shard 0 has lost it too, since that raises its own alert.
+        """
         if not (roster := self.roster):
             return []
         members = roster.members.values()

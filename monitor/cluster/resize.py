@@ -50,7 +50,7 @@ class Resize:
             return
         members = roster.members.values()
         agreed = {member.wants for member in members} == {cluster.digest(config.layout)}
-        # Old and new shards both get what comes until the old have stopped, so that must be brief.
+        # Begin only when no shard is behind: until the old ones stop, messages are received twice.
         sound = {number for member in members if member.caught_up for number in member.running}
         rested = time.monotonic() > self._rest_until
         if may_begin and agreed and rested and len(sound) == len(roster.leases):
@@ -72,7 +72,8 @@ class Resize:
                     open_session(config.mqtt, id, config.filters)
                 self._drain(link)
                 with link.transaction():
-                    needless, unused = self._move(link, config, ids), []  # the commit may happen
+                    # A commit that reports failure may have succeeded, so keep the new sessions.
+                    needless, unused = self._move(link, config, ids), []
                 unused, self.failure = needless, None
             log.info("the layout is changed", extra={"shards": count})
         except Exception as error:
@@ -97,7 +98,7 @@ class Resize:
             time.sleep(0.05)
 
     def _move(self, link: Link, config: Config, ids: list[str]) -> list[str]:
-        """Returns the client ids that are of no more use."""
+        """Moves the stations to new shards. Returns the client ids that are no longer needed."""
         link.script("SET LOCAL lock_timeout = '30s'; SELECT 1 FROM shards, cluster FOR UPDATE")
         roster, layout = cluster.roster(link), config.layout
         if roster.mover != self._node:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 
 def share_out(owners: Mapping[int, str | None], takers: Sequence[str]) -> dict[int, str]:
-    """Evens out the shards among the takers, and moves as few as it can.
+    """Spreads the shards evenly over the `takers`, and moves as few as it can.
 
     `owners` has None for a shard that is free. One with an owner that is no taker is left out.
     """

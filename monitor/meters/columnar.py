@@ -23,7 +23,7 @@ from monitor.meters.tracks import Block, Tracks
 from monitor.series import Array, Indices, Mask
 
 _BLOCK_BYTES = 8 << 20
-_APART = "\x1f"  # between cells that are joined
+_APART = "\x1f"  # the separator between joined cells
 _CLOCK = (
     r"^(?P<hour>[^:]*\d:)(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))?"
     r"(?P<rest>Z?| ?[-+]\d\d(?::?\d\d)?| [A-Za-z ]+)$"
@@ -46,7 +46,7 @@ class _Series(dict[str, int]):
         self._target_numbers: dict[Hashable, int] = {}
 
     def __missing__(self, cells: str) -> int:
-        """The owner in the high bits and the target in the low 16; -1 for unusable names."""
+        """A series' code: owner in the high bits, target in the low 16; -1 for unusable names."""
         table = self.table
         self[cells] = -1
         row = _row(table, table.naming_columns, cells)

@@ -26,7 +26,7 @@ MAX_BYTES = 8 << 30  # of readings
 def read_usages(
     paths: list[Path], config: Config, options: TableSettings, progress: Progress
 ) -> tuple[Iterator[tuple[str, Usage | str]], Recordings]:
-    """Stations with their usage, or why they have none; and what counts the rows left out."""
+    """Each station's usage, or why it has none; and the counter of rows that were left out."""
 
     @lru_cache(maxsize=10_000)
     def needed(group: str | None, channels: tuple[str, ...]) -> tuple[bool, ...]:
@@ -49,7 +49,7 @@ def read_usages(
 
 
 def _needed(channels: tuple[str, ...], settings: Detection) -> tuple[bool, ...]:
-    """Registers of energy and volume tell all that a ranking needs. Else any channel may help."""
+    """Which channels to read: the energy and volume registers, or else every usable channel."""
     read = [name for name in channels if settings.channel(name).role != "ignore"]
     meanings = channels_by_meaning(read, settings)
     chosen = [meanings.get(meaning, "") for meaning in ("heat_power", "flow")]

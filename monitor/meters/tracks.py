@@ -40,7 +40,7 @@ class Block:
 
 
 class Tracks:
-    """`wanted` says which to keep of a station's channels that come in one row."""
+    """Collects readings by station and meter. `wanted` picks the channels to keep of a row."""
 
     def __init__(
         self, wanted: Callable[[str, tuple[str, ...]], tuple[bool, ...]], most_bytes: int

@@ -11,7 +11,7 @@ from monitor.store.sql import Database
 
 
 class Archive:
-    """For the thread that runs the engine. Blocks after `newest` are not this engine's."""
+    """Reads history, on the engine's thread only. Blocks after `newest` are ignored."""
 
     def __init__(self, db: Database, engine: Engine, newest: int = 0) -> None:
         self.db, self.engine, self.view, self.newest = db, engine, EngineView(engine), newest

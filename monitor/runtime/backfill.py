@@ -18,7 +18,7 @@ _SAMPLES_PER_WRITE = 100_000
 
 
 def backfill(config: Config, samples: Iterable[Sample]) -> list[EngineView]:
-    """Returns each shard's. A file that turns out to be unreadable leaves the state as it was."""
+    """Returns a view of each shard. If a file is unreadable, the stored state is unchanged."""
     with write_shards(config) as shards:
         archives, now = [_stopped(db, own) for own, db in shards], time.time()
         last_runs = [archive.engine.state.now for archive in archives]
@@ -44,6 +44,6 @@ def _stopped(db: Database, config: Config) -> Archive:
     checkpoints.discard_unfinished(db)
     archive = restore.restore(db, config)
     restore.check_shard(db, archive.engine)
-    # No one is told of any change to alerts here: the daemon's start brings them in line.
+    # No notification is sent here. The daemon reconciles the alerts at its next start.
     archive.engine.stop_judging()
     return archive

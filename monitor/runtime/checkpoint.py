@@ -27,7 +27,7 @@ _SWEEP_SECONDS = 86400.0
 class Captured(NamedTuple):
     station: Station
     record: StationRecord | None  # None for one that has been retired
-    end: int  # of its rows that are judged
+    end: int  # the number of its rows that have been judged
     late: int  # how many parts of late steps it had
     look_back: int
 
@@ -45,7 +45,7 @@ class Checkpoint:
         self._pending, engine.fleet.changed = engine.fleet.changed, {}
         self._dropped, engine.schedule.dropped = engine.schedule.dropped, []
         self._captured: deque[Captured] = deque()
-        self._written = 0  # of those, in a transaction that is not yet known to be committed
+        self._written = 0  # how many of those are written but not yet committed
         self._complete = False
         engine.fleet.before_change = self._before_change
 
@@ -103,7 +103,7 @@ class Checkpoint:
             return
         stored = None if record is None else state.encoded(record, rows, end - look_back, end)
         checkpoints.write_station(db, origin, self.record.generation, stored)
-        # The origin staggers this, so that a fleet's blocks are not all joined at one checkpoint.
+        # Adding the origin, the station's id, spreads the joining of blocks over checkpoints.
         if (end + origin) // _TIDY_STEPS > (rows.stored + origin) // _TIDY_STEPS or late:
             history.compact(db, origin, self._whole)
             self._prune(station)
@@ -112,7 +112,7 @@ class Checkpoint:
         engine, rows = self._archive.engine, station.stream.rows
         model, age = engine.schedule.model_of(station), engine.config.retention_at(station.step)
         age += 0 if model else station.settings.model.warmup_steps(station.step) * station.step
-        # By both clocks, so that neither deletes anything by jumping ahead.
+        # Use the earlier of the two clocks, so that one that jumps ahead deletes nothing.
         before = min(station.newest, engine.state.now) - age
         before = min(before, float(rows.series(0, rows.end).start.min(initial=inf)))
         learnt = (model.first, model.last) if model else (0, 0)
@@ -145,7 +145,10 @@ class Checkpoint:
 
 
 def write_whole(archive: Archive, history_only: bool = False) -> None:
-    """A checkpoint in one piece, within the caller's transaction, which must not fail and go on."""
+    """Writes a whole checkpoint in the caller's transaction.
+
+    If that transaction fails, the engine must not be used any further.
+    """
     checkpoint = Checkpoint(archive, history_only)
     checkpoint.write()
     checkpoint.committed()

@@ -6,12 +6,15 @@ from monitor.records import Action, ConflictError
 from monitor.store.actions import find_actions
 from monitor.store.sql import Database
 
-# Actions of one family on the same alert, station or group bear on each other.
+# Actions of one family on the same alert, station or group can conflict.
 _FAMILIES = (VERDICTS, WORK, ("silence",), ("pause", "resume"))
 
 
 def check_seen(db: Database, action: Action, by: str, seen: int | None) -> None:
-    """Before `by` does or undoes this action. `seen` is the id of the newest that they know of."""
+    """Raises if someone else has acted on the same thing since action `seen`.
+
+    Call it before `by` does or undoes this action.
+    """
     family = next((types for types in _FAMILIES if action.type in types), None)
     if seen is None or family is None:
         return

@@ -38,11 +38,11 @@ log = logging.getLogger(__name__)
 
 # These bound the journal, and so the time that a restart takes.
 CHECKPOINT_SAMPLES = 300_000
-_CHECKPOINT_SAMPLES_EACH = 20  # for a fleet in which that is more
+_CHECKPOINT_SAMPLES_EACH = 20  # per station, where that comes to more
 _CHECKPOINT_SECONDS = 900.0
-_WRITE_SECONDS = 0.03  # of a commit that go to a checkpoint under way; less while steps wait
-_TRIMMED_ROWS = 50  # of the old journal, in one commit
-_IDLE_TURNS = 20  # that hold nothing but time may wait for the next commit
+_WRITE_SECONDS = 0.03  # spent on a checkpoint in each commit; less while steps wait
+_TRIMMED_ROWS = 50  # old journal rows deleted in one commit
+_IDLE_TURNS = 20  # so many turns without samples may go uncommitted
 _DOUBLE_TAP_SECONDS = 10.0
 
 
@@ -63,7 +63,7 @@ class Recorder:
         self.view, self._engine = self.archive.view, self.archive.engine
         self.view.give_way = self._give_way
         restore.check_shard(db, self._engine)
-        engine = self._engine  # what the journal holds has been counted before
+        engine = self._engine  # reset the counters, since the replayed inputs were counted before
         for counts in (engine.counts, engine.fleet.rejections):
             counts.subtract(Counter({k: n for k, n in counts.items() if k != "internal_errors"}))
         engine.drop_unused_models(checkpoints.model_keys(db))
@@ -91,11 +91,11 @@ class Recorder:
             samples = self._without_others(samples)
         self._entries.append(entry := Batch(now, listened, samples))
         self._samples += len(samples)
-        self.archive.fill_look_back()  # in time, as new models come only between turns
+        self.archive.fill_look_back()  # early enough, since new models arrive only between turns
         restore.apply(self._engine, entry, {})
 
     def _without_others(self, samples: list[Sample]) -> list[Sample]:
-        """Or each shard's journal would hold the whole fleet's readings."""
+        """Drops other shards' samples, so that the journal does not hold the whole fleet's."""
         fleet, kept, others = self._engine.fleet, [], 0
         for sample in samples:
             name = sample.station
@@ -128,14 +128,14 @@ class Recorder:
         self._engine.note_error()
 
     def with_commit(self, write: Callable[[], object]) -> None:
-        """Has this run in the next commit's transaction, again if that fails."""
+        """Runs `write` in the next commit's transaction, and again if that commit is retried."""
         self._writes.append(write)
 
     def remember(self, key: str, value: Any) -> None:
         self.with_commit(partial(set_meta, self.db, key, value))
 
     def commit(self, route: Callable[[Alert], list[str]]) -> list[Alert]:
-        """Returns the alerts that are news. Raises `sqlite3.OperationalError` on a full disk."""
+        """Returns the alerts that changed. Raises `sqlite3.OperationalError` on a full disk."""
         self._alerts += self._engine.log.take()
         due = self.wants_checkpoint or (not self._checkpoint and self._is_checkpoint_due())
         idle = all(isinstance(entry, Batch) and not entry.samples for entry in self._entries)
@@ -250,7 +250,7 @@ class Recorder:
             raise
 
     def reconfigure(self, config: Config) -> None:
-        """A checkpoint follows, so that a restart does not take old inputs under new settings."""
+        """Applies new settings. A checkpoint follows, so no old input is replayed under them."""
         self._engine.reconfigure(config)
         self._checkpointed = -inf
 

@@ -80,14 +80,14 @@ def check_shard(db: Database, engine: Engine) -> None:
 
 
 def _load_models(db: Database, journal: int) -> tuple[dict[str, Model], dict[str, Model]]:
-    """Those that the checkpoint knew of, and those that came in the journal."""
+    """Loads the checkpoint's models, and those that arrived in the journal."""
     earlier: dict[str, Model] = {}
     later: dict[str, Model] = {}
     unreadable = 0
     for key, seq, data in checkpoints.models(db):
         try:
             (later if seq > journal else earlier)[key] = Model.unpack(data)
-        except Exception:  # a model is only a cache of history
+        except Exception:  # a model can be fitted again from history
             unreadable += 1
     if unreadable:
         log.warning("%d models cannot be read, and are fitted again from history", unreadable)

@@ -20,7 +20,7 @@ def load_settings(path: Path | None) -> Config:
 
 
 def check_serving(config: Config) -> None:
-    """What only a daemon needs of its config."""
+    """Checks the parts of the config that only a daemon needs."""
     if config.database:
         import monitor.store.postgres  # noqa: F401  # which says so if psycopg is missing
     if config.mqtt.tls:

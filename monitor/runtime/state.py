@@ -81,7 +81,7 @@ def station_parts(origin: int, record: StationRecord, models: Mapping[str, Model
 
 
 def checkpoint_record(engine: Engine, generation: int, journal: int) -> CheckpointRecord:
-    """All but the stations. Its mark in the history is set once they are written."""
+    """The engine's state without the stations. `history` is set once those are written."""
     fleet = structs.replace(
         engine.state, waiting=[*engine.queues], failures=engine.schedule.failures
     )
@@ -118,7 +118,7 @@ def _rules(stored: Mapping[str, Raw], table: Mapping[str, type[T]]) -> dict[str,
 
 
 def _renewable(raw: Raw, kind: type[T], what: str) -> T | None:
-    """State that holds nothing of the user's, and so can begin afresh."""
+    """Decodes state that holds no user data, and so may start empty if it is unreadable."""
     try:
         part: T = _decoder(kind).decode(raw)  # type: ignore[arg-type]
     except DecodeError as error:

@@ -5,9 +5,9 @@ from itertools import pairwise
 from monitor.records import State
 
 _HOUR, _DAY, _WEEK = 3600.0, 86400.0, 7 * 86400.0
-_KEPT, _NEWEST = 24, 3  # beyond the first number the shortest goes, but none of the newest
+_KEPT, _NEWEST = 24, 3  # beyond _KEPT the shortest is dropped, but never one of the _NEWEST
 _MEMORY = 3 * _WEEK + _DAY
-_TOLERANCE = 0.1  # of an absence's length, by which its start and its end may vary
+_TOLERANCE = 0.1  # the share of an absence's length by which its start and end may vary
 _LONG = 4 * _HOUR  # from this length it may also move by an hour, with summer time
 
 

@@ -19,13 +19,16 @@ class Arrivals(State):
     interval: ReportingInterval = field(default_factory=ReportingInterval)
     absences: Absences = field(default_factory=Absences)
     hurried: float = 0.0  # for how long its gaps have all been far shorter than usual
-    live: bool = False  # has sent anything, as against having been backfilled
+    live: bool = False  # it has sent a message, and was not only backfilled
     dead: bool = False  # its connection is known to be gone
-    returned: bool = False  # it once had to make room for another, and has reported again
+    returned: bool = False  # it was evicted at `bounds.stations`, and has reported again
     by_table: bool = False  # all that it has sent came in tables
 
     def record(self, now: float, listened: float, advance: float, familiar: bool) -> None:
-        """Notes a message, `advance` seconds newer than the last, of `familiar` channels or new."""
+        """Notes a message that is `advance` seconds newer than the last.
+
+        `familiar` says that its channels have been seen before.
+        """
         if self.by_table:
             self.by_table, self.interval = False, ReportingInterval()
         gap, interval = listened - self.heard, self.interval
@@ -60,7 +63,7 @@ class Arrivals(State):
 
     @property
     def longest_gap(self) -> float:
-        """Between messages in health, or between uploads of many messages at once."""
+        """The longest usual gap between messages, or between uploads if it sends in batches."""
         longest, absences = self.interval.longest, self.absences
         return max(longest, absences.between_uploads(self.seen)) if absences.recent else longest
 

@@ -7,7 +7,7 @@ from monitor.records import Sample, State
 from monitor.series import Series
 from monitor.steps.open_step import OpenStep, as_series
 
-MAX_STEPS = 2000  # gathered before they are passed on
+MAX_STEPS = 2000  # late steps that are gathered before they are passed on
 _MAX_STRETCHES = 32  # beyond this the shortest gap is forgotten, and counts as covered
 
 

@@ -27,9 +27,9 @@ from monitor.steps.open_step import Cell, OpenStep, as_series, step_start
 from monitor.steps.rows import RecentRows
 from monitor.steps.setup import Setup
 
-_MAX_HELD_STEPS = 1000  # made up at once for a station that reports only on change
+_MAX_HELD_STEPS = 1000  # filled in at once for a station that reports only on change
 _HOLD = 2.5  # a value is held for so many of its channel's usual gaps
-_FEWEST_GAPS = 5  # that a channel must have shown before it can be overdue
+_FEWEST_GAPS = 5  # gaps that a channel must have shown before it can be overdue
 _START = attrgetter("start")
 
 
@@ -78,7 +78,7 @@ class BuilderState(State):
 
 
 class StepBuilder:
-    """What it has to tell collects in `events`, for its owner to take."""
+    """Builds one station's steps. Its output collects in `events`, for the caller to take."""
 
     __slots__ = ("_channels", "_rows", "_setup", "events", "info", "lateness", "state")
 
@@ -122,7 +122,8 @@ class StepBuilder:
         start = step_start(sample.time, state.size or 1)
         for name, value in zip(sample.channels, sample.values, strict=True):
             channel = self._channels[name]
-            if start > channel.held_since and state.size:  # one that always lags counts, as held
+            # Hold the value, so that a channel that always lags still reaches later steps.
+            if start > channel.held_since and state.size:
                 _hold(channel, value, start)
         state.backlog.add(sample, start, listened)
         if len(state.backlog.steps) >= backlog.MAX_STEPS:
@@ -184,12 +185,12 @@ class StepBuilder:
     def _note_lag(self, sample: Sample, start: float, size: float) -> None:
         """Learns from a reading for an earlier step than the station's newest."""
         state, changed = self.state, False
-        # What fills a gap that all channels have is a backlog, and is scored as one.
+        # A reading that fills a gap in all channels is a backlog, not a lag.
         fills_gap = start > state.closed and all(step.start != start for step in state.open)
         for name in sample.channels:
             channel = self._channels[name]
             is_news = sample.time >= channel.time or (start >= channel.held_since and not fills_gap)
-            # So is an old stamp from a channel that sends no other: its clock was put back.
+            # A channel that sends nothing but old stamps lags too: its clock was put back.
             is_news |= channel.unheard > _HOLD * max(channel.interval.longest, size)
             if is_news and not sample.retained and self._setup.settings.role_of(name) != "ignore":
                 state.lags = state.lags or Lags()

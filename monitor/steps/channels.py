@@ -15,7 +15,7 @@ from monitor.steps.counter import Meter
 from monitor.steps.interval import ReportingInterval
 from monitor.steps.setup import Meaning, Setup
 
-RATE_MARK = " (is rate)"  # an export's mark beside a counter that needs no conversion any more
+RATE_MARK = " (is rate)"  # marks an exported counter column that already holds rates
 _MAX_PLANS = 256
 _NAMED_DROPS = 8
 _PER = {1.0: "s", 60.0: "min", 3600.0: "h", 86400.0: "d"}
@@ -33,10 +33,10 @@ class ChannelState(State):
     interval: ReportingInterval = field(default_factory=ReportingInterval)
     meter: Meter | None = None
     late_meter: Meter | None = None  # follows a backlog, apart from the live totals
-    meaning: Meaning | None = None  # under which its values were taken in
+    meaning: Meaning | None = None  # the settings under which its values were read
 
     def value_at(self, time: float) -> float:
-        """The newest reading, unless that is too old to speak for this time."""
+        """The newest reading, unless it is too old to be used at this time."""
         stale = self.interval.gaps and abs(time - self.time) > 4 * self.interval.longest
         return nan if stale and not self.on_change else self.value
 
@@ -49,7 +49,7 @@ class MessagePlan(Value, frozen=True):
     pack: Callable[..., bytes]  # its values, for the same hash
     states: tuple[ChannelState | None, ...]  # None for a channel that is not kept
     plain: bool  # every value is kept as it comes
-    counters: tuple[tuple[int, float], ...]  # a place, and the time that its rate is per
+    counters: tuple[tuple[int, float], ...]  # each counter's index, and its `per` in seconds
 
 
 _NO_PLAN = MessagePlan((), 0, bytes, (), False, ())
@@ -127,7 +127,7 @@ class Channels(Mapping[str, ChannelState]):
         return state
 
     def report_unwatched(self) -> None:
-        """Has the engine tell someone that a channel of this station is not being judged."""
+        """Asks the engine for an alert that a channel of this station is not being judged."""
         self._setup.unwatched.add(self._station)
 
     def take_changed_meanings(self) -> list[str]:
@@ -198,7 +198,7 @@ class Channels(Mapping[str, ChannelState]):
         self.report_unwatched()
 
     def _has_room(self, name: str) -> bool:
-        """Channels with a limit have room of their own, so that others cannot crowd them out."""
+        """Whether another channel fits. Those with a limit are counted apart from the rest."""
         most = self._setup.most_channels
         spare = max(most, len(self._setup.settings.channels))
         return len(self.states) < most + spare * self._setup.channel(name).limited

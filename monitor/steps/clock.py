@@ -15,7 +15,7 @@ from monitor.steps.arrivals import Arrivals
 from monitor.steps.interval import ReportingInterval
 
 TOLERANCE = 60.0  # seconds by which a clock may be off, and not be called wrong
-_LIVE_PACE = 1.5  # stamps that keep within this factor of our clock's pace are no backlog
+_LIVE_PACE = 1.5  # stamps that advance within this factor of real time are live, not a backlog
 _LONGEST_BURST = 5.0  # seconds for which messages without a time are held back
 _MAX_BURST = 5000
 
@@ -30,12 +30,12 @@ class Doubt(State):
 
     latest: Stamped
     repeated_since: float  # when that stamp first came, on the listening clock
-    anchor: Stamped | None = None  # from which the pace is measured
+    anchor: Stamped | None = None  # the reading from which the pace is measured
 
 
 class DeviceClock(State):
     offset: float = 0.0  # what is added to the device's stamps
-    resolution: float = inf  # about the least by which its stamps advance
+    resolution: float = inf  # roughly the smallest step between its stamps
     frozen: float | None = None  # the stamp at which it stopped
     doubt: Doubt | None = None
     rushed: bool = False  # the doubted stamp came sooner than a live one would, as a backlog does
@@ -62,7 +62,7 @@ class DeviceClock(State):
         if stamp == self.frozen or not oldest <= time <= now + TOLERANCE:
             return self._correct(stamp, now)
         if self.offset and (
-            time > now  # the offset was learnt from a reading that had waited somewhere
+            time > now  # the offset is too large: it was learnt from a delayed reading
             or (  # one of the two clocks has been put right
                 abs(stamp - now) <= TOLERANCE < now - time and time - newest < 2 * interval.pace
             )
@@ -81,7 +81,10 @@ class DeviceClock(State):
         return max(interval.pace, min(self.resolution, max(interval.longest, TOLERANCE)))
 
     def _weigh(self, reading: Stamped, listened: float, interval: ReportingInterval) -> float:
-        """Places a stamp that does not advance, and corrects the clock once the run shows why."""
+        """The time for a stamp that does not advance.
+
+        Corrects the clock once several such stamps show that it is frozen or was put back.
+        """
         doubt = self.doubt = self.doubt or Doubt(reading, listened)
         before, doubt.latest, tick = doubt.latest, reading, max(self.tick(interval), 1)
         if reading.stamp != before.stamp:
@@ -89,7 +92,7 @@ class DeviceClock(State):
         elif listened - doubt.repeated_since >= _LIVE_PACE * tick:
             self.frozen = reading.stamp
             return self._correct(reading.stamp, reading.arrival)
-        # Only the last message of a rush was fresh when it came, so only those show the pace.
+        # Measure the pace only on the last message of each burst, since the others were delayed.
         if reading.arrival - before.arrival > interval.pace / 2:
             anchor = doubt.anchor = doubt.anchor or before
             if (lasted := before.arrival - anchor.arrival) >= tick / _LIVE_PACE:
@@ -114,7 +117,7 @@ class Burst(State):
 
     @staticmethod
     def may_begin(sample: Sample, newest: float, interval: ReportingInterval) -> bool:
-        """Whether reports are missing before this one, so that it may be the first of them."""
+        """Whether this message follows a gap, and so may be the first of a delayed burst."""
         overdue = sample.time - newest > 2.5 * interval.longest
         return overdue and interval.steady and not sample.on_change
 

@@ -7,7 +7,11 @@ _FADING = 0.999
 
 
 class Meter(State):
-    """A total that falls or leaps is in doubt until the next one shows which line continues."""
+    """One counter's last believed total.
+
+    A total that falls or leaps is set aside. The next one shows whether that was a glitch, or the
+    meter goes on from the new level.
+    """
 
     time: float
     total: float
@@ -39,6 +43,6 @@ def _rate_between(
     (before, earlier), (after, later) = sorted((one, other))
     increase = later - earlier
     rate = increase / (after - before)
-    # Until the meter has moved, only the total itself says what a believable increase is.
+    # With no earlier rate to compare with, believe an increase of up to 2% of the total, or 10.
     believable = rate <= _SURGE * peak if peak else increase <= max(0.02 * earlier, 10)
     return rate if increase >= 0 and (believable or increase <= 1) else None

@@ -10,7 +10,7 @@ from monitor.config.detection import Detection
 from monitor.records import State
 from monitor.series import LARGEST
 
-_NEAR_ZERO = 0.05  # of a divisor's usual size
+_NEAR_ZERO = 0.05  # a divisor under this share of its usual size counts as zero
 _AVERAGED_STEPS = 500
 _LARGEST_PULL = 10  # times the usual size, so that one glitch does not make all else look small
 

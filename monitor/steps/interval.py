@@ -6,14 +6,14 @@ PATIENCE = 6  # times the longest usual gap, after which something has stopped r
 SHORTEST_SILENCE = 60.0
 _FADING = 0.02
 _AVERAGED_GAPS = 16
-_OUTAGE = 4.0  # times the usual gap; a lone gap counts for no more than this
+_OUTAGE = 4.0  # a single long gap is capped at this many times the usual gap
 
 
 class ReportingInterval(State):
     longest: float = 0.0  # among recent gaps
     usual: float = 0.0  # their mean, without outages
     last: float = 0.0
-    gaps: int = 0  # regular ones, counted only as far as they are averaged
+    gaps: int = 0  # the number of regular gaps seen, up to _AVERAGED_GAPS
 
     def observe(self, gap: float, regular: bool = True) -> None:
         """Learns from a gap. One inside a burst, as between a station's topics, is not regular."""
@@ -38,7 +38,7 @@ class ReportingInterval(State):
 
     @property
     def pace(self) -> float:
-        """The usual gap, which can lag behind the longest when reports come sooner."""
+        """The usual gap, capped by `longest`, which can fall sooner when reports speed up."""
         return min(self.usual, self.longest)
 
     @property

@@ -9,8 +9,8 @@ from math import ceil, log2
 from monitor.records import State
 
 _MARGIN = 1.25
-_MOST_STEPS, _MOST_SECONDS, _FEWEST_STEPS = 1000, 4500.0, 4  # that a step may wait
-_PROOF_SECONDS = 600.0  # for which a longer lag than this must be seen
+_MOST_STEPS, _MOST_SECONDS, _FEWEST_STEPS = 1000, 4500.0, 4  # bounds on a step's wait
+_PROOF_SECONDS = 600.0  # a long lag is proven once it has been seen for this long
 _LIFE_STEPS = 100
 
 
@@ -58,7 +58,7 @@ class Lags(State):
         return max((lag.seconds for lag in lags if lag.proven), default=0.0)
 
     def allowance(self, channel: str, step: float) -> float:
-        """The seconds for which this channel may be missing only because it is on its way."""
+        """The seconds for which this channel's readings may be delayed rather than missing."""
         lags = self.seen.get(channel, {}).values()
         likely = (lag.seconds for lag in lags if lag.proven or lag.seconds <= longest_wait(step))
         return _MARGIN * max(likely, default=0.0)

@@ -81,7 +81,8 @@ class OpenStep(State):
 
 
 def step_start(time: float, size: float) -> float:
-    # The nudge keeps a reading on a boundary there when the step is no binary fraction.
+    # The small addition keeps rounding errors from moving a reading at a boundary into the step
+    # before.
     return floor((time + 1e-6) / size) * size
 
 

@@ -18,7 +18,7 @@ _LONGEST_RUSH = 7 * 86400.0
 _GAPS = 7
 _MAX_SAMPLES = 2000
 _MAX_WARMUP_STEPS = 25_000
-_LONGEST_ON_CHANGE = 300.0  # the time between two changes says nothing of how soon one matters
+_LONGEST_ON_CHANGE = 300.0  # caps the step, since rare changes may still need a quick alert
 
 
 def are_enough(samples: Sequence[Sample]) -> bool:
@@ -50,12 +50,12 @@ def faster_step(size: float, readings: float, settings: Detection) -> float | No
 
 
 def has_sped_up(crowded: int, steps: int, size: float) -> bool:
-    """Whether so many crowded steps in a row, of all its steps, are a pace and not a rush."""
+    """Whether `crowded` steps in a row, out of `steps` so far, show a lasting faster pace."""
     return crowded >= max(min(steps / 4, _LONGEST_RUSH / size), 2)
 
 
 def round_step(interval: float, settings: Detection) -> float:
-    # A warm-up of weeks speaks of slow plant, however often its sensors report.
+    # A warm-up of weeks implies slow plant, so keep steps long however often sensors report.
     warmup = settings.model.warmup
     shortest = (warmup.seconds if warmup else 0) / _MAX_WARMUP_STEPS
     least = min(bisect_left(_ROUND_STEPS, shortest), len(_ROUND_STEPS) - 1)

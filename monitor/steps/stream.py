@@ -1,4 +1,4 @@
-"""One station's way from samples to steps: timing, then channels, then the step builder."""
+"""Turns one station's samples into steps: timing, then channels, then the step builder."""
 
 from collections.abc import Mapping, Sequence
 from math import inf, nan
@@ -16,13 +16,14 @@ from monitor.steps.rows import RecentRows
 from monitor.steps.setup import Setup
 
 SHORTEST_IDLE = 5.0
-_RETAINED_LIFE = 3600.0  # after which a retained reading no longer says how things are now
+_RETAINED_LIFE = 3600.0  # seconds after which a retained reading is outdated
 _SHORTEST_RATE = 0.5  # seconds between two totals without a time, for a rate to mean anything
-_SETTLE_ON_CHANGE = 900.0  # of quiet, after which a step is chosen from the few readings there are
+# After this many quiet seconds, a step is chosen from the few readings so far.
+_SETTLE_ON_CHANGE = 900.0
 HELD_AT_ONCE = 10  # steps, closed together for a quiet station that reports on change
-_ONE_GAP_PATIENCE = 2 * 3600.0  # two messages in a row may be a device's start, and not its pace
+_ONE_GAP_PATIENCE = 2 * 3600.0  # a device's first two messages may not show its real pace
 _MISSED_UPLOADS = 2.5
-_DROP_LIFE = 3600.0  # for which a channel that was dropped counts as unwatched
+_DROP_LIFE = 3600.0  # seconds for which a dropped channel counts as unwatched
 _YEAR_2000 = 946_684_800.0
 
 
@@ -73,7 +74,7 @@ class Stream:
         """The seconds of quiet after which the station is silent."""
         arrivals, settings = self.state.arrivals, self.setup.settings.alerts
         if arrivals.dead:
-            return SHORTEST_IDLE  # in which the deaths of the rest of its fleet come in
+            return SHORTEST_IDLE  # wait briefly, so that stations that die together share an alert
         if settings.silent_after:
             return settings.silent_after
         interval = arrivals.interval
@@ -198,7 +199,7 @@ class Stream:
             channel.held = nan
 
     def close_idle(self, listened: float) -> float:
-        """Closes what nothing more will come for. Returns the seconds until it looks again."""
+        """Closes steps that expect no more readings. Returns the seconds until the next check."""
         state, steps, arrivals = self.state.steps, self.steps, self.state.arrivals
         size, longest = state.size or 0, arrivals.interval.longest
         quiet, on_change = listened - arrivals.heard, self.channels.on_change and arrivals.live
@@ -223,7 +224,7 @@ class Stream:
         return min((wait for wait in (*waits, idle - quiet) if wait > 0), default=inf)
 
     def is_stalled(self, closed: float) -> bool:
-        """Whether late readings still come, long after the last step closed on our clock."""
+        """Whether only late readings have come since `closed`, for longer than is normal."""
         state, arrivals = self.state, self.state.arrivals
         if state.steps.backlog.heard < arrivals.heard:
             return False

@@ -13,7 +13,8 @@ from monitor.store.sql import (
     where,
 )
 
-_WORK_KEPT = 366 * 86400.0  # the work list's own actions, since a repair is judged by the winter
+# Work-list actions are kept a year beyond the retention, as a repair is judged over a winter.
+_WORK_KEPT = 366 * 86400.0
 _FOR_GOOD = 1e18  # the end of a verdict that holds alerts back until it is undone
 
 

@@ -13,7 +13,7 @@ from monitor.store.sql import (
 
 
 def record(db: Database, alert: Alert) -> bool:
-    """Stores a change. False if the record says so already."""
+    """Stores a change. Returns False if it was stored already."""
     text = json.dumps(alert.to_json())
     if alert.status == "resolved":
         query = "UPDATE alerts SET resolved = ?, alert = ? WHERE id = ? AND resolved IS NULL"

@@ -46,7 +46,7 @@ def back_up(folder: Path, target: Path) -> None:
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """A draft, which replaces `target` once it is whole, and only if that was a backup before."""
+    """Yields a draft file that replaces `target` once complete. Only a backup is replaced."""
     if target.exists() and not _is_replaceable(target):
         raise UserError(f"{target} exists and is no backup, so it is kept; name another file")
     with _draft(target.parent) as draft:
@@ -190,7 +190,7 @@ def _user_of(path: Path) -> str | None:
 
 
 def _future_owner(folder: Path, user: str | None) -> tuple[int, int] | None:
-    """To whom root gives the files: the owner of the place, or else the daemon's user of old."""
+    """The uid and gid for files that root restores: the folder's owner, or else `user`."""
     if os.geteuid():
         return None
     folder = folder.resolve()

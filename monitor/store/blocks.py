@@ -51,7 +51,7 @@ def encode_full(series: Series) -> bytes:
 def _rounded(expected: Array, mean: Array) -> Array:
     """Drops the digits that are far below the model's own error, and so mean nothing.
 
-    A value moves by at most an eighth of the miss that nine steps in ten exceed.
+    A value moves by at most an eighth of the 10th percentile of |expected - observed|.
     """
     misses = np.abs(expected - mean)
     misses = np.sort(misses[np.isfinite(misses) & (misses > 0)])

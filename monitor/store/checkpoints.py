@@ -57,7 +57,7 @@ def discard_unfinished(db: Database) -> None:
 
 
 def write_station(db: Database, origin: int, generation: int, record: bytes | None) -> None:
-    """Keeps the record before this one, which counts until the checkpoint is whole."""
+    """Writes a station's record. The previous one stays valid until the checkpoint is complete."""
     before = "SELECT max(generation) FROM stations WHERE origin = ?1 AND generation < ?2"
     db.execute(
         f"DELETE FROM stations WHERE origin = ?1 AND generation < ({before})", [origin, generation]

@@ -60,7 +60,7 @@ class Member(Struct, frozen=True):
     takes_shards: bool
     running: tuple[int, ...]  # its shards whose engines make progress
     deaf: tuple[int, ...]  # those of them that have trouble with the broker
-    caught_up: bool = False  # with the broker's queue, on all of them
+    caught_up: bool = False  # whether all its shards have emptied the broker's queue
 
 
 class Lease(NamedTuple):
@@ -80,7 +80,7 @@ class Roster(NamedTuple):
     draining: int | None
     layout: Layout
     members: dict[str, Member]  # by id: those that are alive, the oldest first
-    quiet: dict[str, float]  # the seconds since each renewed its row
+    quiet: dict[str, float]  # the seconds since each node renewed its row
     leases: list[Lease]
 
 
@@ -89,7 +89,7 @@ def digest(layout: Layout) -> str:
 
 
 def exists(link: Link) -> bool:
-    """Refuses a cluster of a later format."""
+    """Whether the cluster's tables exist. Raises if they have a later format."""
     query = "SELECT 1 FROM pg_tables WHERE schemaname = ? AND tablename = 'cluster'"
     if not link.execute(query, [SHARED]).fetchone():
         return False
@@ -102,7 +102,7 @@ def exists(link: Link) -> bool:
 
 
 def create(link: Link, layout: Layout, client_id: str | None) -> None:
-    """With empty shards, unless it is there already."""
+    """Creates the cluster with empty shards, unless it exists."""
     if exists(link):
         return
     with link.transaction():
@@ -122,7 +122,7 @@ def create(link: Link, layout: Layout, client_id: str | None) -> None:
 
 
 def client_ids(configured: str | None, cluster: str, generation: int, count: int) -> list[str]:
-    """Under which the shards of a layout connect to the broker."""
+    """The MQTT client id of each shard of a layout."""
     names = [f"{generation}-{number}" for number in range(count)]
     if configured:
         return [f"{configured}-{name}" for name in names] if count > 1 else [configured]
@@ -131,14 +131,14 @@ def client_ids(configured: str | None, cluster: str, generation: int, count: int
 
 
 def set_layout(link: Link, layout: Layout) -> int:
-    """Returns its generation."""
+    """Stores the layout, and returns its generation."""
     query = "UPDATE cluster SET generation = generation + 1, layout = ?, mover = NULL,"
     query += " draining = NULL RETURNING generation"
     return int(link.execute(query, [msgpack.encode(layout)]).fetchall()[0][0])
 
 
 def replace_shards(link: Link, layout: Layout) -> list[Postgres]:
-    """Makes empty ones, in the caller's transaction. The schemas of the old ones stay."""
+    """Creates empty shards, in the caller's transaction. The old shards' schemas stay."""
     generation = set_layout(link, layout)
     link.execute("DELETE FROM shards")
     schemas = [f"{SHARED}_{generation}_{number}" for number in range(layout.count)]
@@ -152,18 +152,18 @@ def replace_shards(link: Link, layout: Layout) -> list[Postgres]:
 
 
 def _shard_tables() -> str:
-    """SQLite's tables, in PostgreSQL's words."""
+    """The SQLite schema, translated for PostgreSQL."""
     counted = r"TABLE (\w+) \((\s*\w+ INTEGER PRIMARY KEY) AUTOINCREMENT"
     tables = re.sub(counted, r"TABLE \1 (\2 DEFAULT nextval('\1_ids')", SCHEMA)
     tables = re.sub(rf"\b({'|'.join(_TYPES)})\b", lambda word: _TYPES[word[1]], tables)
-    # Compressing these would cost more time than their short life is worth.
+    # These rows are soon deleted, so compressing them would waste time.
     for table, column in (("journal", "entries"), ("stations", "record")):
         tables += f"ALTER TABLE {table} ALTER {column} SET STORAGE EXTERNAL;"
     return tables
 
 
 def roster(link: Link, before: Roster | None = None) -> Roster:
-    """In the caller's transaction. The layout can be large, and is read only if it is new."""
+    """Reads the roster in the caller's transaction. The layout is read only if it has changed."""
     query = "SELECT id, secret, generation, mover, draining FROM cluster"
     ((id, secret, generation, mover, draining),) = link.execute(query)
     if before and (before.id, before.generation) == (id, generation):
@@ -196,7 +196,7 @@ def connection_name(node: str) -> str:
 
 
 def remove_dead(link: Link) -> None:
-    """Ends their connections too, since a frozen process keeps its locks."""
+    """Removes expired nodes and ends their connections, since a frozen process keeps its locks."""
     for (node,) in link.execute("SELECT id FROM nodes WHERE expires < now()").fetchall():
         query = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
         query += " WHERE application_name = ? AND usename = current_user"

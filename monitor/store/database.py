@@ -119,7 +119,7 @@ def open_for_reading(folder: Path, name: str = FILE_NAME) -> Iterator[Sqlite]:
 
 @contextmanager
 def open_as_it_is(path: Path) -> Iterator[Sqlite]:
-    """For reading, in whichever format it has."""
+    """Opens a database for reading, without migrating it."""
     if not path.exists():
         raise NothingStored(
             f"{path} does not exist: nothing has been stored in this `state_dir` yet"
@@ -138,7 +138,7 @@ def open_as_it_is(path: Path) -> Iterator[Sqlite]:
 
 @contextmanager
 def open_scratch(path: Path) -> Iterator[Sqlite]:
-    """For `replay`, whose history is thrown away."""
+    """Opens a throwaway database, as for `replay`."""
     with explained(path):
         _create(path)
         with closing(connect(path)) as db:
@@ -160,7 +160,7 @@ def explained(path: Path | str) -> Iterator[None]:
 
 
 def _create(path: Path) -> None:
-    """Under another name first, so that a crash leaves no half-made database."""
+    """Creates the database under a temporary name, so that a crash leaves no half-made one."""
     draft = path.with_suffix(".new")
     for stale in (draft, *(f"{file}-{end}" for file in (draft, path) for end in ("wal", "shm"))):
         Path(str(stale)).unlink(missing_ok=True)

@@ -135,7 +135,7 @@ def _interval(rhythm: Map) -> Map:
 
 
 def _write_stations(db: Sqlite, stations: list[tuple[str, Map]], now: float) -> None:
-    """Of two stations whose names are now one, that which reported last goes on."""
+    """Writes the stations. If two names normalise to one, the last to report is kept."""
     newest = dict(sorted(stations, key=lambda pair: (pair[1]["seen"], pair[1]["newest"])))
     for name, state in stations:
         origin = state["origin"]

@@ -26,7 +26,7 @@ def migrate(db: Sqlite) -> None:
 
 
 def _move_decoder(db: Sqlite) -> None:
-    """It was in `meta`: as a whole, and with later changes in a row each."""
+    """Moves the decoder's state out of `meta`, which held a snapshot and a row for each change."""
     state = get_meta(db, "decoder") or {}
     query = "SELECT key FROM meta WHERE key GLOB 'decoder/*' ORDER BY rowid"
     for (key,) in db.execute(query).fetchall():

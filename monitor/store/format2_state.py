@@ -14,7 +14,8 @@ from monitor.store.sqlite import Sqlite
 
 Map = dict[str, Any]
 
-_GROUP_SILENCE = "fleet:silent"  # now the whole fleet's, which takes it over from the record
+# This alert now belongs to the fleet, which adopts it from the table of alerts.
+_GROUP_SILENCE = "fleet:silent"
 _SLOTS = {
     "anomaly:duty": "duty",
     "anomaly:no_heat": "no_heat",
@@ -48,7 +49,7 @@ def _slot(old: str) -> str:
 
 def _convert(owner: Map) -> None:
     _convert_alerts(owner["alerts"])
-    # What read the old model begins afresh, and takes over its open findings.
+    # Rules that depended on the old model lose their state, and keep their open findings.
     for name in ("anomaly", "stuck", "contact", "cycling", "drift", "duty", "no_heat", "peers"):
         owner["rules"].pop(name, None)
     owner["training"]["planned"] = None  # every model is fitted again anyway

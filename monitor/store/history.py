@@ -1,7 +1,7 @@
 """Steps on disk, in compressed blocks.
 
 Each checkpoint appends a station's new steps as a small block, and small blocks are later joined
-into full ones. Blocks belong to an origin, so a rename changes one row.
+into full ones. Blocks belong to an origin, a station's permanent id, so a rename changes one row.
 """
 
 from collections.abc import Iterator, Sequence
@@ -33,7 +33,7 @@ def _decode(steps: int, channels: str, data: bytes) -> Series:
 
 
 def _read(db: Database, ids: Sequence[int]) -> list[Series]:
-    """In that order. It is one query, since on PostgreSQL each is a round trip."""
+    """Reads these blocks, in order. It uses one query, to save round trips to PostgreSQL."""
     query = f"SELECT id, steps, channels, data FROM history WHERE id IN ({listed(ids)})"
     found = {id: _decode(*block) for id, *block in db.execute(query)} if ids else {}
     return [found[id] for id in ids]
@@ -138,7 +138,7 @@ def read_latest(
 
 
 def name_origin(db: Database, origin: int, station: str) -> None:
-    """Says whose blocks these are, unless a rename has said so already."""
+    """Stores the station's name for this origin, unless a rename has stored one already."""
     db.execute("INSERT INTO origins VALUES (?, ?) ON CONFLICT DO NOTHING", [origin, station])
 
 

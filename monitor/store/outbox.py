@@ -91,7 +91,7 @@ def _read(entry: dict[str, Any]) -> Alert | Report:
 
 
 def _has_room(db: Database, name: str) -> bool:
-    """Counts a drop if not."""
+    """Whether the receiver's queue has room. If not, it counts a drop."""
     db.execute("INSERT INTO outbox_receivers (name) VALUES (?) ON CONFLICT DO NOTHING", [name])
     if full := _waiting(db, name) >= FULL:
         _count(db, name, dropped=1)
@@ -215,5 +215,6 @@ class Outbox:
                     some = "SELECT seq FROM outbox WHERE receiver = ? LIMIT 1000"
                     gone = db.execute(f"DELETE FROM outbox WHERE seq IN ({some})", [name]).rowcount
                     _count(db, name, waiting=-gone, dropped=gone)
-                    if now - removed > 2 * KEEP_SECONDS and not waiting:  # the count has been seen
+                    # Its drops were long on show.
+                    if now - removed > 2 * KEEP_SECONDS and not waiting:
                         db.execute("DELETE FROM outbox_receivers WHERE name = ?", [name])

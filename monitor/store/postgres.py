@@ -33,9 +33,9 @@ _MOST_BORROWED, _MOST_IDLE = 24, 8  # connections of a process, beside one for e
 _WAIT_SECONDS = 5  # for a connection
 # The SQLSTATE classes of a lost connection, a failover, a deadlock and a shutdown.
 _PASSING = ("08", "25", "40", "57")
-# Every query has an index, but a young table has no statistics to say so. An acknowledged reading
-# must be on disk, whatever the server's default. If a firewall drops just one connection, the
-# lease goes on, so both ends must notice by themselves.
+# Sequential scans are off: every query has an index, but a new table has no statistics yet. An
+# acknowledged reading must be on disk, whatever the server's default. If a firewall drops just one
+# connection, the lease goes on, so both ends need keepalives to notice.
 _SESSION = f"""
 SET search_path = {SHARED}; SET enable_seqscan = off; SET jit = off;
 SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3;
@@ -125,7 +125,7 @@ class Server:
             link.close()
 
     def close(self) -> None:
-        """For any thread. It also wakes those that wait for a server which does not answer."""
+        """Closes all connections, from any thread. That wakes those waiting on a dead server."""
         self.close_idle()
         with self._lock:
             self.deadline = -inf
@@ -148,7 +148,7 @@ class Link:
         self._connection.close()
 
     def use(self, schema: str) -> None:
-        """The shared tables are in reach from any."""
+        """Switches to this schema. The shared tables stay on the search path."""
         if schema not in (self.schema, SHARED):
             self.script(f"SET search_path = {schema}, {SHARED}")
             self.schema = schema
@@ -172,7 +172,10 @@ class Link:
 
     @contextmanager
     def transaction(self, write: bool = True, epoch: int | None = None) -> Iterator[None]:
-        """With an `epoch`, only while a shard's lease has it. A write keeps that lease locked."""
+        """A transaction. With `epoch`, it fails unless a shard's lease still has that epoch.
+
+        A write keeps that lease locked until it ends.
+        """
         begin = "BEGIN" if write else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
         fence = f"; SELECT 1 FROM shards WHERE epoch = {epoch}" + " FOR UPDATE" * write
         found = self.script(begin if epoch is None else begin + fence)

@@ -16,7 +16,7 @@ def own_client_id(db: Database) -> str:
 
 
 def note_ids(db: Database, own: str, in_use: str) -> None:
-    """The two differ where the config sets an id."""
+    """Stores the database's own client id and the one in use, which the config may override."""
     set_meta(db, "client_id", own)
     set_meta(db, "client_id_in_use", in_use)
 

@@ -29,7 +29,7 @@ def read_shards(config: Config) -> Iterator[Shards]:
 
 @contextmanager
 def write_shards(config: Config) -> Iterator[Shards]:
-    """One transaction, while no daemon runs."""
+    """Opens every shard for writing, in one transaction. No daemon may be running."""
     if config.database is None:
         with open_for_writing(config.state_dir) as db, db.transaction():
             yield [(config, db)]
@@ -51,7 +51,7 @@ def cluster_snapshot(url: str) -> Iterator[tuple["Link", "Roster"]]:
 
 @contextmanager
 def stopped_cluster(config: Config) -> Iterator[tuple["Link", "Roster"]]:
-    """Creates it if need be. A node that starts meanwhile waits for the transaction's end."""
+    """Opens or creates a cluster that no node runs. A node that starts meanwhile waits."""
     from monitor.store import cluster, postgres
 
     assert config.database

@@ -1,4 +1,4 @@
-"""Rows of tables that are stored and wait for the engine, and a memory of those taken before.
+"""The queue on disk for rows of dropped or posted tables, and the hashes of earlier rows.
 
 A table is spooled in one transaction. The engine deletes each part in the commit that journals it,
 so each row passes through exactly once. Every spooled row also leaves a hash, by which it is
@@ -21,7 +21,7 @@ from monitor.store.sql import Database, newest_seq, readable
 
 PART_ROWS = 2000  # that the engine takes in one turn
 REMEMBERED_ROWS = 10_000_000  # 80 MB of hashes
-_LEAST_WEIGHT = 20  # in rows, of a part's own place in the table and its index
+_LEAST_WEIGHT = 20  # a part counts as at least so many rows, for its overhead on disk
 _SAMPLES = msgpack.Decoder(list[Sample])
 
 TABLES = (
@@ -75,14 +75,14 @@ class Batches:
 
 
 def new_parts(db: Database, samples: Iterable[Sample]) -> list[Part]:
-    """Of samples in time order, each once, and without those that were spooled before."""
+    """Packs samples into parts in time order, without duplicates or rows spooled before."""
     rows = _distinct(samples)
     batches = iter(lambda: dict(islice(rows, PART_ROWS)), {})
     return [part for batch in batches if (part := _new_part(db, batch))]
 
 
 def _distinct(samples: Iterable[Sample]) -> Iterator[tuple[bytes, Sample]]:
-    """With their hashes. Tables that overlap may come together, and then repeat each other."""
+    """The samples and their hashes, without the duplicates that overlapping tables bring."""
     for _, instant in groupby(samples, attrgetter("time")):
         seen = set()
         for sample in instant:

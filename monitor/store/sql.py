@@ -46,13 +46,13 @@ class Database(Protocol):
     def executemany(self, query: str, rows: Iterable[Sequence[Any]], /) -> object: ...
 
     def transaction(self) -> AbstractContextManager[None]:
-        """For writing. It keeps out every other writer of this shard."""
+        """A write transaction, which keeps out every other writer of this shard."""
 
     def last_id(self, table: str) -> int:
         """No id in this table is higher, and every later one will be."""
 
     def new_id(self, table: str) -> int:
-        """For a row that is committed before the next call."""
+        """An unused id. Commit its row before the next call."""
 
     def reserve_ids(self, table: str, last: int) -> None:
         """Makes later ids higher than this."""
@@ -62,7 +62,7 @@ class Store(Protocol):
     """Where one shard is kept. Any thread can get a connection of its own here."""
 
     def writing(self) -> AbstractContextManager[Database]:
-        """For the engine, of which there is only one."""
+        """The engine's connection. There is only one at a time."""
 
     def reading(self) -> AbstractContextManager[Database]:
         """One consistent view, also while the engine runs."""
@@ -70,7 +70,7 @@ class Store(Protocol):
     def side_transaction(
         self, write: bool, timeout: float, synced: bool = True
     ) -> AbstractContextManager[Database]:
-        """Beside the running engine. Raises OSError."""
+        """A write transaction for a thread other than the engine's. Raises OSError."""
 
     def size(self) -> int:
         """In bytes. Raises OSError."""
@@ -96,7 +96,7 @@ def set_meta(db: Database, key: str, value: Any) -> None:
 
 
 def upsert(table: str, key: str, others: str) -> str:
-    """The statement that adds a row, or replaces the one with its key. Commas part the columns."""
+    """The statement that adds a row, or replaces the one with its key. Commas separate columns."""
     changes = ", ".join(f"{column} = excluded.{column}" for column in others.split(", "))
     return f"{insert(table, f'{key}, {others}')} ON CONFLICT ({key}) DO UPDATE SET {changes}"
 
@@ -111,7 +111,7 @@ def listed(ids: Iterable[int]) -> str:
 
 
 def newest_seq(db: Database, table: str) -> int:
-    """Of the row that this transaction has just added."""
+    """The `seq` of the row that this transaction has just added."""
     return int(db.execute(f"SELECT coalesce(max(seq), 0) FROM {table}").fetchone()[0])
 
 

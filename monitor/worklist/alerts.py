@@ -32,7 +32,7 @@ def likeness(alert: Alert) -> tuple[object, ...]:
 
 
 def reading_time(action: Action) -> float:
-    """When it was done, on the clock of the station's readings."""
+    """The time of an action, on the clock of the station's readings."""
     return action.start or action.time
 
 
@@ -47,7 +47,7 @@ def is_urgent(case: Case, alert: Alert) -> bool:
 
 
 def text_of(alert: Alert) -> str:
-    """Its summary, unless that says for how long it had lasted, which is soon untrue."""
+    """The alert's summary, unless that states a duration, which would soon be out of date."""
     rule = alert.finding.rule if alert.finding else None
     if alert.kind == "silent":
         return f"No readings of {alert.channel}" if alert.channel else "Nothing received"
@@ -62,6 +62,6 @@ def text_of(alert: Alert) -> str:
 
 
 def headline(alert: Alert) -> str:
-    """A model's alert is best told by its likely fault; any other rule's speaks for itself."""
+    """A line for an alert: its likely fault if the model raised it, else its own text."""
     by_model = alert.finding and alert.finding.rule in MODEL_RULES
     return alert.faults[0].text if by_model and alert.faults else text_of(alert)

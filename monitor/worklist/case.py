@@ -53,7 +53,7 @@ class Case:
         return self.read(self.newest - _WEEK - MARGIN, self.end)
 
     def between(self, first: float, end: float) -> Readings:
-        """Substations have their week read anyway; for other plant it may be very long."""
+        """The steps of a period. A substation's last week is read anyway, and is reused."""
         if self.substation and first >= self.newest - _WEEK:
             return self.week.between(first, end)
         return self.read(first, end)
@@ -64,7 +64,7 @@ class Case:
         return self.read(first - MARGIN, end + MARGIN).usage
 
     def why_unjudged(self) -> str:
-        """Why it cannot be held against a sound substation. Empty if it can, or is other plant."""
+        """Why its cooling cannot be compared. Empty if it can be, or this is not a substation."""
         if lack := lack_of(channels_by_meaning(self.present, self.settings)):
             has_registers = any(self.settings.channel(name).counter for name in self.present)
             return lack if lack != NO_METER or has_registers else ""
@@ -96,7 +96,7 @@ class Case:
         return since
 
     def shortfall(self, first: float, end: float) -> cooling.Shortfall | None:
-        """Against the setting or the peers; without either, against what the model expected."""
+        """Its cooling against `sound_cooling` or the peers, or else against the model's."""
         if not self.substation:
             return None
         sound = self._sound(first) or cooling.expected_sound(self.between(first, end))
@@ -122,7 +122,7 @@ class Case:
 
 
 def _means(readings: Readings) -> dict[str, float]:
-    """Of each channel while the machine ran, and of what was expected of it."""
+    """Each channel's mean and mean expected value, over the steps at which the machine ran."""
     means = {}
     for channel in readings.series.channels:
         for name, expected in ((channel, False), (f"expected.{channel}", True)):

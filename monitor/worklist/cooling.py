@@ -50,11 +50,11 @@ class Shortfall(NamedTuple):
         return self.cooling, self.sound, self.heat, self.excess
 
     def is_poor(self, settings: WorklistSettings, share: float = 1.0) -> bool:
-        """Whether it costs enough for a visit, or that `share` of enough.
+        """Whether the shortfall justifies a visit. `share` scales the thresholds.
 
         A station that is only sent cooler water than its peers is not to blame.
         """
-        # Without a meter, no cost can tell a real shortfall from the scatter, so it takes more.
+        # Without a flow there is no cost to confirm the shortfall, so the margin is doubled.
         usual = 2 * _SCATTER if self.excess is None else _SCATTER
         margin = share * (settings.cooling_margin or usual)
         costly = self.excess is None or self.excess >= share * settings.min_excess_flow
@@ -63,7 +63,7 @@ class Shortfall(NamedTuple):
 
 
 def sound_of_peers(usages: Iterable[Usage]) -> Sound | None:
-    """The median of the stations that are under load, day by day: so in the same weather."""
+    """The median of the peers under load, for each day, so that the weather is the same."""
     loaded = [usage for usage in usages if usage.running.volume[-1]]
     if len(loaded) < LEAST_PEERS:
         return None

@@ -119,7 +119,7 @@ def _to_json(record: Impact | Trend | Repair | Handling | None) -> dict[str, Any
 
 
 def ranked(entries: Iterable[Entry]) -> list[Entry]:
-    """Those that are due, then those put off, then the closed; each the most costly first."""
+    """Sorts entries: due, then put off, then closed; within each, the most costly first."""
 
     def rank(entry: Entry) -> tuple[Any, ...]:
         cost = entry.impact if entry.impact and entry.impact.value > 0 else None

@@ -21,7 +21,7 @@ class Impact(NamedTuple):
 
 
 def by_formula(settings: WorklistSettings, terms: Mapping[str, float]) -> Impact | None:
-    """None where the formula names something that the station lacks, or divides by zero."""
+    """The formula's result. None if it names something that the station lacks, or divides by 0."""
     with suppress(KeyError, ArithmeticError):
         if settings.impact and isfinite(value := formula(settings.impact)(terms)):
             return Impact(value, settings.impact_unit)

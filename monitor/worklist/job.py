@@ -14,7 +14,7 @@ from monitor.worklist.entry import Entry, Handling, Record, Repair
 from monitor.worklist.impact import Impact
 from monitor.worklist.usage import DAY
 
-RECENT = 30 * DAY  # for which a repair is shown, and a recurring alert is still a job
+RECENT = 30 * DAY  # how long a repair is shown, and a recurring alert stays listed
 _NO_SYMPTOM = "Nothing else puts it on the list now. It stays until it is closed"
 
 
@@ -48,7 +48,7 @@ def _until_close(work: Sequence[Action]) -> list[Action]:
 
 
 def _is_put_off(case: Case, alerts: Sequence[Alert], action: Action, now: float) -> bool:
-    """Until its time is over, or an urgent or new kind of alert fires."""
+    """Whether it is still put off. Its time, or an urgent or new kind of alert, ends that."""
     if action.type != "put_off" or now >= (action.end or now):
         return False
     known = {likeness(alert) for alert in alerts if not came_after(alert, action)}
@@ -57,7 +57,7 @@ def _is_put_off(case: Case, alerts: Sequence[Alert], action: Action, now: float)
 
 
 def _record(case: Case, alerts: Sequence[Alert], action: Action) -> Record:
-    """The one stored with the action. A station that was not listed is told by its last alerts."""
+    """The record stored with the action, or else one made from the station's last alerts."""
     if record := case.records.get(action.id):
         return record
     done = reading_time(action)
@@ -129,7 +129,10 @@ def _after_repair(
 
 
 def _cost_before(case: Case, close: Action, record: Record) -> Impact | None:
-    """The newest that the list showed. A job is often closed some time after it was mended."""
+    """The cost before the repair: the last that the list showed, or else that of the last day.
+
+    A job is often closed some time after the repair, when its cost is already gone.
+    """
     earlier = _until_close([action for action in case.work if action.id < close.id])
     records = (case.records.get(action.id) for action in (close, *earlier))
     if shown := next((each.impact for each in records if each and each.impact), None):

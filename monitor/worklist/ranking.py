@@ -136,7 +136,7 @@ def rank(
 def over_period(
     usages: Iterable[tuple[str, Usage | str]], since: float, until: float
 ) -> Iterator[tuple[str, Metered | str]]:
-    """The little of each station's usage that a ranking needs."""
+    """Reduces each station's usage to the sums that a ranking of this period needs."""
     for name, usage in usages:
         yield name, usage if isinstance(usage, str) else _over_period(name, usage, since, until)
 
@@ -212,9 +212,9 @@ def _sound_coolings(
 
 
 def _seasons(peers: list[Metered]) -> np.ndarray:
-    """For each, how well the peers cool on the days that it has readings for, as a factor.
+    """For each station, a factor for how well its peers cool on the days that it has readings.
 
-    A station that only has summer readings is thus held against their summer. Where all have
+    A station that only has summer readings is thus compared with their summer. Where all have
     readings for the same days, the factors are equal, and the sound cooling is a plain median.
     """
     first = min(one.first_day for one in peers)

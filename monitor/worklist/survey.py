@@ -33,7 +33,7 @@ _TREND_SPAN = 28 * DAY
 
 
 def survey(case: Case, now: float, zone: tzinfo) -> Entry | None:
-    """None for a station with nothing to do and no recent repair."""
+    """The station's entry, or None if it has nothing to do and no recent repair."""
     alerts, close = real_alerts(case), last_close(case)
     firing = [alert for alert in alerts if alert.status == "firing"]
     recurring = _recurring(alerts, case.newest, close)
@@ -128,7 +128,7 @@ def _weight(case: Case, alert: Alert) -> tuple[bool, bool, bool, float]:
 
 
 def _commonest(alerts: Sequence[Alert]) -> list[Fault]:
-    """Their faults, with those that were most often named first in front."""
+    """The alerts' faults, ordered by how often each was named as the likeliest."""
     firsts = [alert.faults[0].name for alert in alerts if alert.faults]
     faults = [fault for alert in alerts for fault in alert.faults]
     return sorted(faults, key=lambda fault: -firsts.count(fault.name))

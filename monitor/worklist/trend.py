@@ -12,7 +12,7 @@ _FURTHEST = 730 * DAY  # a straight line says nothing about a date beyond this
 
 
 def trend_of(readings: Readings, channel: str) -> Trend | None:
-    """None unless the channel is still moving: a step to a new level is no trend."""
+    """The channel's trend, or None unless it is still moving. A step to a new level is no trend."""
     kept = readings.running & np.isfinite(readings.values(channel))
     times, values = readings.series.start[kept], readings.values(channel)[kept]
     if len(times) < 2 * _PARTS:

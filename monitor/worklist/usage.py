@@ -77,7 +77,7 @@ def is_substation(meanings: Iterable[str]) -> bool:
 
 
 def held(times: Array, values: Array) -> Rate:
-    """Each reading stands until the next, or across a gap for as long as the one before did."""
+    """Holds each reading until the next. Before a long gap, it is held for one usual interval."""
     gaps = np.diff(times)
     if not len(gaps):
         return Rate(gaps, gaps, gaps)
@@ -145,7 +145,7 @@ def usage_or_reason(rates: Mapping[str, Rate], meanings: Mapping[str, str]) -> U
 
 
 def usage_of(by_meaning: Mapping[str, Rate]) -> Usage | None:
-    """From rates in standard units. None if they never tell the cooling."""
+    """Usage from rates in standard units. None if the cooling cannot be computed from them."""
     rates = {meaning: rate for meaning, rate in by_meaning.items() if len(rate.values)}
     for amount, meaning in AMOUNTS.items():
         if amount in rates and not (meaning in rates and rates[meaning].counted):

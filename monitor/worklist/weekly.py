@@ -70,7 +70,7 @@ class Period:
 
     @cached_property
     def verdicts(self) -> Counter[str]:
-        """Of the alerts that count against the budget: confirm, false_alarm, accept or none."""
+        """Counts the budgeted alerts by their verdict: confirm, false_alarm, accept or none."""
         judging = ("confirm", "false_alarm", "accept")
         latest = {action.alert: action.type for action in self.actions if action.type in judging}
         return Counter(latest.get(a.id, "none") for a in self.fired if a.kind in BUDGETED)

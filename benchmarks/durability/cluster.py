@@ -17,8 +17,11 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import numpy as np
+
 from benchmarks.durability import fleet
 from monitor.config.layout import Layout
+from monitor.series import FIXED, PER_CHANNEL
 from tests.support.brokers import Mosquitto
 from tests.support.daemon import Daemon
 from tests.support.nodes import Nodes
@@ -34,6 +37,8 @@ _PROBING = {
     "model": {"warmup": "999d"},
 }
 _SETTINGS = fleet.SETTINGS | {"groups": fleet.SETTINGS["groups"] | {"probes": _PROBING}}
+_SETTINGS["retention"] = "9999d"  # or the probes, which are of today, would age out the old alerts
+_COLUMNS = FIXED + 3 * PER_CHANNEL
 _INSTANT_SECONDS = 0.25  # between two rounds of the fleet's readings
 
 
@@ -65,7 +70,9 @@ def mixed_cluster(
             assert calm.stop() == 0
         outcome, history = fleet.stored(nodes[0], but=_PROBES)
         assert outcome.alerts and all(outcome.scores.values())
-        assert (outcome, history) == fleet.stored(calm), "differs from the undisturbed daemon"
+        expected, calm_history = fleet.stored(calm)
+        assert history == calm_history, _differences(history, calm_history)
+        assert outcome == expected, "the alerts differ from the undisturbed daemon's"
     received = [alert for alert in hook.alerts() if alert["labels"].get("station") not in _PROBES]
     repeats = fleet.assert_delivered(outcome, received)
     own = {a["fingerprint"]: a for a in hook.alerts(kind="monitor")}.values()
@@ -82,6 +89,19 @@ def mixed_cluster(
     ]
     for fault, times in sorted(trial.seconds.items()):
         lines.append(f"  {len(times)} × {fault}: {median(times):.1f} s, at most {max(times):.1f} s")
+    return "\n".join(lines)
+
+
+def _differences(ours: dict[str, bytes], theirs: dict[str, bytes]) -> str:
+    lines = [f"The histories differ. Stations on one side only: {ours.keys() ^ theirs.keys()}"]
+    for name in sorted(ours.keys() & theirs.keys()):
+        a, b = (np.frombuffer(side[name]).reshape(-1, _COLUMNS) for side in (ours, theirs))
+        if len(a) != len(b):
+            lines.append(f"{name}: {len(a)} steps, and not {len(b)}")
+        elif len(cells := np.argwhere(a.view("u8") != b.view("u8"))):
+            first = tuple(cells[0].tolist())
+            where = f"{len(cells)} cells in the columns {np.unique(cells[:, 1])}"
+            lines.append(f"{name}: {where}; at {first}, {a[first]!r} and not {b[first]!r}")
     return "\n".join(lines)
 
 

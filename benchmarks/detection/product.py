@@ -71,7 +71,8 @@ def _listed(table: Path, config: Path | None, first: float) -> tuple[bool, ...]:
         player = Player(db, settings)
         for day, samples in groupby(recordings, lambda pair: pair[0] // DAY):
             player.play(samples)
-            listed += [bool(work_list(player.archive)[0])] * (day * DAY >= first)
+            if day * DAY >= first:
+                listed.append(bool(work_list(player.archive)[0]))
     return tuple(listed)
 
 

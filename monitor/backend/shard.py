@@ -201,7 +201,7 @@ class ShardBackend:
         view, taken, now = self._view, self.daemon.recorder.taken, time.time()
         firing: dict[str, list[Alert]] = {"untaken": [], "taken": [], "standing": []}
         for alert in view.firing():
-            untaken = "standing" if view.is_standing(alert) else "untaken"
+            untaken = "standing" if view.has_fired_for_a_day(alert) else "untaken"
             firing["taken" if alert.id in taken else untaken].append(alert)
         with self._reading() as db:
             ended = find_alerts(db, firing=False, by_end=True, limit=most // 2)

@@ -13,7 +13,9 @@ def reminder(recorder: Recorder, id: str, for_people: bool) -> Alert | None:
     if (alert := view.alert(id)) is None:
         return None
     if for_people and (
-        id in recorder.taken or view.is_silenced(alert, time.time()) or view.is_standing(alert)
+        id in recorder.taken
+        or view.is_silenced(alert, time.time())
+        or view.has_fired_for_a_day(alert)
     ):
         return None
     return replace(alert, causes=present.causes) if (present := view.present(alert)) else alert

@@ -79,9 +79,10 @@ def _relearn(engine: Engine, station: Station, before: list[Action]) -> None:
     after, episodes = station.alerts.standing, station.alerts.state.episodes
     for action in before:
         if action.type == "accept" and action not in after:
-            ends = [episode.end for episode in episodes.past if episode.alert == action.alert]
-            if ends:  # it was learnt since, and is no more normal for that
-                episodes.add(Episode("undo", min(ends), station.newest + 1e-3, alert=action.alert))
+            starts = [episode.start for episode in episodes.past if episode.alert == action.alert]
+            if starts:  # it was learnt since, and is no more normal for that
+                until = station.newest + 1e-3
+                episodes.add(Episode("undo", min(starts), until, alert=action.alert))
     for action in (*before, *after):
         if (action in before) != (action in after):
             is_over = station.alerts.case_of(action.alert or "") is None

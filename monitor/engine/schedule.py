@@ -284,7 +284,7 @@ def _has_news(station: Station, since: float, time: float) -> bool:
             return True
     for last in reversed(episodes.past):
         if last.cause != "limit":
-            return last.cause == "anomaly" and last.end >= since + station.step
+            return last.cause in ("anomaly", "stuck") and last.end >= since + station.step
     return False
 
 

@@ -35,12 +35,14 @@ def gaps_of(station: Station) -> tuple[Gap, ...]:
 def _stays_out(
     episode: Episode, episodes: list[Episode], station: Station, verdicts: Container[object]
 ) -> bool:
-    """A finding is learnt once it has lasted or come back, unless someone confirms it."""
+    """A finding is learnt while it lasts or once it has come back, unless someone confirms it."""
     constants, is_open = method.METHOD, episode.end > station.training.time
-    if episode.cause == "limit" or (episode.rule == "no_heat" and is_open):
+    if episode.cause == "limit":
         return True
     if (episode.alert, "false_alarm") in verdicts and not is_open:
         return False
+    if episode.rule == "no_heat" and (is_open or episode.resolution == "paused"):
+        return True
     is_fault = (episode.alert, "confirm") in verdicts
     if episode.rule in ("stuck", "changed"):  # the other channels go on being learnt meanwhile
         is_leak = meaning_of(episode.channels[0], station.settings) == "leak"
@@ -50,11 +52,14 @@ def _stays_out(
         return station.training.time - episode.start < constants.lasting and episode.rule != "drift"
     elif is_fault:
         return True
-    else:
-        has_lasted = episode.end - episode.start >= constants.lasting
-        is_slight = episode.rule == "anomaly" and episode.size < constants.slight
-        if has_lasted or is_slight or episode.resolution == "relearned":
+    # What has lasted and then gone is unlearnt, so that it pages if it returns or partly remains.
+    if episode.end - episode.start >= constants.lasting:
+        if episode.resolution != "recovered":
             return False
+    elif episode.resolution == "relearned" or (
+        episode.rule in ("anomaly", "stuck") and episode.size < constants.slight
+    ):
+        return False
     alike = (
         e for e in episodes if e.rule == episode.rule and e.channels[:1] == episode.channels[:1]
     )

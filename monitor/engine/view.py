@@ -278,7 +278,7 @@ class EngineView:
         case = station.alerts.case_of(alert.id) if station else None
         return case.finding if case else None
 
-    def is_standing(self, alert: Alert) -> bool:
+    def has_fired_for_a_day(self, alert: Alert) -> bool:
         """Whether this is an anomaly that has been firing for over a day."""
         station = self._station_of(alert)
         lasted = station.newest - alert.started if station else 0

@@ -88,6 +88,14 @@ class Assessment(Value, frozen=True):
         record, place = self.model.record[0], self.model.layout.channels.index(signal)
         return float(record["scale"][place] / np.sqrt(record["local"][place, place]))
 
+    def noise(self, signal: str) -> float:
+        """Its standard deviation from step to step in health."""
+        return float(self.model.record["swing"][0, self.signals.index(signal)]) / 2**0.5
+
+    def cut(self, signal: str) -> float:
+        """The level above which it says that the station runs."""
+        return float(self.model.record["cuts"][0, self.signals.index(signal)])
+
     def line(self, running: bool | None, signal: str, at_fault: Collection[str]) -> Line:
         """Its present normal in this state, as a function of the channels that are sound."""
         points = self._points(running)[:, : len(self.model.layout.channels)]

@@ -22,17 +22,22 @@ def calibrate(training: Training, reference: Reference, settings: Detection) -> 
     sample = features[evenly(len(features), _SCORED if settings.model.percentile else 200)]
     fluctuation = np.isin(layout.features, FLUCTUATIONS)[:, None]
     uncentred = np.isin(layout.features, (*FLUCTUATIONS, "average"))[:, None]
-    record["usual"] = usual = np.median(sample, axis=0) * uncentred
+    record["usual"] = usual = np.median(np.nan_to_num(sample), axis=0) * uncentred
+    features, sample = (np.where(np.isnan(part), usual, part) for part in (features, sample))
 
     # A burst counts once in a block, and the worst block never counts, so one fault changes little.
     firsts = training.blocks[:-1]
     peaks = np.stack([np.maximum.reduceat(features, firsts), np.minimum.reduceat(features, firsts)])
-    peaks = np.sort(np.maximum((peaks - usual) * [[[[1]]], [[[-1]]]], 0), axis=1)
+    peaks = np.maximum((peaks - usual) * [[[[1]]], [[[-1]]]], 0)
+    twice_of_late = np.sort(peaks[:, -constants.recent_blocks :], axis=1)[:, -2]
+    peaks = np.sort(peaks, axis=1)
     tails = peaks[:, min(round(constants.tail * (len(firsts) - 1)), len(firsts) - 2)]
+    tails = np.maximum(tails, constants.recent_share * twice_of_late)
     middles = peaks[:, len(firsts) // 2]
 
     sudden, judged = np.isin(layout.features, SUDDEN)[:, None], layout.judged
-    # In one or two dimensions points lie so densely that only a new record has any offset.
+    # With one or two columns, every value seen before has close neighbours, so healthy offsets are
+    # near zero. The floor keeps the limits from being so too.
     crowding = max(constants.fewest_columns / len(record["metric"][0]), 1)
     least = np.where(sudden, constants.least_change, constants.least_level * crowding)
     floors = np.hypot(least * _deviation(training, judged), training.resolution[judged])

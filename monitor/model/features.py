@@ -45,7 +45,7 @@ def reach(window: int) -> int:
 def features_of(layout: Layout, inputs: Inputs, spacing: Array, bounds: Array) -> Array:
     """By station, step, feature and signal, for all but the first `reach - 1` steps.
 
-    `spacing` and `bounds` are those of each station's model. A feature that is not known is 0.
+    `spacing` and `bounds` are those of each station's model. A feature that is not known is NaN.
     """
     window, constants = layout.window, method.METHOD
     count = inputs.times.shape[1] - reach(window) + 1
@@ -94,7 +94,7 @@ def features_of(layout: Layout, inputs: Inputs, spacing: Array, bounds: Array) -
                 return deviation(inputs.readings, inputs.spread, window)
 
     features = np.stack([of(name)[:, -count:] for name in layout.features], axis=2)
-    return np.where(np.isnan(features + inputs.readings[:, -count:, None]), 0, features)
+    return np.where(np.isnan(inputs.readings[:, -count:, None]), np.nan, features)
 
 
 def middle(values: Array, window: int) -> Array:

@@ -73,7 +73,8 @@ def _layout(training: Training, request: FitRequest) -> Layout:
     while not model.window and window > max(training.usual_run / 2, 1):
         window //= 3  # or a fault under load would never fill one
     by_clock, needed = "seasonal" in chosen or model.time_of_day, 2 * DAY
-    if by_clock is None:  # peers share what the clock brings, and it spreads the points more thinly
+    # Peers already excuse a daily pattern, and more columns would spread the points more thinly.
+    if by_clock is None:
         by_clock, needed = not request.settings.has_peers, method.METHOD.calendar
     periods: tuple[float, ...] = (DAY,) * (by_clock and training.span >= needed)
     if model.seasonality == "week" and training.span >= 2 * WEEK:

@@ -14,15 +14,15 @@ HOUR, DAY, WEEK = 3600.0, 86400.0, 7 * 86400.0
 
 # By how many times a feature must pass what it reaches on a bad day in health.
 _MARGINS = {
-    "jump": 3.2,
-    "change": 2.8,
-    "value": 12.0,  # seasons move levels, so only a gross fault is told by its level alone
-    "mean": 3.7,
-    "long_mean": 3.8,
-    "roughness": 3.7,
+    "jump": 3.5,
+    "change": 3.1,
+    "value": 13.0,  # seasons move levels, so only a gross fault is told by its level alone
+    "mean": 4.1,
+    "long_mean": 4.2,
+    "roughness": 4.1,
     "shift": 8.0,
-    "seasonal": 3.0,
-    "average": 3.0,
+    "seasonal": 3.3,
+    "average": 3.3,
     "slope": 3.0,
     "std": 2.0,
 }
@@ -37,14 +37,8 @@ class Method:
     longest_refit_time: float = 5 * DAY  # ...which is also as long as a season may go unfollowed
     growth: float = 0.15  # a young model is refitted when its history has grown by this share...
     soonest_refit: int = 50  # ...and by this many steps, or by a day
-    calendar: float = 6.9 * DAY  # less history than this has not shown a week's routine
-    recalled_days: tuple[int, ...] = (
-        1,
-        2,
-        3,
-        4,
-        7,
-    )  # it then adds the hours ahead on these days...
+    calendar: float = 6.9 * DAY  # less history has not shown a week's routine, so a fit adds...
+    recalled_days: tuple[int, ...] = (1, 2, 3, 4, 7)  # ...the hours ahead, so many days ago...
     glimpse_every: float = 29 * HOUR  # ...and short stretches of the weeks before, round the clock
     season: float = 2 * WEEK  # of the same time last year
 
@@ -55,13 +49,15 @@ class Method:
     seasonal_weight: float = 4.0  # the same, where the `seasonal` feature is judged
     edge: float = 2.5  # standard deviations of context, beyond which points are few...
     wildest_context: float = 5.0  # ...and beyond which it is not even extrapolated
-    least_variance: float = 0.003  # so that channels which agree by chance are not trusted to
-    tightest: float = 0.2  # quantile of the looseness below which no point is any tighter
+    least_variance: float = 0.003  # keeps a chance agreement of channels from being a rule
+    tightest: float = 0.2  # the quantile of the points' looseness that serves as its floor
     ordinary: float = 0.9  # share of the rows, the least loose, that tell how offsets go together
     outlier_factor: float = 3.0  # times its neighbours' looseness, from which a point is left out
     nearest_clusters: int = 3  # that CBLOF averages; one alone makes the residual jump
     inliers: float = 0.95  # share of the rows that a screening detector keeps
-    occasion: float = DAY / 2  # steps nearer than this do not vouch for each other
+    occasion: float = (
+        DAY / 2
+    )  # in calibration, a step's neighbours are at least so far away in time
     density: bool = True  # whether residuals are divided by the looseness
     neighbours: bool = True  # whether there is more than one normal
 
@@ -78,24 +74,27 @@ class Method:
     blocks: int = 28  # into which history is cut...
     shortest_block: int = 50  # ...of at least so many steps
     tail: float = 0.87  # the quantile of block maxima that is a bad day: the fourth worst of 28
-    tail_power: float = 0.2  # of a bad day over a usual one, by which the limit is extended
+    recent_blocks: int = 5  # a new habit is learnt when two of the last so many show it...
+    recent_share: float = 0.4  # ...since a bad day is at least this share of the lesser of those
+    tail_power: float = 0.2  # a limit is multiplied by (a bad day / a usual day) to this power
     least_change: float = 0.2  # standard deviations of a signal that no sudden change is under...
     least_level: float = 0.037  # ...nor any other feature, whatever the history shows
     fewest_columns: int = 3  # with fewer, that is raised in proportion
     under_load: float = 3.0  # times smaller at most, for a signal that is steady while running
     budget_power: float = 0.25
     time_power: float = 0.103  # short blocks have seen less of what a month brings
-    signals_power: float = 0.36  # each signal is one more chance to be odd
-    caution: float = 3.7  # with few blocks, over the root of their number
+    signals_power: float = 0.41  # each signal is one more chance to be odd
+    caution: float = 2.9  # raises a young model's threshold by this / the root of its blocks
 
     # From scores to alerts. Sizes are in times what it takes to alert.
     quiet: float = 0.73  # a finding is over when it has stayed below this...
     remnant: float = 0.5  # ...and below this share of its deviation...
     clear: int = 12  # ...for so many steps...
     clear_time: float = 8 * HOUR  # ...or for so long
+    unmistakable: float = 10.0  # times the old normal's scatter, from which it is not over
     further: float = 1.4  # the size that a second finding needs
     worse: float = 2.0  # times its first deviation, from which a signal is news again
-    fading: float = 0.92  # of that deviation with each step, once the model is learning it
+    fading: float = 0.92  # that deviation shrinks by this factor a step, once it is being learnt
     rival: float = 0.2  # share of the largest size from which a signal may be the cause
     moved: float = 2.0  # standard deviations from which it is preferred to one that has not moved
     alike: float = 1.5  # times a false alarm's deviation, up to which it is the same again
@@ -114,10 +113,12 @@ class Method:
     new_level_steps: int = 200  # after an accepted change, that tell its size
 
     # Peers.
-    least_bar: float = 0.59  # peers take over part of the margin for the seasons...
-    allowance: float = 4.2  # ...and a station may be this much stranger than its median peer
+    least_bar: float = (
+        0.535  # of its own threshold, which is enough where peers rule out the weather...
+    )
+    allowance: float = 4.2  # ...but it must also be this much stranger than its median peer
     supply: float = 0.3  # what the plant's supply counts for in one station
-    fleet_change: float = 1.5  # the size that most peers pass when the whole group has changed...
+    fleet_change: float = 1.4  # the size that most peers pass when the whole group has changed...
     fleet_hold: int = 8  # ...for so many steps
 
     # Wear.

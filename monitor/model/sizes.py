@@ -45,8 +45,9 @@ def sizes_of(
 
 
 def scaled(layout: Layout, records: Records, features: Array) -> Array:
-    """The features over their limits."""
+    """The features over their limits. One that is not known is 0."""
     excess, limits = features - records["usual"][:, None], records["limits"][:, :, None]
+    excess[np.isnan(excess)] = 0
     sizes: Array = np.clip(excess / np.where(excess > 0, limits[:, 0], limits[:, 1]), -HUGE, HUGE)
     if "change" in layout.features and len(layout.signals) > 1:
         # A sensor may jump by itself, but seldom two at once.

@@ -180,7 +180,8 @@ def _move(series: Series, rows: slice, channel: str, changed: set[str]) -> None:
         if len(before) and len(after):
             line = line_of(series.channels, values[before], channel, changed)
             off = values[after, place] - expected_by(line, series.channels, values[after])
-            values[before, place] = np.maximum(values[before, place] + np.median(off), line.lowest)
+            lowest = -np.inf if np.median(values[after, place]) < 0 else line.lowest
+            values[before, place] = np.maximum(values[before, place] + np.median(off), lowest)
 
 
 def _usable(histories: Sequence[Series], settings: Detection, spacing: float) -> tuple[str, ...]:

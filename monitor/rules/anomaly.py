@@ -32,7 +32,7 @@ class AnomalyRule(Rule):
 
     anomalies: list[Anomaly] = []
     followers: dict[str, Follower] = {}  # by key
-    pending: Lifecycle = field(default_factory=Lifecycle)  # towards a stated hold
+    pending: Lifecycle = field(default_factory=Lifecycle)  # counts towards `alerts.hold`
     held: tuple[str, bool] | None = None  # an odd held value, and whether a reading has come since
 
     def on_assessment(self, step: AssessedStep, open: Open) -> Reports:
@@ -42,7 +42,8 @@ class AnomalyRule(Rule):
             is_own = bool(told) and not told[0].is_settling(step)
             by_peers, stands_out = peers.compare(step, bool(told), is_own)
             if peers.change.firing and told and not is_own and step.score < step.threshold:
-                key, told[-1].key = told[-1].key, None  # it was only the first of a shared change
+                # It paged just before the whole group changed, and the fleet alert now covers it.
+                key, told[-1].key = told[-1].key, None
                 yield Ended(key or "", step.time, "superseded")
                 return
         is_over = step.score > step.threshold
@@ -124,6 +125,8 @@ class AnomalyRule(Rule):
                 # It was reset, or another finding explains it. It may be news again soon.
                 anomaly.key, anomaly.expires = None, anomaly.steps + _RENEWED
             own = None if anomaly.key is None else open[anomaly.key]
+            if own and own.dismissed:  # a verdict covers only what was there to be seen
+                anomaly.steps = max(anomaly.steps, step.assessment.model.reach)
             if anomaly.advance(step, own.finding if own else None):
                 self.anomalies.remove(anomaly)
                 if own:
@@ -166,6 +169,9 @@ class AnomalyRule(Rule):
             follower.follow(step, finding, line)
         share = follower.share(line, step)
         if own.accepted or share < method.METHOD.returned:
+            for anomaly in self.anomalies:  # what it excused is news again, if it is still there
+                if anomaly.key is None:
+                    anomaly.expires = anomaly.steps + step.assessment.model.reach
             yield Ended(key, step.time, _ending(own, "recovered" if share > -1 else "superseded"))
         elif follower.unseen > method.METHOD.unseen:
             yield Ended(key, step.time, "relearned")

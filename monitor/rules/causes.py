@@ -14,7 +14,7 @@ from monitor.rules.wording import rounded
 from monitor.series import Array
 
 _MOST_CAUSES, _MOST_SUSPECTS = 3, 6
-# Of a signal's features, the one to tell of. A step in level passes through `std` on its way.
+# Weights that choose which feature a cause names. A change of level raises `std` too, for a while.
 _PREFERRED = {"roughness": 1.5, "std": 0.3}
 _CLEAR_SWING = 5.0  # standard deviations that a fluctuation counts for, once it is a cause
 _RECENT = 9  # steps over which a fluctuation or a slope is told
@@ -58,9 +58,10 @@ def cause_of(step: AssessedStep, closer: Closer, place: int, sizes: Array) -> tu
     recent = times[-_RECENT:][0]
     if feature in FLUCTUATIONS:
         usual, excess = assessment.excess(step.row, feature, place)
-        if feature == "roughness" and usual + excess > 0:  # told as a standard deviation
-            to_deviation = float(np.nan_to_num(off[-_RECENT:]).std()) / (usual + excess)
-            usual, excess = usual * to_deviation, excess * to_deviation
+        if feature == "roughness":  # told as a standard deviation
+            swing = float(np.nan_to_num(off[-_RECENT:]).std())
+            usual = min(assessment.noise(name), swing / 2)
+            excess = swing - usual
         return Cause(name, *rounded(usual + excess, usual), "std"), recent
     if feature == "average":
         usual, excess = assessment.excess(step.row, feature, place)

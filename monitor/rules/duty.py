@@ -1,10 +1,12 @@
 """Alerts on a machine that is off when it should run, or runs when it should be off."""
 
+from math import isnan
+
 from monitor.config.detection import Detection
 from monitor.model import method
 from monitor.model.clock import hour_of_week
 from monitor.model.duty import UNKNOWN, WHOLE
-from monitor.records import Cause, Finding, format_duration
+from monitor.records import Cause, Finding, Line, format_duration
 from monitor.rules.heating_peers import has_heating_peers
 from monitor.rules.rule import AssessedStep, Ended, Found, Open, Reports, Rule
 
@@ -20,8 +22,8 @@ class DutyRule(Rule):
     def on_assessment(self, step: AssessedStep, open: Open) -> Reports:
         running, habits = step.running, step.assessment.model.habits
         if running is None or habits.duty is None:
-            if open:  # it has been in this state for all the history that the model has
-                yield Ended("", step.time, "relearned")
+            if open:  # the model may have seen no other state, so the finding has its own cut
+                yield from _until_it_switches(step, open[""].finding)
             return
         if open and open[""].finding.running != running:
             yield Ended("", step.time)
@@ -35,10 +37,19 @@ class DutyRule(Rule):
         if limit and self.overdue > limit and is_new and not has_heating_peers(step):
             rule, feature = _FINDINGS[running]
             cause = Cause(habits.duty.load, self.length, self.length - self.overdue, feature, "s")
-            finding = Finding(rule, self.since, (cause,), self.overdue / limit, running)
+            cut = Line(step.assessment.cut(habits.duty.load), (), 0.0, 0.0)
+            finding = Finding(rule, self.since, (cause,), self.overdue / limit, running, (), cut)
             yield Found("anomaly", "", finding, step.time, _describe)
         elif open and open[""].finding.running == running:
             yield Found("anomaly", "", open[""].finding, step.time, _describe)
+
+
+def _until_it_switches(step: AssessedStep, finding: Finding) -> Reports:
+    load, cut = step.mean(finding.causes[0].channel), finding.old_normal
+    if cut is None:  # it was found by 0.2.0
+        yield Ended("", step.time, "relearned")
+    elif not isnan(load) and (load > cut.level) != finding.running:
+        yield Ended("", step.time)
 
 
 def _describe(finding: Finding, _: Detection, time: float) -> str:

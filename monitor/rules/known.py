@@ -1,13 +1,15 @@
 """An anomaly that has been told already: which signals belong to it, how far, and until when."""
 
 from collections.abc import Iterable
-from math import isnan, nan
+from math import copysign, isnan, nan
+from operator import sub
 
 from msgspec import field
 
 from monitor.config.values import Span
 from monitor.model import method
 from monitor.records import Cause, Finding, State
+from monitor.rules.lasting import now_against
 from monitor.rules.lifecycle import Lifecycle
 from monitor.rules.rule import AssessedStep
 
@@ -31,7 +33,7 @@ class Anomaly(State):
     calm: Lifecycle = field(default_factory=lambda: Lifecycle(firing=True))
 
     def is_settling(self, step: AssessedStep) -> bool:
-        """Whether the longest feature has yet to show it. All that is odd is then its own."""
+        """Whether it is younger than the longest window. Signals that turn odd then join it."""
         return self.steps < step.assessment.model.reach
 
     def involve(self, step: AssessedStep, causes: Iterable[Cause]) -> None:
@@ -67,6 +69,13 @@ class Anomaly(State):
         if first := self.involved.get(self.causes[0]):  # a size may dip while the fault does not
             peak = max(first.highest, first.lowest, key=abs)
             is_loud |= finding is not None and first.now * peak > constants.remnant * peak**2
+        if finding and (line := finding.old_normal) and finding.causes[0].feature != "std":
+            # The model may know this level from earlier occasions. That is no recovery.
+            _, observed, usual, *_rest = finding.causes[0]
+            change = (observed or 0) - (usual or 0)
+            left = copysign(1, change) * sub(*now_against(step, finding, line))
+            least = max(constants.remnant * abs(change), constants.unmistakable * line.scatter)
+            is_loud |= left > least
         is_blind = isnan(step.mean(self.causes[0])) or (
             finding and finding.running and step.running is False
         )

@@ -37,7 +37,9 @@ class Follower(State):
         if not self.seconds:
             self.observed, self.expected = reading, expected
         self.seconds += step.elapsed
-        memory = max(method.METHOD.following, 6 * step.size)
+        # Where the line explains little, a weekend or a night must not pass for a return.
+        vagueness = min(2 * line.scatter / size, 1) ** 2 if size else 1
+        memory = max(method.METHOD.following, 6 * step.size, vagueness * method.WEEK)
         weight = min(step.elapsed / min(self.seconds, memory), 1)
         self.observed += weight * (reading - self.observed)
         self.expected += weight * (expected - self.expected)

@@ -13,7 +13,7 @@ _CLEAR = 3  # readings inside, so that a value which hovers at its limit pages o
 
 
 class Breach(State):
-    """The holds of one channel. Live readings and late ones each run their own."""
+    """For how long one channel has been outside its limit: in live readings, and in late ones."""
 
     since: float | None = None  # the first of the live readings that are outside
     late_since: float | None = None

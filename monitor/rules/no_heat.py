@@ -22,6 +22,7 @@ class NoHeatRule(Rule):
     def on_assessment(self, step: AssessedStep, open: Open) -> Reports:
         habits, peers = step.assessment.model.habits, step.peers.get("no_heat")
         if habits.heating is None or not isinstance(peers, HeatingPeers):
+            self.cold = 0.0
             if open:
                 yield Ended("", step.time, "reconfigured")
             return

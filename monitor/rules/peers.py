@@ -1,11 +1,10 @@
 """What moves most of a group is the weather or the plant: it excuses stations, and alerts once."""
 
-from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
-from math import inf
+from math import inf, isnan, nan
 from operator import mul
-from statistics import median
+from statistics import median, multimode
 
 import numpy as np
 from msgspec import field
@@ -31,6 +30,7 @@ class Report(Value, frozen=True):
     size: float
     whole: float  # the same, with the supply in full
     causes: tuple[Cause, ...]  # of what is strange, unless an alert of its own tells of that
+    reading: float = nan  # of the channel in which the group has changed, while that fires
 
 
 class Peer(State):
@@ -45,6 +45,7 @@ class PeersRule(GroupRule):
     medians: dict[float, tuple[float, float] | None] = {}  # the middle two sizes before each step
     change: Lifecycle = field(default_factory=Lifecycle)
     time: float = -inf
+    cause: Cause | None = None  # of that change, while it fires
 
     def compare(
         self, step: AssessedStep, is_told: bool, is_own: bool
@@ -68,8 +69,10 @@ class PeersRule(GroupRule):
             causes = tuple(suspect.cause for suspect in suspects_of(step, (), bars)[:1])
         peer = self._peer(step.station)
         before, peer.before = peer.before, peer.latest.size if peer.latest else 0.0
-        # A fault of its own excuses no peer, but what has only just fired may yet be shared.
-        peer.latest = Report(step.start, step.elapsed, size * (not is_own), whole, causes)
+        reading = step.mean(self.cause.channel) if self.cause else nan
+        # A station with an alert of its own reports a size of 0, or it would raise its peers' bar.
+        # A new alert is exempt, as the others may be about to change too.
+        peer.latest = Report(step.start, step.elapsed, size * (not is_own), whole, causes, reading)
         if peer.bar is None:
             return None, True
         step.score, step.threshold = size * step.threshold, peer.bar * step.threshold
@@ -80,6 +83,7 @@ class PeersRule(GroupRule):
     ) -> Reports:
         if self.change.firing != bool(open):
             self.change = Lifecycle(bool(open))
+        self.cause = next((c for each in open.values() for c in each.finding.causes), None)
         peer = self._peer(station)
         peer.published = peer.latest
         if start not in self.medians:
@@ -121,7 +125,7 @@ class PeersRule(GroupRule):
         bar = constants.fleet_change * (constants.quiet if self.change.firing else 1)
         changed = sorted([name for name, report in reports.items() if report.whole > bar])
         bad = len(changed) >= FEWEST and 2 * len(changed) > len(reports)
-        # Where each has paged for itself, none was held back, and no cause is known to be shared.
+        # No fleet alert is needed if each of these stations has already paged for itself.
         bad = bad and (self.change.firing or any(reports[name].causes for name in changed))
         if not (bad or self.change.firing or self.change.since is not None):
             return
@@ -130,22 +134,31 @@ class PeersRule(GroupRule):
         clear = (settings.clear or Span(steps=constants.clear)).in_seconds(size)
         change = self.change.advance(bad, time, elapsed, Span(hold), Span(3 * clear))
         if change == "resolve":
-            yield Ended("", time)
+            yield Ended("", time, "relearned" if self._remains(reports) else "recovered")
         elif change == "fire":
-            firsts = [cause for name in changed for cause in reports[name].causes]
-            causes = tuple(
-                Cause(
-                    channel,
-                    median(c.observed or 0 for c in firsts if c.channel == channel),
-                    median(c.expected or 0 for c in firsts if c.channel == channel),
-                )
-                for channel, _ in Counter(cause.channel for cause in firsts).most_common(1)
-            )
+            causes = _commonest([cause for name in changed for cause in reports[name].causes])
             text = f"{len(changed)} of {len(reports)} stations changed together"
             text += "".join(f", mostly in {cause.channel}" for cause in causes)
             text += f" ({listing(changed)})"
             finding = Finding("peers", self.change.since or time, causes)
             yield Found("fleet", "", finding, time, lambda *_: text, members=(*changed,))
+
+    def _remains(self, reports: dict[str, Report]) -> bool:
+        """Whether the readings are still nearer to the change, so that only the models moved."""
+        readings = [report.reading for report in reports.values() if not isnan(report.reading)]
+        if not (readings and self.cause) or self.cause.feature == "std":
+            return False
+        now, (_, observed, expected, *_rest) = median(readings), self.cause
+        return abs(now - (observed or 0)) < abs(now - (expected or 0))
+
+
+def _commonest(causes: Sequence[Cause]) -> tuple[Cause, ...]:
+    """The middle one of those that blame the most common channel in the same way, if any."""
+    kinds = [(cause.channel, cause.feature == "std") for cause in causes]
+    most = multimode(kinds)[:1]
+    alike = [cause for cause, kind in zip(causes, kinds, strict=True) if kind in most]
+    alike.sort(key=lambda cause: cause.observed or 0)
+    return tuple(alike[len(alike) // 2 :][:1])
 
 
 @lru_cache(maxsize=1024)

@@ -69,6 +69,10 @@ class OpenFinding(State):
     def accepted(self) -> bool:
         return "accept" in self.verdicts
 
+    @property
+    def dismissed(self) -> bool:
+        return self.accepted or "false_alarm" in self.verdicts
+
 
 Open = Mapping[str, OpenFinding]  # one rule's own, by key
 

@@ -36,15 +36,16 @@ class StuckRule(Rule):
                 continue
             still.steps += step.running is not False  # plant at rest may stand still
             limit = step.assessment.model.habits.stillness.get(name)
-            if name in stuck or (limit and still.steps > limit[0] and value not in limit[1:]):
-                yield from self._found(name, step, stuck)
+            size = still.steps / limit[0] if limit and value not in limit[1:] else 0.0
+            if name in stuck or size > 1:
+                yield from self._found(name, size, step, stuck)
 
     def on_absence(self, step: Step, station: Watched, open: Open) -> Reports:
         for name in step.retired:
             self.channels.pop(name, None)
         return ()
 
-    def _found(self, name: str, step: AssessedStep, stuck: set[str]) -> Reports:
+    def _found(self, name: str, size: float, step: AssessedStep, stuck: set[str]) -> Reports:
         """Channels that froze together, as when a logger hangs, are one alert."""
         still, near = self.channels[name], 2 * step.elapsed
         others = sorted(
@@ -56,7 +57,7 @@ class StuckRule(Rule):
             return
         stuck.add(name)
         causes = tuple(Cause(each, self.channels[each].value, None) for each in (name, *others))
-        finding = Finding("stuck", still.since, causes, running=step.running)
+        finding = Finding("stuck", still.since, causes, size, step.running)
         yield Found("stuck", name, finding, step.time, _describe, name)
 
 

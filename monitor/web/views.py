@@ -85,7 +85,7 @@ def alert_view(view: engine.EngineView, alert: Alert, actions: Sequence[Entry] =
         fields
         | {
             "headline": _headline(alert, settings),
-            "standing": view.is_standing(alert),
+            "standing": view.has_fired_for_a_day(alert),
             "silenced": alert.status == "firing" and view.is_silenced(alert, time.time()),
             "info": view.config.info_for(name) or alert.info,
             "actions": [*map(action_view, actions)],

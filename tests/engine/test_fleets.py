@@ -62,6 +62,7 @@ def test_a_change_shared_by_peers_is_one_alert_and_is_learnt_while_an_own_fault_
     assert plant.resolutions().count("superseded") == len(first) <= 1  # one may be ahead
     assert (shared.kind, shared.causes[0].channel) == ("fleet", "temp") and len(shared.members) > 3
     assert (own.kind, own.station) == ("anomaly", "a")
+    assert [a.resolution for a in plant.alerts if a.kind == "fleet"] == [None, "relearned"]
     assert not plant.view.firing()
 
 

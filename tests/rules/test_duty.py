@@ -62,6 +62,17 @@ def test_a_stop_for_the_summer_pages_once():
     assert [alert.resolution for alert in alerts] == [None, "standing"]
 
 
+def test_a_dead_machine_is_not_healthy_until_it_runs_again():
+    def read(time, noise):
+        runs = working_hours(time) and not 25 * DAY <= time < 100 * DAY
+        return {"current": runs * (8 + noise(0.1))}
+
+    plant = Plant().feed(recorded(read, HOUR, 0, 100 * DAY))
+    assert [alert.finding.rule for alert in plant.view.station("p").standing] == ["not_running"]
+    plant.feed(recorded(read, HOUR, 100 * DAY, 104 * DAY))
+    assert "not_running" not in [alert.finding.rule for alert in plant.view.station("p").standing]
+
+
 def test_a_machine_that_runs_at_random_is_quiet():
     chance = random.Random(1)
     assert not spells(*(1 + round(chance.expovariate(1 / 30)) for _ in range(400)))

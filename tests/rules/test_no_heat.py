@@ -46,6 +46,15 @@ def test_no_heat_stays_firing_however_long_it_lasts():
     assert no_heat(plant) == [("b", "firing", "critical", 58.5)]
 
 
+def test_no_heat_that_has_lasted_fires_again_after_a_pause():
+    state = during("b", "cold", 58, 999)
+    plant = Plant(**SETTINGS).feed(substations(0, 9.5 * DAY, state))
+    plant.act("pause", group="all")
+    plant.feed(substations(9.5 * DAY, 9.75 * DAY, state)).act("resume", group="all")
+    plant.feed(substations(9.75 * DAY, 20 * DAY, state))
+    assert [alert.finding.rule for alert in plant.view.firing()] == ["no_heat"]
+
+
 @pytest.mark.parametrize(
     "state",
     [during("b", "unmetered", 58, 64), during("abc", "cold", 58, 64)],

@@ -3,7 +3,7 @@
 import pytest
 
 from monitor.survey.surveyor import work_list
-from tests.support.physics import circulator, named, summaries
+from tests.support.physics import MONDAY, circulator, named, recorded, summaries
 from tests.support.plant import DAY, HOUR, START, Plant
 
 ONSET, STEP = 15 * DAY, HOUR / 2
@@ -115,6 +115,64 @@ def test_a_false_alarm_lasts_and_hides_no_fault_that_is_larger_or_wider(plant):
     run(run(plant, 60.25, 62), 62, 62.25, bearing_temp=4, vibration=1.5)
     assert len(plant.fired()) == 2, summaries(plant.fired())
     assert len(run(run(plant, 62.25, 64), 64, 64.25, bearing_temp=9).fired()) == 3
+
+
+def test_a_lasting_fault_that_was_mended_is_listed_again_when_it_returns(plant):
+    run(run(run(plant, 0.25, 10, bearing_temp=4), 10, 20), 20, 30, bearing_temp=4)
+    assert plant.resolutions() == ["standing"] * 2 and len(listed(plant)) == 1
+
+
+def test_a_level_that_has_come_and_gone_twice_has_not_recovered_while_it_stays(plant):
+    run(run(run(plant, 0.25, 2), 2, 2.25, bearing_temp=4), 2.25, 6)
+    run(plant, 6, 16, bearing_temp=4)
+    assert plant.resolutions() == ["recovered", "recovered", "standing"] and listed(plant)
+
+
+@pytest.mark.parametrize(
+    ("whole", "rest"),
+    [
+        ({"bearing_temp": 20}, {"bearing_temp": 7}),
+        ({"bearing_temp": 8, "vibration": 0.6}, {"vibration": 0.6}),
+    ],
+    ids=["a third of it", "its second cause"],
+)
+def test_what_remains_of_a_lasting_fault_pages(whole, rest):
+    plant = run(Plant().feed(circulator(0, ONSET, STEP)), 0, 7, **whole)
+    assert named(run(plant, 7, 15, **rest).fired()) == ["bearing_temp", *rest] and listed(plant)
+
+
+@pytest.mark.parametrize("verdict", ["accept", "false_alarm"])
+@pytest.mark.parametrize("later", [{"bearing_temp": 18}, {"bearing_temp": 4, "vibration": 3}])
+def test_a_verdict_in_the_first_hours_hides_no_fault_that_follows_at_once(plant, verdict, later):
+    plant.act(verdict, plant.fired()[0])
+    run(run(plant, 0.25, 0.375, bearing_temp=4), 0.375, 1, **later)
+    assert named(plant.view.firing()) == [*later][-1:]
+
+
+def test_undoing_the_acceptance_of_a_standing_change_brings_it_back(plant):
+    accepted = run(plant, 0.25, 10, bearing_temp=4).act("accept", plant.fired()[0])
+    run(plant, 10, 12, bearing_temp=4).undo(accepted)
+    assert named(run(plant, 12, 19, bearing_temp=4).fired()) == ["bearing_temp"] * 2
+    assert listed(plant)
+
+
+def test_an_accepted_level_may_be_below_zero():
+    plant = run(Plant().feed(circulator(0, ONSET, STEP)), 0, 0.25, bearing_temp=-78)
+    plant.act("accept", plant.fired()[0])
+    assert expected(run(plant, 0.25, 3, bearing_temp=-78)) == pytest.approx(-18, abs=0.5)
+
+
+def test_a_weekend_is_no_recovery_from_a_higher_load():
+    def server(first, end, more):
+        def read(time, noise):
+            load = 45 if (time - MONDAY) // DAY % 7 < 5 else 15
+            return {"cpu": load + more + noise(1), "memory": 40 + noise(1)}
+
+        return recorded(read, STEP, first * DAY, end * DAY)
+
+    plant = Plant().feed(server(0, 32, 0), server(32, 33, 25))
+    plant.act("acknowledge", alert := plant.fired()[-1])
+    assert [each.id for each in plant.feed(server(33, 50, 25)).view.firing()] == [alert.id]
 
 
 def test_a_larger_change_after_an_accepted_one_has_not_recovered_at_steps_of_a_second():

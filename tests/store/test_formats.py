@@ -35,7 +35,7 @@ def exported(config):
     return out.getvalue()
 
 
-@pytest.mark.parametrize("format", ["format1", "format2"])
+@pytest.mark.parametrize("format", ["format1", "format2", "format3"])
 def test_the_sample_opens_whole_and_its_alert_pages_no_one_again(tmp_path, format, caplog):
     path = copy_of(f"{format}/sample.sqlite", tmp_path)
     with closing(sqlite3.connect(path)) as db:

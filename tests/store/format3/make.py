@@ -1,4 +1,4 @@
-"""Writes the sample of format 2: `python -m tests.store.format2.make`.
+"""Writes the sample of format 3: `python -m tests.store.format3.make`.
 
 Once the format is released, the sample stands for users' files and is never made again.
 """

@@ -232,7 +232,7 @@ class Alerts:
             causes=finding.causes,
             members=found.members,
             info=dict(self._stream.info if self._stream else {}),
-            finding=finding,
+            finding=finding._replace(old_normal=None),  # only the case needs that
             faults=likely_faults(finding, self.settings) if self.station else (),
             slot=slot_of(rule, found.key),
         )

@@ -22,7 +22,7 @@ _MARGINS = {
     "roughness": 4.1,
     "shift": 8.0,
     "seasonal": 3.3,
-    "average": 3.3,
+    "average": 3.0,
     "slope": 3.0,
     "std": 2.0,
 }
@@ -81,10 +81,10 @@ class Method:
     least_level: float = 0.037  # ...nor any other feature, whatever the history shows
     fewest_columns: int = 3  # with fewer, that is raised in proportion
     under_load: float = 3.0  # times smaller at most, for a signal that is steady while running
-    budget_power: float = 0.25
+    budget_power: float = 0.32
     time_power: float = 0.103  # short blocks have seen less of what a month brings
-    signals_power: float = 0.41  # each signal is one more chance to be odd
-    caution: float = 2.9  # raises a young model's threshold by this / the root of its blocks
+    signals_power: float = 0.36  # each signal is one more chance to be odd
+    caution: float = 3.7  # raises a young model's threshold by this / the root of its blocks
 
     # From scores to alerts. Sizes are in times what it takes to alert.
     quiet: float = 0.73  # a finding is over when it has stayed below this...

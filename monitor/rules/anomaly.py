@@ -127,7 +127,7 @@ class AnomalyRule(Rule):
             own = None if anomaly.key is None else open[anomaly.key]
             if own and own.dismissed:  # a verdict covers only what was there to be seen
                 anomaly.steps = max(anomaly.steps, step.assessment.model.reach)
-            if anomaly.advance(step, own.finding if own else None):
+            if anomaly.advance(step, own):
                 self.anomalies.remove(anomaly)
                 if own:
                     yield Ended(anomaly.key or "", step.time, _ending(own, "recovered"))
@@ -139,7 +139,7 @@ class AnomalyRule(Rule):
     ) -> Reports:
         finding, follower, constants = own.finding, self.followers[key], method.METHOD
         name, age = anomaly.causes[0], step.start - finding.onset
-        if name in step.assessment.signals and not finding.old_normal:  # it was found by 0.2.0
+        if name in step.assessment.signals and not finding.old_normal:  # only its alert was stored
             _, observed, expected, *_rest = finding.causes[0]
             learnt = ((observed or 0) - (expected or 0)) * (age >= constants.lasting)
             old = step.assessment.line(finding.running, name, ())

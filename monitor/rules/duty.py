@@ -46,7 +46,7 @@ class DutyRule(Rule):
 
 def _until_it_switches(step: AssessedStep, finding: Finding) -> Reports:
     load, cut = step.mean(finding.causes[0].channel), finding.old_normal
-    if cut is None:  # it was found by 0.2.0
+    if cut is None:  # only its alert was stored
         yield Ended("", step.time, "relearned")
     elif not isnan(load) and (load > cut.level) != finding.running:
         yield Ended("", step.time)

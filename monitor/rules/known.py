@@ -1,17 +1,16 @@
 """An anomaly that has been told already: which signals belong to it, how far, and until when."""
 
 from collections.abc import Iterable
-from math import copysign, isnan, nan
-from operator import sub
+from math import isnan, nan
 
 from msgspec import field
 
 from monitor.config.values import Span
 from monitor.model import method
-from monitor.records import Cause, Finding, State
-from monitor.rules.lasting import now_against
+from monitor.records import Cause, State
+from monitor.rules.lasting import is_plainly_off
 from monitor.rules.lifecycle import Lifecycle
-from monitor.rules.rule import AssessedStep
+from monitor.rules.rule import AssessedStep, OpenFinding
 
 
 class Involved(State):
@@ -53,9 +52,10 @@ class Anomaly(State):
         worse, slack = method.METHOD.worse, (own.highest - own.lowest) / 2
         return min(worse * own.lowest, -slack) <= own.now <= max(worse * own.highest, slack)
 
-    def advance(self, step: AssessedStep, finding: Finding | None) -> bool:
+    def advance(self, step: AssessedStep, case: OpenFinding | None) -> bool:
         """Takes a step. Returns whether its causes have now been quiet for long enough."""
         constants, assessment = method.METHOD, step.assessment
+        finding = case.finding if case else None
         self.steps += 1
         expected = dict(zip(assessment.channels, assessment.expected[step.row], strict=True))
         for name, own in self.involved.items():
@@ -69,13 +69,8 @@ class Anomaly(State):
         if first := self.involved.get(self.causes[0]):  # a size may dip while the fault does not
             peak = max(first.highest, first.lowest, key=abs)
             is_loud |= finding is not None and first.now * peak > constants.remnant * peak**2
-        if finding and (line := finding.old_normal) and finding.causes[0].feature != "std":
-            # The model may know this level from earlier occasions. That is no recovery.
-            _, observed, usual, *_rest = finding.causes[0]
-            change = (observed or 0) - (usual or 0)
-            left = copysign(1, change) * sub(*now_against(step, finding, line))
-            least = max(constants.remnant * abs(change), constants.unmistakable * line.scatter)
-            is_loud |= left > least
+        if case and not case.accepted:  # the model may know this level, but that is no recovery
+            is_loud |= is_plainly_off(step, case.finding)
         is_blind = isnan(step.mean(self.causes[0])) or (
             finding and finding.running and step.running is False
         )

@@ -1,6 +1,6 @@
 """Follows a finding against the old normal that is frozen in it, whatever the model learns."""
 
-from math import isnan, nan
+from math import copysign, isnan, nan
 
 from monitor.model import method
 from monitor.records import Cause, Finding, Line, State
@@ -74,6 +74,17 @@ def is_explained(cause: Cause, finding: Finding, step: AssessedStep) -> bool:
         return feature == cause.feature
     before, change = now_against(step, finding, line)[1], (observed or 0) - (expected or 0)
     return abs((cause.observed or 0) - before - change / 2) < abs(change)
+
+
+def is_plainly_off(step: AssessedStep, finding: Finding) -> bool:
+    """Whether this one step shows most of the finding's change against the old normal."""
+    line, (_, observed, expected, feature, _unit) = finding.old_normal, finding.causes[0]
+    if line is None or feature == "std":
+        return False
+    constants, change = method.METHOD, (observed or 0) - (expected or 0)
+    reading, before = now_against(step, finding, line)
+    least = max(constants.remnant * abs(change), constants.unmistakable * line.scatter)
+    return copysign(1, change) * (reading - before) > least
 
 
 def now_against(step: AssessedStep, finding: Finding, line: Line) -> tuple[float, float]:

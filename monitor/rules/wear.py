@@ -36,7 +36,7 @@ class WearRule(Rule):
     def _follow(self, step: AssessedStep, key: str, open: Open) -> Reports:
         finding, follower = open[key].finding, self.followers[key]
         name, now, before, *_ = finding.causes[0]
-        if (line := finding.old_normal) is None:  # it was found by 0.2.0
+        if (line := finding.old_normal) is None:  # only its alert was stored
             line = step.assessment.line(finding.running, name, step.assessment.signals)
             line = line._replace(level=before or 0, shift=(now or 0) - (before or 0))
         follower.follow(step, finding, line)

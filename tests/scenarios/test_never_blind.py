@@ -123,8 +123,8 @@ def test_a_lasting_fault_that_was_mended_is_listed_again_when_it_returns(plant):
 
 
 def test_a_level_that_has_come_and_gone_twice_has_not_recovered_while_it_stays(plant):
-    run(run(run(plant, 0.25, 2), 2, 2.25, bearing_temp=4), 2.25, 6)
-    run(plant, 6, 16, bearing_temp=4)
+    run(run(run(plant, 0.25, 2), 2, 2.25, bearing_temp=4), 2.25, 12)
+    run(plant, 12, 22, bearing_temp=4)
     assert plant.resolutions() == ["recovered", "recovered", "standing"] and listed(plant)
 
 

@@ -4,6 +4,7 @@ import argparse
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -28,6 +29,7 @@ _TRIALS: dict[str, Callable[[Path], str]] = {
     "year": year,
     "mixed": mixed,
     "mixed-cluster": mixed_cluster,
+    "takeover": partial(mixed_cluster, faults=60, lease=10, seed=3),
 }
 
 

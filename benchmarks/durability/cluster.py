@@ -43,7 +43,7 @@ _INSTANT_SECONDS = 0.25  # between two rounds of the fleet's readings
 
 
 def mixed_cluster(
-    folder: Path, faults: int = 200, lease: float = 10, stations: int = 12, seed: int = 1
+    folder: Path, faults: int = 200, lease: float = 3, stations: int = 12, seed: int = 1
 ) -> str:
     steps = int(faults * (2 * lease + 10) / _INSTANT_SECONDS / fleet.PER_STEP)  # more than enough
     with ExitStack() as stack:

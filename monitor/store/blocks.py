@@ -1,7 +1,7 @@
 """The two encodings of a block of history. Both keep every bit of a step's start and means.
 
 A block that is still growing is written again and again, so it takes the quick one, zlib. A full
-block is written once, with pcodec, in about a third of the room. Format 2 used zlib for both.
+block is written once, with pcodec, in about half the room. Format 2 used zlib for both.
 """
 
 import zlib
@@ -51,13 +51,13 @@ def encode_full(series: Series) -> bytes:
 def _rounded(expected: Array, mean: Array) -> Array:
     """Drops the digits that are far below the model's own error, and so mean nothing.
 
-    A value moves by at most an eighth of the 10th percentile of |expected - observed|.
+    A value moves by at most a quarter of the 25th percentile of |expected - observed|.
     """
     misses = np.abs(expected - mean)
     misses = np.sort(misses[np.isfinite(misses) & (misses > 0)])
     if not len(misses):
         return expected
-    grid = 2.0 ** np.floor(np.log2(max(misses[len(misses) // 10] / 4, 1e-30)))
+    grid = 2.0 ** np.floor(np.log2(max(misses[len(misses) // 4] / 2, 1e-30)))
     rounded: Array = np.round(expected / grid) * grid
     return rounded
 

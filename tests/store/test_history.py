@@ -40,7 +40,7 @@ def test_a_full_block_is_small_and_its_expected_values_stay_well_within_the_nois
     data = blocks.encode_full(series)
     back = blocks.decode(512, ("a",), data)
     assert back.mean.tobytes() == series.mean.tobytes()
-    assert np.abs(back.expected - series.expected).max() < noise / 10
+    assert np.abs(back.expected - series.expected).max() < noise / 4
     assert len(data) < 0.6 * len(blocks.encode_growing(series))
 
 

@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 CHECKPOINT_SAMPLES = 300_000
 _CHECKPOINT_SAMPLES_EACH = 20  # per station, where that comes to more
 _CHECKPOINT_SECONDS = 900.0
-_WRITE_SECONDS = 0.03  # spent on a checkpoint in each commit; less while steps wait
+_WRITE_SECONDS = 0.03  # spent on a checkpoint in each commit
 _TRIMMED_ROWS = 50  # old journal rows deleted in one commit
 _IDLE_TURNS = 20  # so many turns without samples may go uncommitted
 _DOUBLE_TAP_SECONDS = 10.0
@@ -147,7 +147,9 @@ class Recorder:
             self._checkpoint = Checkpoint(self.archive)
             self._samples, self._checkpointed = 0, time.monotonic()
         if self._checkpoint:
-            seconds = _WRITE_SECONDS / 4 if self._engine.queues.any_ready else _WRITE_SECONDS
+            # Waiting steps go first, but not for long: the journal grows until this is whole.
+            least = 1 / 4 if self._engine.queues.any_ready else 1
+            seconds = _WRITE_SECONDS * max(least, min(4 * self._samples / self._most_samples, 4))
             self._go_on_with_checkpoint(self._checkpoint, inf if self.wants_checkpoint else seconds)
         news, self._news, self.wants_checkpoint = self._news, [], False
         return news
@@ -182,8 +184,12 @@ class Recorder:
     def _is_checkpoint_due(self) -> bool:
         if self.view.reloading:
             return False
-        most = max(CHECKPOINT_SAMPLES, _CHECKPOINT_SAMPLES_EACH * len(self.view))
-        return self._samples >= most or time.monotonic() - self._checkpointed >= _CHECKPOINT_SECONDS
+        is_old = time.monotonic() - self._checkpointed >= _CHECKPOINT_SECONDS
+        return is_old or self._samples >= self._most_samples
+
+    @property
+    def _most_samples(self) -> int:
+        return max(CHECKPOINT_SAMPLES, _CHECKPOINT_SAMPLES_EACH * len(self.view))
 
     def act(self, action: Action, job: str | None = None) -> Action:
         """Does what an operator asks, once. Commit before the next action.

@@ -28,11 +28,8 @@ def calibrate(training: Training, reference: Reference, settings: Detection) -> 
     # A burst counts once in a block, and the worst block never counts, so one fault changes little.
     firsts = training.blocks[:-1]
     peaks = np.stack([np.maximum.reduceat(features, firsts), np.minimum.reduceat(features, firsts)])
-    peaks = np.maximum((peaks - usual) * [[[[1]]], [[[-1]]]], 0)
-    twice_of_late = np.sort(peaks[:, -constants.recent_blocks :], axis=1)[:, -2]
-    peaks = np.sort(peaks, axis=1)
+    peaks = np.sort(np.maximum((peaks - usual) * [[[[1]]], [[[-1]]]], 0), axis=1)
     tails = peaks[:, min(round(constants.tail * (len(firsts) - 1)), len(firsts) - 2)]
-    tails = np.maximum(tails, constants.recent_share * twice_of_late)
     middles = peaks[:, len(firsts) // 2]
 
     sudden, judged = np.isin(layout.features, SUDDEN)[:, None], layout.judged

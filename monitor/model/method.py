@@ -14,14 +14,14 @@ HOUR, DAY, WEEK = 3600.0, 86400.0, 7 * 86400.0
 
 # By how many times a feature must pass what it reaches on a bad day in health.
 _MARGINS = {
-    "jump": 3.5,
-    "change": 3.1,
-    "value": 13.0,  # seasons move levels, so only a gross fault is told by its level alone
-    "mean": 4.1,
-    "long_mean": 4.2,
-    "roughness": 4.1,
+    "jump": 3.25,
+    "change": 3.05,
+    "value": 12.0,  # seasons move levels, so only a gross fault is told by its level alone
+    "mean": 3.7,
+    "long_mean": 3.8,
+    "roughness": 3.8,
     "shift": 8.0,
-    "seasonal": 3.3,
+    "seasonal": 3.0,
     "average": 3.0,
     "slope": 3.0,
     "std": 2.0,
@@ -55,9 +55,7 @@ class Method:
     outlier_factor: float = 3.0  # times its neighbours' looseness, from which a point is left out
     nearest_clusters: int = 3  # that CBLOF averages; one alone makes the residual jump
     inliers: float = 0.95  # share of the rows that a screening detector keeps
-    occasion: float = (
-        DAY / 2
-    )  # in calibration, a step's neighbours are at least so far away in time
+    occasion: float = DAY / 2  # in calibration, a step's neighbours are at least so far off in time
     density: bool = True  # whether residuals are divided by the looseness
     neighbours: bool = True  # whether there is more than one normal
 
@@ -74,14 +72,12 @@ class Method:
     blocks: int = 28  # into which history is cut...
     shortest_block: int = 50  # ...of at least so many steps
     tail: float = 0.87  # the quantile of block maxima that is a bad day: the fourth worst of 28
-    recent_blocks: int = 5  # a new habit is learnt when two of the last so many show it...
-    recent_share: float = 0.4  # ...since a bad day is at least this share of the lesser of those
     tail_power: float = 0.2  # a limit is multiplied by (a bad day / a usual day) to this power
     least_change: float = 0.2  # standard deviations of a signal that no sudden change is under...
     least_level: float = 0.037  # ...nor any other feature, whatever the history shows
     fewest_columns: int = 3  # with fewer, that is raised in proportion
     under_load: float = 3.0  # times smaller at most, for a signal that is steady while running
-    budget_power: float = 0.32
+    budget_power: float = 0.25
     time_power: float = 0.103  # short blocks have seen less of what a month brings
     signals_power: float = 0.36  # each signal is one more chance to be odd
     caution: float = 3.7  # raises a young model's threshold by this / the root of its blocks
@@ -113,12 +109,10 @@ class Method:
     new_level_steps: int = 200  # after an accepted change, that tell its size
 
     # Peers.
-    least_bar: float = (
-        0.535  # of its own threshold, which is enough where peers rule out the weather...
-    )
+    least_bar: float = 0.59  # of its own threshold is enough, as peers rule out the weather...
     allowance: float = 4.2  # ...but it must also be this much stranger than its median peer
     supply: float = 0.3  # what the plant's supply counts for in one station
-    fleet_change: float = 1.4  # the size that most peers pass when the whole group has changed...
+    fleet_change: float = 1.5  # the size that most peers pass when the whole group has changed...
     fleet_hold: int = 8  # ...for so many steps
 
     # Wear.

@@ -112,7 +112,7 @@ def test_a_slow_drift_is_caught_although_each_refit_sees_little_of_it():
 def test_fifty_correlated_channels():
     rng = np.random.default_rng(0)
     values = rng.normal(size=(1500, 2)) @ rng.normal(size=(2, 50)) + rng.normal(0, 0.1, (1500, 50))
-    values[1400:, 17] += 1.2  # well inside its own range
+    values[1400:, 17] += 1  # well inside its own range
     names = [f"c{n}" for n in range(50)]
     plant = Plant(step="1m").feed(
         sample("s", m * MINUTE, **dict(zip(names, row, strict=True)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from math import isfinite
 from pathlib import Path
 
 import numpy as np
@@ -68,7 +69,10 @@ def load(folder: Path) -> dict[str, Series]:
         return read_table(folder / "clean.csv")
     fleet = {}
     for path in folder.rglob(f"{_PREFIX}*.csv"):
-        times, _, values = to_series(read_rows(path), "datetime", list(_COLUMNS))
+        whole = (
+            r for r in read_rows(path) if all(isfinite(float(r[c] or "nan")) for c in _COLUMNS)
+        )
+        times, _, values = to_series(whole, "datetime", list(_COLUMNS))
         fleet[path.stem.removeprefix(_PREFIX)] = Series(
             times, tuple(_COLUMNS.values()), values.round(2)
         )

@@ -60,8 +60,9 @@ def cause_of(step: AssessedStep, closer: Closer, place: int, sizes: Array) -> tu
         usual, excess = assessment.excess(step.row, feature, place)
         if feature == "roughness":  # told as a standard deviation
             swing, noise = float(np.nan_to_num(off[-_RECENT:]).std()), assessment.noise(name)
-            # Where the load moves a signal more than that, only the feature knows what is usual.
-            usual = noise if 2 * noise < swing else swing * usual / (usual + excess or 1)
+            # That noise says little where it is mostly the load's moves, or the calm of a stop.
+            is_plain = step.running is None and 2 * noise < swing
+            usual = noise if is_plain else swing * usual / (usual + excess or 1)
             excess = swing - usual
         return Cause(name, *rounded(usual + excess, usual), "std"), recent
     if feature == "average":

@@ -189,18 +189,19 @@ def test_labelled_events_are_widened_and_the_first_rows_are_not_counted(tmp_path
     labels = [-1] * 10 + [0] * 10 + [1, 1] + [0] * 8 + [1] + [0] * 10
     rows = [f"{format_time(n * HOUR)},{'' if n == 3 else 5},{x}" for n, x in enumerate(labels)]
     (tmp_path / "works.csv").write_text("\n".join(["time,flow,label", *rows]))
-    benchmark = labelled.prepare([tmp_path], tmp_path)
+    benchmark = labelled.prepare([tmp_path / "works.csv"], tmp_path)
     replayed = benchmark.jobs[0].path.read_text()
     assert "label" not in replayed
     assert len(replayed.splitlines()) == 1 + len(labels)
-    alerts = [Firing(hours * HOUR, "works") for hours in (5, 19.5, 21.5, 30.6)]
+    alerts = [Firing(hours * HOUR, "works") for hours in (5, 19.5, 21.5, 31.1)]
     states = {"works": (np.array([5, 13]) * HOUR, np.array([True, False]))}
     outcome = Outcome([*alerts, Firing(30 * HOUR, "works", "silent")], states)
     assert mean([benchmark.judge([outcome])]) == {
-        "event F1": "0.50",
-        "false alerts per station-month": "24.00",
-        "healthy firing": "10.7%",  # 3 of 28 rows
-        "found of 2": "1",
+        "mean event F1": "0.500",
+        "works: event F1": "0.50",
+        "works: false alerts per station-month": "23.81",  # in 40 hours × 31 / 41 counted rows
+        "works: healthy firing": "12.5%",  # 3 of 24 rows, as events are widened by a step
+        "works: found of 2": "1",
     }
 
 

@@ -58,7 +58,7 @@ def test_a_shard_whose_release_was_lost_still_goes_to_the_next_node(
 def test_a_damaged_shard_pages_stops_the_heartbeat_and_hides_no_other(
     tmp_path, postgres, webhook, monkeypatch
 ):
-    monkeypatch.setattr("monitor.cluster.alarm._UNWATCHED_LEASES", 0.3)
+    monkeypatch.setattr("monitor.cluster.alarm._UNWATCHED_LEASES", 1.5)  # shard 0 must start first
     monkeypatch.setattr(membership, "_REST_LEASES", 0.3)
     url = postgres.new_database()
     with WebhookServer() as heartbeat, closing(Server(url).connect()) as link:

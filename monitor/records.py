@@ -97,6 +97,11 @@ class Cause(NamedTuple):
     feature: str = "value"  # what the two numbers measure: a level, a fluctuation...
     unit: str | None = None
 
+    @property
+    def deviation(self) -> float:
+        """Observed less expected, where a missing one counts as 0."""
+        return (self.observed or 0) - (self.expected or 0)
+
 
 class Deviation(NamedTuple):
     """How far one feature of a channel is from what was expected, in the channel's unit."""

@@ -140,8 +140,7 @@ class AnomalyRule(Rule):
         finding, follower, constants = own.finding, self.followers[key], method.METHOD
         name, age = anomaly.causes[0], step.start - finding.onset
         if name in step.assessment.signals and not finding.old_normal:  # only its alert was stored
-            _, observed, expected, *_rest = finding.causes[0]
-            learnt = ((observed or 0) - (expected or 0)) * (age >= constants.lasting)
+            learnt = finding.causes[0].deviation * (age >= constants.lasting)
             old = step.assessment.line(finding.running, name, ())
             finding = finding._replace(old_normal=old._replace(level=old.level - learnt))
         if line := finding.old_normal:

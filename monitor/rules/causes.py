@@ -141,14 +141,11 @@ def _is_return(cause: Cause, step: AssessedStep, place: int) -> bool:
     if cause.feature != "change":
         return False
     _, readings, expected = step.assessment.without(step.row, ())
-    change = (cause.observed or 0) - (cause.expected or 0)
+    change = cause.deviation
     return bool(-np.median((readings - expected)[-5:-2, place]) * change > change**2 / 2)
 
 
 def _matters(cause: Cause, step: AssessedStep) -> bool:
     """Whether the config cares for it. To fluctuate is to go in both directions."""
-    channel, off = (
-        step.settings.channel(cause.channel),
-        (cause.observed or 0) - (cause.expected or 0),
-    )
+    channel, off = step.settings.channel(cause.channel), cause.deviation
     return abs(off) >= channel.min_deviation and (cause.feature == "std" or channel.sign * off >= 0)

@@ -37,10 +37,10 @@ class Anomaly(State):
 
     def involve(self, step: AssessedStep, causes: Iterable[Cause]) -> None:
         """Takes these in, and widens what it covers to the present step."""
-        for name, observed, expected, feature, _ in causes:
-            off = (observed or 0) - (expected or 0)
-            own = self.involved.setdefault(name, Involved(last=off, now=off))
-            if feature == "std":
+        for cause in causes:
+            off = cause.deviation
+            own = self.involved.setdefault(cause.channel, Involved(last=off, now=off))
+            if cause.feature == "std":
                 own.highest, own.lowest = max(own.highest, off), min(own.lowest, -off)
         for own in self.involved.values():
             own.highest, own.lowest = max(own.highest, own.now), min(own.lowest, own.now)

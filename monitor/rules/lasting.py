@@ -31,7 +31,7 @@ class Follower(State):
         self.last, self.unseen = off, 0.0
         if cause.feature == "std":
             reading, expected = abs(off - last) / 2**0.5, cause.expected or 0.0
-        size = abs(line.shift or (cause.observed or 0) - (cause.expected or 0))
+        size = abs(line.shift or cause.deviation)
         if isnan(reading) or abs(reading - expected) > method.METHOD.glitch * size:
             return
         if not self.seconds:
@@ -46,9 +46,9 @@ class Follower(State):
 
     def is_clear(self, finding: Finding, line: Line) -> bool:
         """Whether it is off as its cause says, and by enough for its return to be told."""
-        _, observed, expected, feature, _unit = finding.causes[0]
-        least = 0 if feature == "average" else method.METHOD.least_shift * line.scatter
-        return self.shift * ((observed or 0) - (expected or 0)) > 0 and abs(self.shift) > least
+        cause = finding.causes[0]
+        least = 0 if cause.feature == "average" else method.METHOD.least_shift * line.scatter
+        return self.shift * cause.deviation > 0 and abs(self.shift) > least
 
     def share(self, line: Line, step: AssessedStep) -> float:
         """How much of the lasting change is still there. 1 until enough has been seen to say."""
@@ -68,20 +68,20 @@ def is_explained(cause: Cause, finding: Finding, step: AssessedStep) -> bool:
 
     The model finds that odd while it has not yet learnt the change, and when the change has gone.
     """
-    line, (_, observed, expected, feature, _unit) = finding.old_normal, finding.causes[0]
+    line, first = finding.old_normal, finding.causes[0]
     assert line is not None
-    if "std" in (feature, cause.feature):
-        return feature == cause.feature
-    before, change = now_against(step, finding, line)[1], (observed or 0) - (expected or 0)
+    if "std" in (first.feature, cause.feature):
+        return first.feature == cause.feature
+    before, change = now_against(step, finding, line)[1], first.deviation
     return abs((cause.observed or 0) - before - change / 2) < abs(change)
 
 
 def is_plainly_off(step: AssessedStep, finding: Finding) -> bool:
     """Whether this one step shows most of the finding's change against the old normal."""
-    line, (_, observed, expected, feature, _unit) = finding.old_normal, finding.causes[0]
-    if line is None or feature == "std":
+    line, first = finding.old_normal, finding.causes[0]
+    if line is None or first.feature == "std":
         return False
-    constants, change = method.METHOD, (observed or 0) - (expected or 0)
+    constants, change = method.METHOD, first.deviation
     reading, before = now_against(step, finding, line)
     least = max(constants.remnant * abs(change), constants.unmistakable * line.scatter)
     return copysign(1, change) * (reading - before) > least

@@ -59,7 +59,7 @@ class Message(Value, frozen=True):
     retain: bool = False
 
 
-class Sample(Value, frozen=True):
+class Sample(Value, frozen=True, omit_defaults=True):
     """One station's readings at one instant. Values are finite; a missing one is left out."""
 
     station: str

@@ -1,5 +1,6 @@
 """A run of one station's steps."""
 
+import struct
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,6 +16,7 @@ FIXED = 3  # columns before the channels'
 MEAN, SPREAD, COUNT, EXPECTED = range(4)  # of a step's readings, and what the model then expected
 PER_CHANNEL = 4
 LARGEST = 1e38  # of a reading, so that squares stay finite
+_FLOAT32 = struct.Struct("f")
 
 
 class Series(Struct, frozen=True, gc=False):
@@ -69,6 +71,12 @@ class Series(Struct, frozen=True, gc=False):
                 first = FIXED + PER_CHANNEL * i
                 table[:, first : first + PER_CHANNEL] = np.nan, 0, 0, np.nan
         return Series(channels, table)
+
+
+def to_float32(value: float) -> float:
+    """Rounded as history stores all but its means."""
+    rounded: float = _FLOAT32.unpack(_FLOAT32.pack(value))[0]
+    return rounded
 
 
 def blank(channels: tuple[str, ...], rows: int = 0) -> Series:

@@ -16,7 +16,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from msgspec import msgpack, structs
+from msgspec import structs
 
 from monitor.config.root import Config
 from monitor.engine.fleet import FleetState
@@ -159,8 +159,8 @@ def _copier(db: sqlite3.Connection, folder: Path, name: str) -> Callable[[int, C
         model = {key: data for key, _, data in checkpoints.models(source)}.get(training.model or "")
         query = "SELECT row, first, last, steps, channels, data FROM history WHERE origin = ?"
         whole = source.execute(query, [old]).fetchall()
-        first = record.rows - _RECENT_STEPS
-        recent = history.read_rows(source, old, first, record.rows, history.EVERY_BLOCK)
+        first = (end := record.rows - record.unstored) - _RECENT_STEPS
+        recent = history.read_rows(source, old, first, end, history.EVERY_BLOCK)
     span = recent.start[0], recent.start[-1], len(recent)
     short = [(first, *span, whole[-1][-2], blocks.encode_growing(recent))]
     stream = unpack(record.stream, StreamState)
@@ -174,7 +174,7 @@ def _copier(db: sqlite3.Connection, folder: Path, name: str) -> Callable[[int, C
             own.planned_at = NOW + 1e-3 - STEP  # so that no round of refits falls due
             db.execute("INSERT INTO models VALUES (?, 0, ?)", [own.model, model])
         stored = structs.replace(record, name=copy.name, training=pack(own))
-        checkpoints.write_station(db, origin, 1, msgpack.encode(stored))
+        checkpoints.write_stations(db, 1, {origin: stored})
         history.name_origin(db, origin, copy.name)
         rows = [(origin, *block) for block in (whole if copy.fits else short)]
         db.executemany("INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", rows)

@@ -44,7 +44,7 @@ def measure(originals: Path, folder: Path) -> dict[str, dict[str, str]]:
                 lambda: [lof.score_samples(row) for *_, lof, row in stations],
             )
             turns.append([_cpu(job) for job in jobs])
-        assert archive.view.counts["scored"] == _STATIONS * _STEPS
+        assert archive.engine.counts["scored"] == _STATIONS * _STEPS
     names = "Stationwatch", "features and scikit-learn", "scikit-learn alone"
     seconds = dict(zip(names, map(median, zip(*turns, strict=True)), strict=True))
     ours = seconds["Stationwatch"]

@@ -38,6 +38,10 @@ class AlertLog:
         ended = replace(alert, status="resolved", time=max(time, alert.started))
         self._changes.append((self.sequence, replace(ended, resolution=resolution)))
 
+    def changed_stations(self) -> list[str]:
+        """Those of the changes that have not been taken yet."""
+        return [alert.station for _, alert in self._changes if alert.station]
+
     def take(self) -> list[Alert]:
         """The changes, in the order of the inputs that decided them, however those were batched."""
         changes, self._changes = self._changes, []

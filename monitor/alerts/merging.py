@@ -198,7 +198,7 @@ class Merging:
         return periods
 
     def _labels(self, station: Member) -> set[Label]:
-        name, topic = station.name, station.stream.state.topic
+        name, topic = station.name, station.stream.topic
         return {*sharing.labels_of(name, topic, station.alerts.group, self._config.info_for(name))}
 
     def _label_totals(self) -> dict[Label, int]:

@@ -84,7 +84,7 @@ class Silence(Outage):
 
     def period(self, station: Member) -> Period | None:
         """From its last message, or the end of its usual time off, to the first that it missed."""
-        arrivals = station.stream.state.arrivals
+        arrivals = station.stream.arrivals
         quiet = station.listened - arrivals.heard
         if arrivals.dead:
             return arrivals.seen, arrivals.seen + _SPREAD
@@ -101,13 +101,13 @@ class Silence(Outage):
         return arrivals.seen + excused / 2, arrivals.seen + excused + gap + _SPREAD
 
     def onset(self, station: Member) -> float:
-        return station.stream.state.arrivals.seen
+        return station.stream.arrivals.seen
 
     def grace(self, station: Member) -> float:
-        return max(6 * station.stream.state.arrivals.longest_gap, _SPREAD)
+        return max(6 * station.stream.arrivals.longest_gap, _SPREAD)
 
     def last_return(self, station: Member) -> float | None:
-        absences = station.stream.state.arrivals.absences.recent
+        absences = station.stream.arrivals.absences.recent
         return max((start + length for start, length in absences if length >= _DAY), default=None)
 
 

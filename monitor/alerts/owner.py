@@ -260,7 +260,7 @@ class Alerts:
 
     @property
     def _step(self) -> float:
-        return (self._stream and self._stream.state.steps.size) or 1.0
+        return (self._stream and self._stream.step) or 1.0
 
     @property
     def _flap_window(self) -> float:

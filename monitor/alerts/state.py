@@ -36,7 +36,7 @@ class AlertsState(State):
     actions: list[Action] = []  # silences, pauses and verdicts that were not undone, oldest first
 
     def each_case(self) -> Iterator[tuple[str, str, Case]]:
-        """Yields each rule, key and case. Any thread may close cases meanwhile."""
+        """Yields each rule, key and case. The caller may close cases meanwhile."""
         for rule, cases in list(self.cases.items()):
             for key, case in list(cases.items()):
                 yield rule, key, case

@@ -61,7 +61,7 @@ class Backend:
     def __init__(self, host: Host) -> None:
         self._host, self.logins = host, host.logins
         self._lenient = False
-        self.intake = Intake(self._spool, self._give_way)
+        self.intake = Intake(self._spool, self._refuse_if_stopping)
         self._metrics, self._rankings = Metrics(host, self.intake), Rankings()
         self._warnings: tuple[float, Config | None, list[str]] = 0.0, None, []
 
@@ -322,9 +322,7 @@ class Backend:
         packed = {shard: rows for shard, own in batches.items() if (rows := own.packed())}
         return sum(self._ask(lambda shard: shard.take_rows(packed[shard], wait), [*packed]))
 
-    def _give_way(self) -> None:
-        for daemon in self._host.daemons():
-            daemon.recorder.view.give_way()
+    def _refuse_if_stopping(self) -> None:
         if self._host.stopping:
             raise TimeoutError("the daemon is stopping")
 

@@ -245,7 +245,7 @@ def _families(stations: list[_Gathered]) -> list[bytes]:
 def _of_stations(views: list[EngineView], config: Config, with_table: bool) -> Iterator[bytes]:
     """As text, since the library's objects for a city's samples would take seconds to make."""
     now = time.time()
-    stations = chain.from_iterable(view.stations(urgent=True) for view in views)  # it can time out
+    stations = chain.from_iterable(view.stations() for view in views)
     parts: list[list[bytes]] = []  # of some stations each, by family
     while some := [_gather(s, now, with_table) for s in islice(stations, _PART_STATIONS)]:
         parts.append(_families(some))

@@ -234,7 +234,7 @@ class ShardBackend:
         with self._reading() as db:
             raised = find_alerts(db, since=first)
             done = find_actions(db, since=first - _LONGEST_SILENCE)
-        stations, worklist = list(self._view.stations()), self.daemon.worklist
+        stations, worklist = self._view.stations(), self.daemon.worklist
         budgets = (station.settings.alerts.budget for station in stations if station.model)
         return Period(
             first,

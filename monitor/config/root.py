@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, PrivateAttr, SecretStr, ValidationInfo, field_validator, model_validator
+from pydantic import Field, SecretStr, ValidationInfo, field_validator, model_validator
 
 from monitor.config.broker import Broker
 from monitor.config.cluster import Cluster, check_database
@@ -70,8 +70,6 @@ class Config(Detection):
     log: Log = Log()
     notify: Receivers = ()
     heartbeat: Heartbeat | None = None
-
-    _table: StationTable = PrivateAttr(default_factory=dict)
 
     _database_is_a_url = field_validator("database")(check_database)
 
@@ -167,7 +165,7 @@ class Config(Detection):
         """With a station table, whose `group` cells may differ in case but must name a group."""
         groups = {name.casefold(): name for name in self.groups}
         config = self.model_copy()
-        config._table = dict(table)
+        config.__dict__["table"] = dict(table)
         for cached in ("_group_of", "layout"):
             config.__dict__.pop(cached, None)
         for station, facts in table.items():
@@ -177,16 +175,21 @@ class Config(Detection):
                         f"{self.station_table}: {station} is in the group {group!r}, which the"
                         f" config lacks; write one of {', '.join(self.groups)}, or add the group"
                     )
-                config._table[station] = facts | {"group": groups[group.casefold()]}
+                config.table[station] = facts | {"group": groups[group.casefold()]}
         return config
+
+    @cached_property
+    def table(self) -> StationTable:
+        """Empty until `with_table` gives it."""
+        return {}
 
     def info_for(self, station: str) -> dict[str, str]:
         """The station's row in the station table."""
-        return self._table.get(station, {})
+        return self.table.get(station, {})
 
     @property
     def table_columns(self) -> list[str]:
-        return list(dict.fromkeys(column for row in self._table.values() for column in row))
+        return list(dict.fromkeys(column for row in self.table.values() for column in row))
 
     def group_of(self, station: str) -> str | None:
         return self._group_of(station)
@@ -199,7 +202,7 @@ class Config(Detection):
         return {name: group.stations for name, group in self.groups.items()}
 
     def _listed(self) -> dict[str, str]:
-        rows = self._table.items()
+        rows = self.table.items()
         return {station: row["group"] for station, row in rows if row.get("group") in self.groups}
 
     @property

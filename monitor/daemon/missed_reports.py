@@ -5,7 +5,6 @@ Counting needs no time stamps, so it also works for a backlog of messages that c
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from monitor.engine.view import EngineView, StationView
 from monitor.records import Sample
@@ -15,28 +14,15 @@ _FEWEST_SHARE = 0.1  # of the stations; fewer are taken to have trouble of their
 _MAX_COUNTS = 1_000_000
 
 
-class _Before(NamedTuple):
-    """A station as it was before the count."""
-
-    seen: float
-    pace: float
-    together: frozenset[str]  # the channels of its last report
-
-
 class MissedReports:
-    def __init__(self, since: float) -> None:
-        self._since = since
-        self._before: dict[str, _Before | None] = {}
+    def __init__(self, since: float, stations: Sequence[StationView]) -> None:
+        """`stations` are as they were when we stopped hearing them, at `since`."""
+        self._since, self._stations = since, stations
         self._counts: Counter[tuple[str, tuple[str, ...]]] = Counter()
 
-    def count(self, samples: Sequence[Sample], view: EngineView) -> None:
-        """Call before the engine takes them."""
-        if len(self._counts) >= _MAX_COUNTS:
-            return
-        for name in {sample.station for sample in samples}:
-            if name not in self._before and (station := view.station(name)):
-                self._before[name] = self._as_it_is(station)
-        self._counts.update((s.station, s.channels) for s in samples if s.channels)
+    def count(self, samples: Sequence[Sample]) -> None:
+        if len(self._counts) < _MAX_COUNTS:
+            self._counts.update((s.station, s.channels) for s in samples if s.channels)
 
     def estimate(self, view: EngineView, now: float) -> tuple[int, int]:
         """The missed messages and the stations that missed them; 0 unless the fleet has a hole."""
@@ -44,26 +30,21 @@ class MissedReports:
         for (name, channels), count in self._counts.items():
             received[name][channels] = count
         missed, short, steady = 0.0, 0, 0
-        for station in view.stations() if len(self._counts) < _MAX_COUNTS else ():
-            name = station.name
-            before = self._before[name] if name in self._before else self._as_it_is(station)
-            if before is None:
+        for station in self._stations if len(self._counts) < _MAX_COUNTS else ():
+            seen, pace, counts = station.seen, station.pace, received[station.name]
+            if not seen or not pace or self._since - seen > 2 * pace + 1:
+                continue  # it keeps no pace, or had stopped already
+            if not view.station(station.name):
                 continue
             # A report is one message, or one for each of several topics.
-            counts = received[name]
-            parts = sum(channels[0] in before.together for channels in counts) or 1
-            reports = max([sum(counts.values()) / parts, *counts.values()])
-            due = (now - before.seen) / before.pace
+            began = (station.newest or 0) - pace / 4
+            together = {name for name, reading in station.latest.items() if reading.time > began}
+            parts = sum(channels[0] in together for channels in counts) or 1
+            reports, due = (
+                max([sum(counts.values()) / parts, *counts.values()]),
+                (now - seen) / pace,
+            )
             steady += 1
             if due / _SLACK - reports >= 1:
                 missed, short = missed + (int(due) - reports) * parts, short + 1
         return (round(missed), short) if short >= _FEWEST_SHARE * steady else (0, 0)
-
-    def _as_it_is(self, station: StationView) -> _Before | None:
-        """None for a station that keeps no pace, or had stopped already."""
-        seen, pace, newest = station.seen, station.pace, station.newest or 0
-        if not seen or not pace or self._since - seen > 2 * pace + 1:
-            return None
-        channels = station.channels().items()
-        together = (name for name, channel in channels if newest - (channel.time or 0) < pace / 4)
-        return _Before(seen, pace, frozenset(together))

@@ -62,7 +62,8 @@ class OverflowWatch:
         self._second = self._in_second = 0
         self._lapse: _Lapse | None = None
         if has_session and since:
-            self._lapse = _Lapse(since, time.time(), self._turned, MissedReports(since), True)
+            missed = MissedReports(since, recorder.view.stations())
+            self._lapse = _Lapse(since, time.time(), self._turned, missed, True)
 
     def review(
         self, broker: BrokerStatus, messages: int, samples: Sequence[Sample], behind: bool
@@ -78,7 +79,7 @@ class OverflowWatch:
             self._lapse = self._lapse or _Lapse(start, now, clock, None)
             self._lapse.end, self._lapse.lagged = now, clock
             if away and not self._lapse.missed:
-                self._lapse.missed = MissedReports(start)
+                self._lapse.missed = MissedReports(start, self._recorder.view.stations())
         if lapse := self._lapse:
             self._follow(lapse, broker, messages, samples)
         elif count is not None and count != self._count:
@@ -104,7 +105,7 @@ class OverflowWatch:
         calm = self._turned - lapse.lagged
         lapse.backlog += messages * (calm < _BACKLOG_SECONDS)
         if lapse.missed:
-            lapse.missed.count(samples, self._recorder.view)
+            lapse.missed.count(samples)
         before = self._count if abs(now - self._others_dropped) > _OTHERS_SECONDS else None
         dropped = None if count is None or before is None else count - before
         overdue = dropped and broker.subscribed and lapse.backlog >= WINDOW

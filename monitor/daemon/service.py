@@ -4,7 +4,6 @@ import gc
 import logging
 import queue
 import sqlite3
-import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
@@ -18,7 +17,6 @@ from monitor.config.root import Config
 from monitor.daemon.health import Health
 from monitor.daemon.intake import Spool
 from monitor.daemon.overflow import OverflowWatch
-from monitor.daemon.priority import Priority
 from monitor.daemon.reminders import reminder
 from monitor.daemon.signals import Flags
 from monitor.daemon.workers import Pool, Workers
@@ -68,9 +66,8 @@ class Daemon:
         self.config, self.store, self.signals, self._reread = config, store, signals, reread
         self.reviews: list[Callable[[Alerts, float], None]] = []  # of others' trouble, at each turn
         self._filters = config.filters
-        (engine_idle := threading.Event()).set()
-        self._priority = Priority(engine_idle)
-        self.recorder = Recorder(db, config, self._priority.give_way)
+        self.recorder = Recorder(db, config)
+        self.recorder.is_behind = True  # until the broker has been heard
         self.worklist = WorkList(self.recorder, store, self.call)
         self.health = Health(self.recorder.view.now or time.time(), config)
         self.counts: Counter[str] = Counter()
@@ -186,19 +183,17 @@ class Daemon:
         """Takes a batch through the engine, commits it, and acknowledges it."""
         recorder, health = self.recorder, self.health
         self._ticked, self._taken = time.monotonic(), len(messages)
-        self.worklist.engine_is_behind = behind
-        with self._priority.engine_at_work():
-            samples, broker = self._decode(messages), self.subscriber.status()
-            if behind or not broker.subscribed:
-                self._was_behind = self._ticked
-            elif len(messages) < _SMALL_BATCH:
-                self._was_idle = self._ticked
-            self._overflow.review(broker, len(messages), samples, behind)
-            rows, more = ([], False) if health.backpressure else self.spool.take(recorder)
-            samples += map(self.decoder.filter.in_first_units, rows)
-            # The listening clock stands still within a table, which so arrives at one instant.
-            listened = health.listened(broker.subscribed and not (behind or more))
-            recorder.turn(samples, time.time(), listened)
+        samples, broker = self._decode(messages), self.subscriber.status()
+        if behind or not broker.subscribed:
+            self._was_behind = self._ticked
+        elif len(messages) < _SMALL_BATCH:
+            self._was_idle = self._ticked
+        self._overflow.review(broker, len(messages), samples, behind)
+        rows, more = ([], False) if health.backpressure else self.spool.take(recorder)
+        samples += map(self.decoder.filter.in_first_units, rows)
+        # The listening clock stands still within a table, which so arrives at one instant.
+        recorder.is_behind = behind or more or not broker.subscribed
+        recorder.turn(samples, time.time(), health.listened(not recorder.is_behind))
         health.watch(recorder, broker, self.dispatcher)
         for review in self.reviews:
             review(recorder.monitor, time.time())

@@ -46,7 +46,6 @@ class WorkList:
         self._surveyor, self._config = self._new_surveyor(), recorder.view.config
         self._wake, self._caught_up = threading.Event(), threading.Event()
         self._running = False
-        self.engine_is_behind = False
 
     @property
     def unsurveyed(self) -> int:
@@ -98,7 +97,9 @@ class WorkList:
                 rest = _REST_AFTER_ERROR
             self._wake.wait(rest)
             resume = time.monotonic() + _LONGEST_PAUSE
-            while self.engine_is_behind and time.monotonic() < resume and not self._wake.wait(0.5):
+            while (
+                self._recorder.is_behind and time.monotonic() < resume and not self._wake.wait(0.5)
+            ):
                 pass
 
     def _turn(self) -> bool:

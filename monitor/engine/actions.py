@@ -9,7 +9,7 @@ from monitor.alerts.episodes import Episode
 from monitor.engine.engine import Engine
 from monitor.engine.fleet import parts_of
 from monitor.engine.reset import reset
-from monitor.engine.station import Station
+from monitor.engine.station import Group, Station
 from monitor.records import Action, Alert, UserError, format_duration
 
 WORK = ("take", "put_off", "close")  # of the work list; the engine only checks them
@@ -65,7 +65,7 @@ def undo(engine: Engine, action: Action, now: float) -> None:
     if action.type not in UNDOABLE:
         raise UserError(f"a {action.type} cannot be undone")
     if action.type == "pause" and (group := engine.fleet.groups.get(action.group or "")):
-        group.alerts.withdraw(action, now, now)
+        _set_pauses(engine, group, [a for a in group.alerts.state.actions if a.id != action.id])
     station = engine.station(action.station or "")
     if station and any(standing.id == action.id for standing in station.alerts.state.actions):
         before = station.alerts.standing
@@ -117,18 +117,21 @@ def _pause_or_resume(engine: Engine, action: Action) -> Action:
     if action.type == "resume":
         if not any((pause.end or inf) > action.time for pause in state.actions):
             raise UserError(f"{group.name} is not paused by command")
-        state.actions = []
-        for member in group.members.values():  # each gets its full time to report again
-            engine.fleet.touch(member)
-            member.stream.state.arrivals.heard = engine.state.listened
+        for member in _set_pauses(engine, group, []):
+            member.stream.wait_anew(engine.state.listened)
         return action
     action = replace(action, start=action.time)
-    group.alerts.add(action, action.time)
     group.stand_down(action.time)
-    for member in group.members.values():
-        engine.fleet.touch(member)
+    for member in _set_pauses(engine, group, [*state.actions, action]):
         member.stand_down(_reading_time(member, action.time), "paused")
     return action
+
+
+def _set_pauses(engine: Engine, group: Group, pauses: list[Action]) -> list[Station]:
+    """Returns the group's stations, ready to be changed."""
+    group.set_pauses(pauses)
+    members = filter(None, map(engine.station, [*group.members]))
+    return [member for member in members if member.group is group]  # a reload may have moved some
 
 
 def _reset(engine: Engine, station: Station, channel: str | None, time: float) -> None:
@@ -136,7 +139,7 @@ def _reset(engine: Engine, station: Station, channel: str | None, time: float) -
     if channel is not None:
         if channel not in channels:
             raise UserError(f"{station.name} has no channel {channel}")
-        channels[channel].meter = channels[channel].late_meter = None
+        channels[channel].forget_totals()
     reset(engine.schedule, station, channel, station.newest + 1e-3, time, "reset")
     engine.queues.wake_all()
 
@@ -152,7 +155,7 @@ def _rename(engine: Engine, station: Station, name: str, time: float) -> None:
     if other:  # the device has begun to report under its new name, and those steps are kept
         engine.retire(other, time)
     station.alerts.close("silent", "", time, "renamed")
-    station.stream.state.arrivals.heard = engine.state.listened
+    station.stream.wait_anew(engine.state.listened)
     engine.schedule.cancel(station)  # it asked for history under the old name
     engine.queues.remove(station)
     engine.fleet.remove(station)

@@ -92,9 +92,8 @@ class Engine:
         fleet = self.fleet
         if fleet.outdated and name in fleet.outdated:
             self._renew([name])
-        if station := fleet.stations.get(name):
-            fleet.touch(station)
-        return station
+        station = fleet.stations.get(name)
+        return station and fleet.to_change(station)
 
     def ingest(self, sample: Sample, now: float) -> None:
         """Takes a sample that arrived at `now` on our clock."""
@@ -115,12 +114,10 @@ class Engine:
                 self._pass_on(station)
                 self.look_at(station, SHORTEST_IDLE)
             else:
-                steps = stream.state.steps
-                idle, newest = not steps.open, steps.newest
+                was_idle, newest = stream.open_since == inf, stream.newest
                 self._take(station, stream.place(sample, now, state.listened))
-                # No further message may come to end a first open step, a burst or a backlog.
-                if idle or stream.state.burst or (steps.newest <= newest and steps.backlog.steps):
-                    self.look_at(station, 0.5 if stream.state.burst else SHORTEST_IDLE)
+                if wait := stream.needs_visit(was_idle, newest):
+                    self.look_at(station, wait)
         except Exception:
             self.note_error()
 
@@ -146,7 +143,7 @@ class Engine:
                     self.note_error()
                     self.look_at(station, SHORTEST_SILENCE)
         for group in self.fleet.groups.values() if int(state.listened) > int(before) else ():
-            if group.alerts.state.cases and group.paused(now, now):
+            if group.pauses and group.alerts.state.cases and group.pauses.cover(now, now):
                 group.stand_down(now)
         self.fleet.merging.review("silence")
         period = _UNWATCHED_SECONDS + len(self.fleet.unwatched) / 100
@@ -284,7 +281,7 @@ class Engine:
                         self.queues.add(station, work := Work(sequence, now, station.name, None))
                     work.opened = event.start
             elif isinstance(event, LateSteps):
-                self.judging.take_late(station, event)
+                self.queues.add(station, Work(sequence, now, station.name, None, late=event))
             else:
                 self._check(station, event)
 
@@ -305,20 +302,20 @@ class Engine:
     def _visit(self, station: Station) -> None:
         """Does what falls due while a station sends nothing."""
         stream, now, listened = station.stream, self.state.now, self.state.listened
-        arrivals, settings = stream.state.arrivals, station.settings.alerts
+        arrivals, settings = stream.arrivals, station.settings.alerts
         self._take(station, stream.end_burst(listened))
         wait = stream.close_idle(listened)
         self._pass_on(station)
         quiet = listened - arrivals.heard
         if station.paused:
             if quiet >= max(PATIENCE * arrivals.interval.longest, SHORTEST_SILENCE):
-                if stream.rows.judged < stream.rows.end:
+                if station.rows.judged < station.rows.end:
                     return self._postpone(station)
                 station.stand_down(now, "paused")
                 arrivals.heard, arrivals.dead = listened, False  # the wait begins after the pause
             wait = min(wait, max(arrivals.interval.longest, SHORTEST_SILENCE))
         elif quiet >= max(settings.retire_after, PATIENCE * arrivals.interval.longest):
-            if stream.rows.judged < stream.rows.end and not stream.channels.on_change:
+            if station.rows.judged < station.rows.end and not stream.channels.on_change:
                 return self._postpone(station)
             return self.retire(station, now)
         elif self.judging.live:

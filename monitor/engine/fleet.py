@@ -73,6 +73,9 @@ class Fleet:
         self.groups: dict[str, Group] = {}
         self.outdated: dict[str, Station] = {}  # those that a reload has not reached yet
         self.changed: dict[int, Station] = {}  # by origin: those that differ from what is stored
+        self.unpublished: dict[
+            str, None
+        ] = {}  # names that differ from their snapshot, oldest first
         self.gone: dict[str, list[Station]] = {}  # retired, with steps that are not yet stored
         self.before_change: Callable[[Station], None] | None = None  # for a checkpoint under way
         self.counts: Counter[str] = Counter()  # of steps, fits, errors and the like
@@ -107,12 +110,14 @@ class Fleet:
             groups[name] = Group(name, settings, zone, alerts, rules, own.training, members)
         self.groups = groups
 
-    def touch(self, station: Station) -> None:
-        """Call before anything changes a station."""
+    def to_change(self, station: Station) -> Station:
+        """Notes that the station is about to change, for the next checkpoint and snapshot."""
+        self.unpublished[station.name] = None
         if station.origin not in self.changed:
             if self.before_change:
                 self.before_change(station)
             self.changed[station.origin] = station
+        return station
 
     def discover(self, name: str) -> Station:
         stream, rows = StreamState(), RecentRows()
@@ -135,15 +140,16 @@ class Fleet:
             name, parts.origin, settings, group, stream, alerts, rules, parts.training,
             parts.last_score, parts.residuals,
         )  # fmt: skip
+        self.unpublished[name] = None
         if group:
             group.members[name] = station
-        if not parts.stream.arrivals.established:
+        if not stream.arrivals.established:
             self._newcomers[name] = None
         return station
 
     def renew(self, name: str) -> Station:
         """Replaces an outdated station with one that has its state, under the present settings."""
-        self.touch(old := self.outdated.pop(name))
+        old = self.to_change(self.outdated.pop(name))
         new = self.add(parts_of(old))
         if old.group and old.group.members[name] is old:
             del old.group.members[name]
@@ -153,15 +159,14 @@ class Fleet:
         del self.stations[station.name]
         if station.group:
             del station.group.members[station.name]
-        for rule in station.group_rules.values():
-            rule.forget(station.name)
+            station.group.forget(station.name)
         self._newcomers.pop(station.name, None)
 
     def eviction_candidate(self) -> Station | None:
         """The oldest that can make room: seen once or twice, with no model, alert or action."""
         while self._newcomers:
             station = self.stations[self._newcomers.popitem(last=False)[0]]
-            arrivals, alerts = station.stream.state.arrivals, station.alerts.state
+            arrivals, alerts = station.stream.arrivals, station.alerts.state
             settled = arrivals.established or arrivals.returned or station.training.model
             if arrivals.live and not (settled or alerts.cases or alerts.actions):
                 self.state.evicted.repeats(name_hash(station.name))

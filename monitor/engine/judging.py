@@ -12,9 +12,8 @@ from monitor.engine.queue import StepQueues, Work
 from monitor.engine.reset import follow_step
 from monitor.engine.schedule import Schedule
 from monitor.engine.scoring import Scoring
-from monitor.engine.station import Group, Station
+from monitor.engine.station import Station
 from monitor.engine.training_state import PlannedFit
-from monitor.rules.table import GROUP_RULES, with_hook
 from monitor.steps.builder import LateSteps, Step
 from monitor.steps.interval import PATIENCE
 
@@ -31,7 +30,6 @@ class Judging:
         self._log, self._note_error = monitor.log, note_error
         self.live = True  # False while history is only gathered: nothing is scored, nothing alerts
         self.queues, self.scoring = StepQueues(), Scoring(schedule, fleet.counts)
-        self._on_step, self._on_opened = with_hook("on_step"), with_hook("on_opened", GROUP_RULES)
 
     @property
     def most_waiting(self) -> int:
@@ -44,62 +42,49 @@ class Judging:
         if not patient:
             queues.wake_background()
         while most > 0 and (ready := queues.take_ready(min(most, _AT_ONCE), until)):
-            most -= sum(len(works) for _, works in ready)
+            most -= sum(work.steps or 1 for _, works in ready for work in works)
             if self.live:
                 names = {work.station: None for _, works in ready for work in works if work.step}
                 with suppress(Exception):  # each is then assessed alone, and only the culprit fails
                     self.scoring.prepare([stations[name] for name in names])
             for owner, works in ready:
                 for place, work in enumerate(works):
-                    if wanted := self._judge(stations[work.station], work, patient):
+                    if wanted := self._judge(work, patient):
                         queues.put_back(owner, works[place:], wanted)
                         break
                 else:
                     queues.put_back(owner, [], None)
         self.scoring.release()
 
-    def take_late(self, station: Station, late: LateSteps) -> None:
-        """Judges a backlog at once. Its steps lie in the past, and no other depends on them."""
-        series, size, fleet, group = late.series, station.step, self._fleet, station.group
-        fleet.rejections["late"] += late.joined * self.live
-        if not len(series):
-            return
-        gaps = np.diff(series.start, prepend=series.start[0] - size)
-        seconds = float(np.minimum(gaps, PATIENCE * size).sum())
-        self._schedule.count_late(station, len(series), seconds)
-        fleet.counts["steps"] += len(series)
-        if self.live and not (group and group.paused(series.start[0], self._log.now)):
-            old = int(np.searchsorted(series.start, station.newest - MAX_LATENESS))
-            fleet.rejections["late"] += int(series.count[:old].sum())
-            self.scoring.judge_late(station, series[old:])
-
-    def _judge(self, station: Station, work: Work, patient: bool) -> PlannedFit | None:
+    def _judge(self, work: Work, patient: bool) -> PlannedFit | None:
         """Judges one entry of a queue, unless it must wait for the fit that is returned."""
         self._log.sequence, self._log.now = work.sequence, work.now
-        group, step, opened = station.group, work.step, work.opened
-        if step is not None:
+        station = self._fleet.to_change(self._fleet.stations[work.station])
+        try:
+            if work.late:
+                self._judge_late(station, work.late)
+            elif work.step and (wanted := self._judge_step(station, work.step, patient)):
+                return wanted
+        except Exception:
+            self._note_error()
+        if work.step:
+            station.rows.judged = work.step.row + 1
+        self.queues.waiting -= (steps := work.steps)
+        self._fleet.counts["steps"] += steps
+        if work.opened is not None and self.live:
             try:
-                self._fleet.touch(station)
-                if wanted := self._judge_step(station, step, patient):
-                    return wanted
-            except Exception:
-                self._note_error()
-            station.stream.rows.judged = step.row + 1
-            self.queues.waiting -= 1
-            self._fleet.counts["steps"] += 1
-        if opened is not None and group and self.live and not group.paused(opened, work.now):
-            try:
-                self._tell_peers(group, station, opened)
+                self._tell_peers(station, work.opened)
             except Exception:
                 self._note_error()
         return None
 
     def _judge_step(self, station: Station, step: Step, patient: bool) -> PlannedFit | None:
-        alerts, schedule, now = station.alerts, self._schedule, self._log.now
-        paused = station.group is not None and station.group.paused(step.start, now)
+        alerts, schedule, paused = station.alerts, self._schedule, station.is_paused(step.start)
         if paused or alerts.state.actions or alerts.state.episodes.ongoing:
             alerts.state.episodes.follow("pause", paused, step.start)
-            alerts.state.episodes.follow("silence", alerts.under("silence", now), step.start)
+            alerts.state.episodes.follow(
+                "silence", alerts.under("silence", station.now), step.start
+            )
         if step.resized:  # the model's windows and scales are those of the old length
             follow_step(schedule, station, step.start)
         if paused:
@@ -108,10 +93,6 @@ class Judging:
         if self.live:
             if wanted := schedule.before_step(station, step, patient):
                 return wanted
-            for name in self._on_step:
-                open = alerts.state.cases.get(name, NONE_OPEN)
-                if reports := [*station.rules[name].on_step(step, station, open)]:
-                    alerts.take(name, reports)
             if model := schedule.model_of(station):
                 self.scoring.judge(station, model, step)
                 if station.settings.borrowed:
@@ -119,8 +100,38 @@ class Judging:
         schedule.after_step(station, step, may_fit=self.live)
         return None
 
-    def _tell_peers(self, group: Group, station: Station, opened: float) -> None:
-        facts = station.name, opened, station.step, group.settings
-        for name in self._on_opened:
-            if reports := [*group.rules[name].on_opened(*facts, group.alerts.open(name))]:
-                group.alerts.take(name, reports)
+    def _judge_late(self, station: Station, late: LateSteps) -> None:
+        """A stand-in takes the steps, so that they disturb no rule. Its alerts resolve as past."""
+        series, size, rejections = late.series, station.step, self._fleet.rejections
+        rejections["late"] += late.joined * self.live
+        if not late.count:
+            return
+        station.rows.late.append(series)
+        gaps = np.diff(series.start, prepend=series.start[0] - size)
+        self._schedule.count_late(
+            station, late.count, float(gaps.clip(None, PATIENCE * size).sum())
+        )
+        if not self.live or station.is_paused(series.start[0]):
+            return
+        too_old = int(series.start.searchsorted(late.newest - MAX_LATENESS))
+        rejections["late"] += int(series.count[:too_old].sum())
+        if not (len(series := series[too_old:]) and (model := self._schedule.model_of(station))):
+            return
+        past = station.stand_in(series)
+        for row, start in enumerate(series.start.tolist(), first := past.rows.judged):
+            self.scoring.judge(past, model, Step(start, row, start, size, 0))
+            past.rows.judged += 1
+        past.alerts.close_all(start + size, "past")
+        for episode in past.alerts.state.episodes.past:
+            station.alerts.state.episodes.add(episode)
+        series.table[:] = (
+            past.rows.series(first, past.rows.end).with_channels(series.channels).table
+        )
+
+    def _tell_peers(self, station: Station, opened: float) -> None:
+        if (group := station.peers) and not station.is_paused(opened):
+            size, cases = station.step, group.alerts.state.cases
+            for name, rule in group.rules.items():
+                open = cases.get(name, NONE_OPEN)
+                if reports := [*rule.on_opened(station.name, opened, size, group.settings, open)]:
+                    group.alerts.take(name, reports)

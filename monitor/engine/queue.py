@@ -10,24 +10,29 @@ from collections.abc import Iterator
 from monitor.engine.station import Group, Station
 from monitor.engine.training_state import PlannedFit
 from monitor.records import State
-from monitor.steps.builder import Step
+from monitor.steps.builder import LateSteps, Step
 
 Owner = Station | Group
 
 
 class Work(State, array_like=True):
-    """A step that has closed, word that a peer's next step has opened, or both."""
+    """A step that has closed, word that a peer's next step has opened, or both; or late steps."""
 
     sequence: int  # of the input that caused it, and our clock at that time
     now: float
     station: str
     step: Step | None
     opened: float | None = None  # the start of that step
+    late: LateSteps | None = None
+
+    @property
+    def steps(self) -> int:
+        return self.late.count if self.late else self.step is not None
 
 
 class StepQueues:
     def __init__(self) -> None:
-        self.waiting = 0  # closed steps in all queues
+        self.waiting = 0  # steps in all queues
         self._queues: dict[Owner, deque[Work]] = {}
         self._ready: dict[Owner, None] = {}
         self._blocked: dict[str, list[Owner]] = {}  # by the key of the model
@@ -41,12 +46,12 @@ class StepQueues:
         return bool(self._ready)
 
     def add(self, station: Station, work: Work) -> None:
-        owner = _owner(station)
+        owner = station.peers or station.pool or station
         if (queue := self._queues.get(owner)) is None:
             queue = self._queues[owner] = deque()
             self._ready[owner] = None
         queue.append(work)
-        self.waiting += work.step is not None
+        self.waiting += work.steps
 
     def take_ready(self, most: float, until: float) -> list[tuple[Owner, list[Work]]]:
         """The heads of queues that can go on, with at most so many entries in all.
@@ -93,14 +98,12 @@ class StepQueues:
 
     def remove(self, station: Station) -> None:
         """Drops a station's entries. Its waiting steps stay in its history, unscored."""
-        owner, rows = _owner(station), station.stream.rows
+        owner = station.peers or station.pool or station
         if queue := self._queues.pop(owner, None):
             self._ready.pop(owner, None)
+            own = [work for work in queue if work.station == station.name]
+            self.waiting -= sum(work.steps for work in own)
+            station.rows.late += [work.late.series for work in own if work.late and work.steps]
             if others := deque(work for work in queue if work.station != station.name):
                 self._queues[owner], self._ready[owner] = others, None
-        self.waiting -= rows.end - rows.judged
-        rows.judged = rows.end
-
-
-def _owner(station: Station) -> Owner:
-    return station.peers or station.pool or station
+        station.rows.judged = station.rows.end

@@ -49,7 +49,7 @@ def follow_meanings(schedule: Schedule, station: Station, now: float) -> None:
 def follow_step(schedule: Schedule, station: Station, start: float) -> None:
     """Starts the warm-up again at the first of a station's shorter steps."""
     reset(schedule, station, None, start - 1e-3, start, "reconfigured")
-    interval = station.stream.state.arrivals.interval  # or it would wait six of the old gaps
+    interval = station.stream.arrivals.interval  # or it would wait six of the old gaps
     interval.longest = min(interval.longest, max(interval.usual, station.step))
 
 

@@ -53,9 +53,7 @@ class Schedule:
         return next((state for state in states if state.model), states[0])
 
     def warmup_of(self, station: Station) -> float:
-        """From 0 to 1."""
-        if self.training_of(station).model:
-            return 1.0
+        """From 0 to 1, for a station that has no model yet."""
         return min(max(map(self._progress, _owners(station))), 1.0)
 
     def before_step(self, station: Station, step: Step, patient: bool) -> PlannedFit | None:

@@ -42,9 +42,11 @@ def export(config: Config, out: TextIO, selection: Selection) -> bool:
     with read_shards(config) as shards:
         known, archives = {}, {}
         for archive in (restore(db, shard) for shard, db in shards):
+            archive.engine.stop_judging()  # so that no step waits for a model
             archive.engine.finish()
+            archive.engine.drain()
             for name, own_names in archive.channels().items():
-                if name not in known or archive.view.station(name):
+                if name not in known or name in archive.engine.fleet.stations:
                     known[name], archives[name] = own_names, archive
         channels = {}
         for name in _chosen(known, selection.stations):
@@ -110,7 +112,7 @@ def _table(
     """For each step with a reading: its start, then its values in the order of `_header`."""
     series = archive.between(station, selection.first, selection.end).with_channels(channels)
     series = series[np.flatnonzero((series.count > 0).any(axis=1))]
-    settings = archive.view.config.settings_for(station)
+    settings = archive.engine.config.settings_for(station)
     computed = np.array([c in settings.derived or c in settings.borrowed for c in channels], bool)
     parts: list[Array] = [
         series.start,

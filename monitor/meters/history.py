@@ -24,7 +24,7 @@ def stored_usages(
     until: float,
 ) -> Iterator[tuple[str, Usage | str]]:
     """Stations with their usage, or why they have none. `unstored` gives their newest steps."""
-    names = list(view.names())
+    names = view.names()
     for first in range(0, len(names), _BATCH):
         substations = []
         for station in filter(None, map(view.station, names[first : first + _BATCH])):
@@ -36,7 +36,6 @@ def stored_usages(
         newest = unstored([station.name for station in substations])
         with connect() as db:
             for station in substations:
-                view.give_way()
                 yield station.name, _usage(db, station, newest[station.name], since, until)
 
 

@@ -4,6 +4,7 @@ Each function returns only the steps whose window is whole, so its result is sho
 Windows are medians of three, so that one odd reading moves no feature but `jump`.
 """
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +37,7 @@ def window_of(settings: Detection, step: float) -> int:
     return max(min(stated.in_steps(step), MAX_WINDOW), 1) if stated else method.METHOD.window
 
 
+@cache
 def reach(window: int) -> int:
     """How many steps the features of one step read."""
     window = max(window, method.METHOD.window)

@@ -25,7 +25,7 @@ _PROBE_GRID = 4096
 Records = NDArray[Any]  # of `record_type`, one for each station
 
 
-class Layout(Struct, frozen=True):
+class Layout(Struct, frozen=True, cache_hash=True):
     """The shape of a model. Stations whose models have the same one are assessed together."""
 
     context: tuple[str, ...]

@@ -76,7 +76,7 @@ class NewShard:
                     action.id: action for action in old.alerts_of(group.alerts).actions
                 }
         for name, actions in pauses.items():
-            empty = GroupRecord(pack(AlertsState()), pack(TrainingState()), {})
+            empty = GroupRecord(pack(AlertsState()), pack(TrainingState()), pack({}))
             group = self.groups.setdefault(name, empty)
             group.alerts = pack(AlertsState(actions=[*actions.values()]))
 

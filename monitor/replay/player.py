@@ -12,6 +12,7 @@ from monitor.alerts.sharing import FEWEST
 from monitor.config.root import Config
 from monitor.engine import actions
 from monitor.engine.engine import Engine
+from monitor.engine.publishing import publish
 from monitor.model.fitting import try_fit
 from monitor.records import Action, Alert, Sample, Score
 from monitor.runtime import checkpoint
@@ -20,7 +21,6 @@ from monitor.store.sql import Database
 
 _BATCH = 5000
 _SAMPLES_PER_WRITE = 50_000
-_HEAP_BYTES = 30_000_000
 
 Sink = Callable[[list[Score], list[Alert]], None]
 Event = TypeVar("Event", Score, Alert)
@@ -38,9 +38,6 @@ def play(player: "Player", samples: Iterable[tuple[float, Sample]], sink: Sink) 
         sink(_take_before(held_scores, settled), _take_before(held_alerts, settled))
 
     player.sink = in_time_order
-    # Once it has freed so large a block, glibc stops returning each fit's arrays to the system,
-    # which saves about a tenth of the time.
-    bytes(_HEAP_BYTES)
     with threadpool_limits(1):  # the matrices are small, and threads only get in each other's way
         player.play(samples)
         player.finish()
@@ -72,7 +69,7 @@ class Player:
     def settled(self) -> float:
         """The time before which no open step can give a score any more."""
         stations = self._engine.fleet.stations.values()
-        return min((o.start for s in stations for o in s.stream.state.steps.open), default=inf)
+        return min((station.stream.open_since for station in stations), default=inf)
 
     def play(self, samples: Iterable[tuple[float, Sample]]) -> None:
         """Takes pairs of an arrival and a sample."""
@@ -109,7 +106,7 @@ class Player:
         return action
 
     def undo(self, action: Action) -> None:
-        actions.undo(self._engine, action, self.view.now)
+        actions.undo(self._engine, action, self._engine.state.now)
         self.settle()
 
     def settle(self) -> None:
@@ -124,6 +121,7 @@ class Player:
                 if not requests:
                     engine.drain(until=until)
         scores, engine.scoring.scores = engine.scoring.scores or [], []
+        publish(engine, self.view)
         self.sink(sorted(scores, key=lambda score: score.sequence), engine.log.take())
 
     def finish(self) -> None:

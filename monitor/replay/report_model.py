@@ -118,7 +118,8 @@ def _stability(
         f"CBLOF, k = {k}": {"detector": "cblof", "clustering": "kmeans", "clusters": k}
         for k in (16, 48)
     }
-    request, count = station.fit_request(station.model.last), int(flagged.sum())
+    engine, count = archive.engine, int(flagged.sum())
+    request = engine.schedule.request_for(engine.fleet.stations[station.name], station.model.last)
     histories = archive.for_fit(request)
 
     def overlap(changes: dict[str, Any], seed: int) -> float:

@@ -27,7 +27,7 @@ class LimitRule(Rule):
     def on_readings(self, sample: Sample, station: Watched, open: Open) -> Reports:
         reports: tuple[Found | Ended | LookAgain, ...] = ()
         for name, channel in station.stream.channels.limited.items():
-            state = station.stream.state.channels.get(name)
+            state = station.stream.channels.states.get(name)
             if state is None:
                 continue
             calm = not (self.breaches or open)
@@ -42,13 +42,13 @@ class LimitRule(Rule):
 
     def on_quiet(self, quiet: float, station: Watched, open: Open) -> Reports:
         """A value that is sent on change stays outside its limit in silence, and its hold runs."""
-        stream = station.stream.state
+        stream = station.stream
         for name, breach in list(self.breaches.items()):
-            state, channel = stream.channels.get(name), station.stream.channels.limited.get(name)
+            state, channel = stream.channels.get(name), stream.channels.limited.get(name)
             if state is None or channel is None:
                 del self.breaches[name]
             elif state.on_change and breach.since is not None and not stream.arrivals.dead:
-                time, due = stream.steps.newest + quiet, breach.since + _hold(channel, station)
+                time, due = stream.newest + quiet, breach.since + _hold(channel, station)
                 time = due if 0 <= time - due + 1e-3 < 1 else time  # the same id at any pace
                 yield from self._check(name, channel, time, station, open)
 
@@ -61,7 +61,7 @@ class LimitRule(Rule):
         self, name: str, channel: Channel, time: float, station: Watched, open: Open
     ) -> Reports:
         """Judges the channel's newest value."""
-        state = station.stream.state.channels[name]
+        state = station.stream.channels.states[name]
         limit = _broken(channel, state.value)
         applies = limit is not None and _condition(channel, time, {}, station)
         if limit is None or not applies:
@@ -99,7 +99,7 @@ class LimitRule(Rule):
         if breach.late_until - breach.late_since >= _hold(channel, station):
             causes = (Cause(name, readings[name], limit),)
             # Unless the old stamps come in a rush, the device's clock may have been put back.
-            past = station.stream.state.clock.rushed
+            past = station.stream.clock.rushed
             rule = open[name].finding.rule if name in open else "past_limit" if past else "limit"
             yield _found(Finding(rule, breach.late_since, causes), time, station)
 
@@ -123,21 +123,20 @@ def _condition(
     """Whether the limit's `when` holds, or None if no reading says."""
     if (when := channel.when) is None:
         return True
-    other = station.stream.state.channels.get(when.channel)
+    other = station.stream.channels.states.get(when.channel)
     value = readings.get(when.channel, other.value_at(time) if other else nan)
     return None if isnan(value) else when.holds(value)
 
 
 def _hold(channel: Channel, station: Watched) -> float:
-    stream = station.stream.state
-    step = stream.steps.size or stream.arrivals.interval.usual or inf
+    step = station.stream.step or station.stream.arrivals.interval.usual or inf
     return channel.hold.in_seconds(step) if channel.hold.steps else channel.hold.seconds
 
 
 def _found(finding: Finding, time: float, station: Watched) -> Found:
     name = finding.causes[0].channel
     channel = station.settings.channel(name)
-    late = time < station.stream.state.channels[name].time
+    late = time < station.stream.channels.states[name].time
     describe = partial(_describe, channel, late)
     return Found("limit", name, finding, time, describe, name, channel.severity, late=late)
 

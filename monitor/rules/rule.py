@@ -122,9 +122,6 @@ class Watched(Protocol):
     stream: Stream
 
     @property
-    def group_rules(self) -> Mapping[str, "GroupRule"]: ...
-
-    @property
     def now(self) -> float:
         """Our clock at the input that is being acted on."""
 
@@ -151,10 +148,6 @@ class Rule(State):
 
     def on_absence(self, step: Step, station: Watched, open: Open) -> Reports:
         """Sees each closed step at which a channel is overdue, or is retired, as it closes."""
-        return ()
-
-    def on_step(self, step: Step, station: Watched, open: Open) -> Reports:
-        """Sees each closed step, from the first."""
         return ()
 
     def on_assessment(self, step: AssessedStep, open: Open) -> Reports:

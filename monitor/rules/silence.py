@@ -17,7 +17,7 @@ class SilenceRule(Rule):
         return _on_news(sample, station, open) if open or sample.invalid else ()
 
     def on_quiet(self, quiet: float, station: Watched, open: Open) -> Reports:
-        arrivals, patience = station.stream.state.arrivals, station.stream.patience
+        arrivals, patience = station.stream.arrivals, station.stream.patience
         if quiet < patience:
             return (LookAgain(patience - quiet),)
         if not arrivals.live or ("" in open and not open[""].held):
@@ -30,7 +30,7 @@ class SilenceRule(Rule):
 
     def on_absence(self, step: Step, station: Watched, open: Open) -> Reports:
         for name, seconds in step.overdue:
-            state = station.stream.state.channels.get(name)
+            state = station.stream.channels.states.get(name)
             if state and state.time <= step.newest and station.settings.role_of(name) != "ignore":
                 text = f"{name} has sent nothing for {format_duration(seconds)}"
                 yield _found(name, step.newest - seconds, step.newest, text, station)
@@ -41,7 +41,7 @@ class SilenceRule(Rule):
 
 
 def _on_news(sample: Sample, station: Watched, open: Open) -> Reports:
-    channels = station.stream.state.channels
+    channels = station.stream.channels.states
     if "" in open and sample.station:
         yield Ended("", station.now)
     for name in sample.channels:

@@ -1,7 +1,5 @@
 """The rules, in the order they run. A rule's state and findings are stored by its name."""
 
-from collections.abc import Mapping
-
 from monitor.rules.anomaly import AnomalyRule
 from monitor.rules.contact import ContactRule
 from monitor.rules.cycling import CyclingRule
@@ -35,7 +33,6 @@ GROUP_RULES: dict[str, type[GroupRule]] = {
 }
 
 
-def with_hook(hook: str, table: Mapping[str, type] = RULES) -> tuple[str, ...]:
-    """The names of the rules that override this hook."""
-    unused = getattr(Rule, hook, None), getattr(GroupRule, hook, None)
-    return tuple(name for name, rule in table.items() if getattr(rule, hook) not in unused)
+def with_hook(hook: str) -> tuple[str, ...]:
+    """The names of the stations' rules that override this hook."""
+    return tuple(name for name, rule in RULES.items() if hook in vars(rule))

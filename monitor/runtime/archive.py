@@ -1,8 +1,10 @@
 """A station's history, which is partly on disk and partly still in the engine."""
 
+from functools import cached_property
 from math import inf
 
 from monitor.engine.engine import Engine
+from monitor.engine.publishing import publish
 from monitor.engine.view import EngineView
 from monitor.model.fitting import FitRequest
 from monitor.series import Series, merge
@@ -14,7 +16,12 @@ class Archive:
     """Reads history, on the engine's thread only. Blocks after `newest` are ignored."""
 
     def __init__(self, db: Database, engine: Engine, newest: int = 0) -> None:
-        self.db, self.engine, self.view, self.newest = db, engine, EngineView(engine), newest
+        self.db, self.engine, self.newest = db, engine, newest
+
+    @cached_property
+    def view(self) -> EngineView:
+        """The engine as it is when this is first read. `publish` brings it up to date."""
+        return publish(self.engine, EngineView(self.engine.config))
 
     def between(
         self, name: str, first: float = -inf, end: float = inf, unclosed: bool = False
@@ -38,7 +45,7 @@ class Archive:
         engine = self.engine
         while engine.resumed:
             station = engine.resumed.pop()
-            rows = station.stream.rows
+            rows = station.rows
             if (first := max(rows.judged - engine.scoring.look_back(station), 0)) < rows.first:
                 read = history.read_rows(self.db, station.origin, first, rows.stored, self.newest)
                 rows.prepend(read[: max(len(read) - (rows.stored - rows.first), 0)])
@@ -47,7 +54,7 @@ class Archive:
         """The steps that are not on disk yet, also of stations of this name that were retired."""
         fleet, parts = self.engine.fleet, []
         for station in filter(None, (*fleet.gone.get(name, ()), fleet.stations.get(name))):
-            rows = station.stream.rows
+            rows = station.rows
             parts += [rows.series(rows.stored, rows.end), *rows.late]
             parts += [station.stream.steps.unclosed()] if unclosed else []
         return parts

@@ -6,8 +6,10 @@ stations, however large the fleet.
 
 import time
 from collections import deque
+from itertools import islice
 from math import inf
-from typing import NamedTuple
+
+from msgspec import Struct, structs
 
 from monitor.engine.station import Station
 from monitor.runtime import state
@@ -15,21 +17,22 @@ from monitor.runtime.archive import Archive
 from monitor.series import merge
 from monitor.store import actions, alerts, checkpoints, history
 from monitor.store.records import StationRecord
-from monitor.store.sql import (
-    get_meta,
-    set_meta,
-)
+from monitor.store.sql import get_meta, set_meta
 
-_TIDY_STEPS = 32  # each time a station has so many more, its blocks are joined and pruned
+# Steps wait in their station's record, which holds about as many for the model anyway, until so
+# many make a block of history.
+_BLOCK_STEPS = 24
+_MOST_COPIED = 1024  # values of steps in a record; more would cost each checkpoint too much
+_AT_ONCE = 100  # stations
 _SWEEP_SECONDS = 86400.0
 
 
-class Captured(NamedTuple):
+class Captured(Struct, gc=False):
     station: Station
     record: StationRecord | None  # None for one that has been retired
-    end: int  # the number of its rows that have been judged
+    judged: int  # the number of its rows that have been judged
     late: int  # how many parts of late steps it had
-    look_back: int
+    stored: int = 0  # the number of its rows in the history, once this is written
 
 
 class Checkpoint:
@@ -45,18 +48,19 @@ class Checkpoint:
         self._pending, engine.fleet.changed = engine.fleet.changed, {}
         self._dropped, engine.schedule.dropped = engine.schedule.dropped, []
         self._captured: deque[Captured] = deque()
-        self._written = 0  # how many of those are written but not yet committed
+        self._written: list[Captured] = []  # the first of those: written, and not yet committed
         self._complete = False
         engine.fleet.before_change = self._before_change
 
     def write(self, seconds: float = inf) -> None:
         """Writes for about so long, in the caller's transaction. Then call `committed`."""
-        deadline, self._written, self._complete = time.monotonic() + seconds, 0, False
-        while self._written < len(self._captured) or self._pending:
-            if self._written == len(self._captured):
+        deadline, self._written, self._complete = time.monotonic() + seconds, [], False
+        while len(self._written) < len(self._captured) or self._pending:
+            end = len(self._written) + _AT_ONCE
+            while self._pending and len(self._captured) < end:
                 self._capture(self._pending.popitem()[1])
-            self._write_station(self._captured[self._written])
-            self._written += 1
+            self._write_stations(batch := [*islice(self._captured, len(self._written), end)])
+            self._written += batch
             if time.monotonic() > deadline:
                 return
         if not self._history_only:
@@ -66,15 +70,18 @@ class Checkpoint:
     def committed(self) -> bool:
         """Frees the memory of what was written. Returns whether the checkpoint is now whole."""
         archive, fleet = self._archive, self._archive.engine.fleet
-        for _ in range(self._written):
-            station, record, end, late, _ = self._captured.popleft()
+        for captured in self._written:
+            station = self._captured.popleft().station
             present = fleet.stations.get(station.name, station)  # a reload may have replaced it
-            station.stream.rows.mark_stored(end, late, archive.engine.scoring.look_back(present))
-            if record is None:
+            first = min(
+                captured.judged - archive.engine.scoring.look_back(present), captured.stored
+            )
+            station.rows.mark_stored(captured.stored, captured.late, first)
+            if captured.record is None:
                 fleet.gone[station.name].remove(station)
                 if not fleet.gone[station.name]:
                     del fleet.gone[station.name]
-        self._written, archive.newest = 0, history.EVERY_BLOCK
+        self._written, archive.newest = [], history.EVERY_BLOCK
         if self._complete:
             fleet.before_change = None
         return self._complete
@@ -84,32 +91,54 @@ class Checkpoint:
             self._capture(station)
 
     def _capture(self, station: Station) -> None:
-        engine, rows, record = self._archive.engine, station.stream.rows, None
+        engine, rows, record = self._archive.engine, station.rows, None
         if engine.fleet.stations.get(station.name) is station:
             record = state.station_record(station, engine.schedule.models)
-        look_back = engine.scoring.look_back(station)
-        self._captured.append(Captured(station, record, rows.judged, len(rows.late), look_back))
+        self._captured.append(Captured(station, record, rows.judged, len(rows.late)))
 
-    def _write_station(self, captured: Captured) -> None:
-        db, (station, record, end, late, look_back) = self._archive.db, captured
-        origin, rows = station.origin, station.stream.rows
+    def _write_stations(self, batch: list[Captured]) -> None:
+        records = {captured.station.origin: self._write_steps(captured) for captured in batch}
+        if not self._history_only:
+            checkpoints.write_stations(self._archive.db, self.record.generation, records)
+
+    def _write_steps(self, captured: Captured) -> StationRecord | None:
+        """Writes to the history those that are due. Returns the record, with the others in it.
+
+        Judged rows never change, so they need not have been captured.
+        """
+        db, station, record, end = (
+            self._archive.db,
+            captured.station,
+            captured.record,
+            captured.judged,
+        )
+        origin, rows, look_back = (
+            station.origin,
+            station.rows,
+            self._archive.engine.scoring.look_back,
+        )
+        # Adding the origin, the station's id, spreads a fleet's blocks over the checkpoints.
+        is_due = (end + origin) // _BLOCK_STEPS > (rows.stored + origin) // _BLOCK_STEPS
+        captured.stored = end
+        if record and record.channels == rows.channels and not self._history_only:
+            stored = end if is_due else rows.stored
+            judged = rows.flat(min(end - look_back(station), stored), end)
+            if len(judged) <= _MOST_COPIED:
+                captured.stored = stored
+                record = structs.replace(record, judged=judged.tobytes(), unstored=end - stored)
         if not rows.stored:
             history.name_origin(db, origin, station.name)
-        if end > rows.stored:
+        if captured.stored > rows.stored:
             history.write(db, origin, rows.stored, rows.series(rows.stored, end))
-        if late:
-            history.write(db, origin, None, merge(rows.late[:late]))
-        if self._history_only:
-            return
-        stored = None if record is None else state.encoded(record, rows, end - look_back, end)
-        checkpoints.write_station(db, origin, self.record.generation, stored)
-        # Adding the origin, the station's id, spreads the joining of blocks over checkpoints.
-        if (end + origin) // _TIDY_STEPS > (rows.stored + origin) // _TIDY_STEPS or late:
+        if captured.late:
+            history.write(db, origin, None, merge(rows.late[: captured.late]))
+        if (is_due or captured.late) and not self._history_only:
             history.compact(db, origin, self._whole)
             self._prune(station)
+        return record
 
     def _prune(self, station: Station) -> None:
-        engine, rows = self._archive.engine, station.stream.rows
+        engine, rows = self._archive.engine, station.rows
         model, age = engine.schedule.model_of(station), engine.config.retention_at(station.step)
         age += 0 if model else station.settings.model.warmup_steps(station.step) * station.step
         # Use the earlier of the two clocks, so that one that jumps ahead deletes nothing.
@@ -135,10 +164,10 @@ class Checkpoint:
         before = min(engine.state.now, newest) - engine.config.retention
         alerts.prune(db, before)
         actions.prune(db, before)
-        checkpoints.forget_retired(db, self.record.generation)
         present = {station.origin for station in stations} | engine.fleet.changed.keys()
         for origin, _ in history.origins(db):
             if origin not in present:
+                checkpoints.forget_station(db, origin)
                 history.prune(db, origin, before, (0, 0))
                 history.forget_origin(db, origin)
         set_meta(db, "swept", engine.state.now)

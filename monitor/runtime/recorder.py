@@ -22,6 +22,7 @@ from monitor.alerts.owner import Alerts
 from monitor.alerts.verdicts import VERDICTS
 from monitor.config.root import Config
 from monitor.engine import actions
+from monitor.engine.publishing import publish
 from monitor.model.fitting import FitRequest
 from monitor.model.model import Model
 from monitor.records import Action, Alert, ConflictError, Sample, UserError
@@ -38,20 +39,21 @@ log = logging.getLogger(__name__)
 
 # These bound the journal, and so the time that a restart takes.
 CHECKPOINT_SAMPLES = 300_000
-_CHECKPOINT_SAMPLES_EACH = 20  # per station, where that comes to more
+_CHECKPOINT_SAMPLES_EACH = 15  # per station, where that comes to more
+_SAMPLES_PER_STEP = 8  # to judge a step again takes as long as to take in so many
 _CHECKPOINT_SECONDS = 900.0
+_BACKLOG_SECONDS = 60.0  # by which a backlog may put off a checkpoint that is only due by time
 _WRITE_SECONDS = 0.03  # spent on a checkpoint in each commit
 _TRIMMED_ROWS = 50  # old journal rows deleted in one commit
+_PUBLISHED = 2500, 50  # stations that get a new snapshot at a commit: usually, and while work waits
 _IDLE_TURNS = 20  # so many turns without samples may go uncommitted
 _DOUBLE_TAP_SECONDS = 10.0
 
 
 class Recorder:
-    def __init__(
-        self, db: Database, config: Config, give_way: Callable[[], None] = lambda: None
-    ) -> None:
-        """`give_way` is for other threads that read the view."""
-        self.db, self._give_way = db, give_way
+    def __init__(self, db: Database, config: Config) -> None:
+        self.db = db
+        self.is_behind = False  # the caller has a backlog, so what can wait should
         self.taken = action_records.taken(db)  # ids of the alerts that someone has taken on
         self._news: list[Alert] = []
         self._recover(config)
@@ -60,16 +62,16 @@ class Recorder:
         """Goes back to the last commit."""
         db = self.db
         self.archive = restore.restore(db, config)
-        self.view, self._engine = self.archive.view, self.archive.engine
-        self.view.give_way = self._give_way
-        restore.check_shard(db, self._engine)
-        engine = self._engine  # reset the counters, since the replayed inputs were counted before
-        for counts in (engine.counts, engine.fleet.rejections):
+        self._engine = engine = self.archive.engine
+        restore.check_shard(db, engine)
+        for counts in (engine.counts, engine.fleet.rejections):  # the journal's were counted before
             counts.subtract(Counter({k: n for k, n in counts.items() if k != "internal_errors"}))
         engine.drop_unused_models(checkpoints.model_keys(db))
+        self.view = self.archive.view
         self.wants_checkpoint = False  # a whole one, with the next commit
         self._checkpoint: Checkpoint | None = None
-        self._samples, self._checkpointed, self._trim_until = 0, -inf, 0
+        self._samples = self._trim_until = 0
+        self._checkpoint_at = time.monotonic()
         self._entries: list[Entry] = []
         self._models: dict[str, bytes] = {}
         self._alerts: list[Alert] = []
@@ -83,16 +85,18 @@ class Recorder:
     @property
     def busy(self) -> bool:
         """Whether there is work for another turn, even if no message comes."""
-        has_work = self._engine.queues.any_ready or self._engine.next_due < 0
-        return has_work or self._checkpoint is not None or self.view.reloading
+        engine, fleet = self._engine, self._engine.fleet
+        has_work = engine.queues.any_ready or engine.next_due < 0
+        return bool(has_work or self._checkpoint or fleet.outdated or fleet.unpublished)
 
     def turn(self, samples: list[Sample], now: float, listened: float) -> None:
-        if self.view.config.shard.count > 1:
+        if self._engine.config.shard.count > 1:
             samples = self._without_others(samples)
         self._entries.append(entry := Batch(now, listened, samples))
-        self._samples += len(samples)
+        steps = self._engine.counts["steps"]
         self.archive.fill_look_back()  # early enough, since new models arrive only between turns
         restore.apply(self._engine, entry, {})
+        self._samples += len(samples) + _SAMPLES_PER_STEP * (self._engine.counts["steps"] - steps)
 
     def _without_others(self, samples: list[Sample]) -> list[Sample]:
         """Drops other shards' samples, so that the journal does not hold the whole fleet's."""
@@ -136,16 +140,21 @@ class Recorder:
 
     def commit(self, route: Callable[[Alert], list[str]]) -> list[Alert]:
         """Returns the alerts that changed. Raises `sqlite3.OperationalError` on a full disk."""
+        acted = any(isinstance(entry, Acted | Undone) for entry in self._entries)
+        is_busy = self.is_behind or self._engine.queues.any_ready
+        publish(self._engine, self.view, None if acted else _PUBLISHED[is_busy])
         self._alerts += self._engine.log.take()
         due = self.wants_checkpoint or (not self._checkpoint and self._is_checkpoint_due())
         idle = all(isinstance(entry, Batch) and not entry.samples for entry in self._entries)
         if due or self._alerts or self._writes or not idle or len(self._entries) >= _IDLE_TURNS:
             self._write_inputs(route)
+        if acted:
+            self.taken = action_records.taken(self.db)
         if self._checkpoint and self.wants_checkpoint:
             self._go_on_with_checkpoint(self._checkpoint, inf)
         if due:
             self._checkpoint = Checkpoint(self.archive)
-            self._samples, self._checkpointed = 0, time.monotonic()
+            self._samples, self._checkpoint_at = 0, time.monotonic() + _CHECKPOINT_SECONDS
         if self._checkpoint:
             # Waiting steps go first, but not for long: the journal grows until this is whole.
             least = 1 / 4 if self._engine.queues.any_ready else 1
@@ -167,8 +176,6 @@ class Recorder:
             trimmed = self._trim_until and checkpoints.trim_journal(
                 db, self._trim_until, _TRIMMED_ROWS
             )
-        if any(isinstance(entry, Acted | Undone) for entry in self._entries):
-            self.taken = action_records.taken(db)
         self._trim_until *= not trimmed
         self._news += news
         self._entries, self._models, self._alerts, self._writes = [], {}, [], []
@@ -184,7 +191,7 @@ class Recorder:
     def _is_checkpoint_due(self) -> bool:
         if self.view.reloading:
             return False
-        is_old = time.monotonic() - self._checkpointed >= _CHECKPOINT_SECONDS
+        is_old = time.monotonic() >= self._checkpoint_at + _BACKLOG_SECONDS * self.is_behind
         return is_old or self._samples >= self._most_samples
 
     @property
@@ -251,14 +258,14 @@ class Recorder:
         except UserError:  # raised before any change
             raise
         except Exception:  # half an action must not reach a checkpoint
-            self._recover(self.view.config)
+            self._recover(self._engine.config)
             self.note_error()
             raise
 
     def reconfigure(self, config: Config) -> None:
         """Applies new settings. A checkpoint follows, so no old input is replayed under them."""
         self._engine.reconfigure(config)
-        self._checkpointed = -inf
+        self._checkpoint_at = -inf
 
 
 def _is_repeat(action: Action, last: Action) -> bool:

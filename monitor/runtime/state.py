@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeVar
 
 from msgspec import DecodeError, Raw, msgpack, structs
 
@@ -24,7 +25,10 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _ENCODER = msgpack.Encoder()
-_MOST_COPIED = 1024  # values of judged steps; more would cost each checkpoint too much
+_STATION_RULES, _GROUP_RULES = (
+    msgpack.Decoder(TypedDict("Rules", table, total=False))  # type: ignore[operator]
+    for table in (RULES, GROUP_RULES)
+)
 
 
 def pack(part: object) -> Raw:
@@ -38,14 +42,14 @@ def unpack(raw: Raw, kind: type[T]) -> T:
 
 
 def station_record(station: Station, models: Mapping[str, Model]) -> StationRecord:
-    rows, own_model = station.stream.rows, models.get(station.training.model or "")
+    rows, own_model = station.rows, models.get(station.training.model or "")
     model, row, residuals = station.residuals or (None, 0, b"")
     return StationRecord(
         station.name,
         pack(station.stream.state),
         pack(station.alerts.state),
         pack(station.training),
-        {name: pack(rule) for name, rule in station.rules.items()},
+        pack(station.rules),
         rows.end,
         rows.channels,
         rows.flat(rows.judged, rows.end).tobytes(),
@@ -54,25 +58,18 @@ def station_record(station: Station, models: Mapping[str, Model]) -> StationReco
     )
 
 
-def encoded(record: StationRecord, rows: RecentRows, first: int, end: int) -> bytes:
-    """With the judged rows in [first, end). Those never change, so they are added only now."""
-    judged = rows.flat(first, end)
-    if len(judged) <= _MOST_COPIED and rows.channels == record.channels:
-        record = structs.replace(record, judged=judged.tobytes())
-    return _ENCODER.encode(record)
-
-
 def station_parts(origin: int, record: StationRecord, models: Mapping[str, Model]) -> StationParts:
     with readable("a station's state"):
         stream = _decoder(StreamState).decode(record.stream)
         alerts = _decoder(AlertsState).decode(record.alerts)
         rows = RecentRows(record.channels, record.judged + record.unjudged, record.rows)
     width, steps = FIXED + PER_CHANNEL * len(record.channels), stream.steps
-    rows.judged = rows.stored = record.rows - len(record.unjudged) // (8 * width)
-    training = _renewable(record.training, TrainingState, "a refit schedule") or TrainingState(
+    rows.judged = record.rows - len(record.unjudged) // (8 * width)
+    rows.stored = rows.judged - record.unstored
+    training = _training(record.training) or TrainingState(
         steps.closed, record.rows, record.rows * (steps.size or 0)
     )
-    rules = _rules(record.rules, RULES)
+    rules = _rules(record.rules, _STATION_RULES)
     last_score = LastScore(*record.last_score) if record.last_score else None
     model = models.get(training.model or "")
     cached = (model, rows.judged, record.residuals) if model else None
@@ -93,8 +90,8 @@ def fleet_parts(record: CheckpointRecord) -> tuple[FleetState, dict[str, GroupPa
     groups = {
         name: GroupParts(
             unpack(group.alerts, AlertsState),
-            _rules(group.rules, GROUP_RULES),
-            _renewable(group.training, TrainingState, "a refit schedule") or TrainingState(),
+            _rules(group.rules, _GROUP_RULES),
+            _training(group.training) or TrainingState(),
         )
         for name, group in record.groups.items()
     }
@@ -102,8 +99,7 @@ def fleet_parts(record: CheckpointRecord) -> tuple[FleetState, dict[str, GroupPa
 
 
 def _group_record(group: Group) -> GroupRecord:
-    rules = {name: pack(rule) for name, rule in group.rules.items()}
-    return GroupRecord(pack(group.alerts.state), pack(group.training), rules)
+    return GroupRecord(pack(group.alerts.state), pack(group.training), pack(group.rules))
 
 
 @cache
@@ -111,20 +107,29 @@ def _decoder(kind: type) -> "msgpack.Decoder[Any]":
     return msgpack.Decoder(kind)
 
 
-def _rules(stored: Mapping[str, Raw], table: Mapping[str, type[T]]) -> dict[str, T]:
-    known = ((name, raw) for name, raw in stored.items() if name in table)
-    rules = {name: _renewable(raw, table[name], f"the rule `{name}`") for name, raw in known}
-    return {name: rule for name, rule in rules.items() if rule is not None}
-
-
-def _renewable(raw: Raw, kind: type[T], what: str) -> T | None:
-    """Decodes state that holds no user data, and so may start empty if it is unreadable."""
+def _rules(stored: Raw, decoder: "msgpack.Decoder[dict[str, Any]]") -> dict[str, Any]:
+    """Those that can be read. A rule's state holds no user data, so the others begin afresh."""
     try:
-        part: T = _decoder(kind).decode(raw)  # type: ignore[arg-type]
+        return decoder.decode(stored)
     except DecodeError as error:
-        _warn_once(f"the stored state of {what} cannot be read ({error}), and begins afresh")
+        _warn_once(f"the stored state of a rule cannot be read ({error}), and begins afresh")
+    rules: dict[str, Any] = {}
+    for name, raw in unpack(stored, dict[str, Raw]).items():
+        with suppress(DecodeError):
+            rules |= decoder.decode(_ENCODER.encode({name: raw}))
+    return rules
+
+
+def _training(stored: Raw) -> TrainingState | None:
+    """None if it cannot be read. It holds no user data, and the model is fitted again."""
+    try:
+        training: TrainingState = _decoder(TrainingState).decode(stored)
+    except DecodeError as error:
+        _warn_once(
+            f"the stored state of a refit schedule cannot be read ({error}), and begins afresh"
+        )
         return None
-    return part
+    return training
 
 
 @cache

@@ -13,10 +13,11 @@ from collections.abc import Mapping
 from math import inf, isnan, nan
 from operator import attrgetter
 
+import numpy as np
 from msgspec import field
 
 from monitor.records import Sample, State, Value
-from monitor.series import COUNT, Series
+from monitor.series import COUNT, FIXED, PER_CHANNEL, Series
 from monitor.steps import backlog, step_size
 from monitor.steps.backlog import Backlog
 from monitor.steps.channels import Channels, ChannelState
@@ -53,10 +54,18 @@ class Opened(Value, frozen=True):
 
 
 class LateSteps(Value, frozen=True):
-    """Steps from a backlog that fill a gap. Scores written into `series` are stored with it."""
+    """Steps from a backlog that fill a gap. They join the history once they are judged."""
 
-    series: Series
-    joined: int  # readings that only add to steps which were judged without them
+    channels: tuple[str, ...]
+    table: bytes  # of a `Series`, in a form that can be stored while it waits to be judged
+    count: int
+    newest: float  # the time of the station's newest reading by then
+    joined: int  # other readings, which only add to steps that were judged without them
+
+    @property
+    def series(self) -> Series:
+        width = FIXED + PER_CHANNEL * len(self.channels)
+        return Series(self.channels, np.frombuffer(self.table).reshape(-1, width).copy())
 
 
 Event = Step | Opened | LateSteps | Sample  # a sample holds a step's derived channels
@@ -132,8 +141,9 @@ class StepBuilder:
     def end_backlog(self) -> None:
         """Passes on the late steps that have been gathered."""
         new, known = self.state.backlog.take(self.state.size or 1)
-        self._rows.late += [series for series in (new, known) if len(series)]
-        self.events.append(LateSteps(new, int(known.count.sum())))
+        self._rows.late += [known] if len(known) else []
+        facts = len(new), self.state.newest, int(known.count.sum())
+        self.events.append(LateSteps(new.channels, new.table.tobytes(), *facts))
 
     def settle(self) -> None:
         """Fixes the step: as configured, or from the readings so far."""
@@ -264,8 +274,7 @@ class StepBuilder:
         self.events.append(Step(step.start, rows.end, *facts))
         state.resized = False
         if not rows.append(step.start, cells):
-            kept = (n for n in rows.channels if n in self._channels or n in settings.borrowed)
-            rows.use_channels(tuple(sorted({*kept, *cells})))
+            rows.add_channels(cells, {*self._channels, *settings.borrowed})
             rows.append(step.start, cells)
 
     def _count_crowded(self, step: OpenStep, cells: dict[str, Cell], size: float) -> None:

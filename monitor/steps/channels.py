@@ -8,7 +8,7 @@ from math import hypot, inf, nan
 
 from msgspec import field
 
-from monitor.config.channels import formula_names
+from monitor.config.channels import Channel, formula_names
 from monitor.records import Sample, State, Value, format_duration, shared
 from monitor.series import LARGEST
 from monitor.steps.counter import Meter
@@ -35,10 +35,32 @@ class ChannelState(State):
     late_meter: Meter | None = None  # follows a backlog, apart from the live totals
     meaning: Meaning | None = None  # the settings under which its values were read
 
+    def forget_totals(self) -> None:
+        """Has a counter start anew from its next total."""
+        self.meter = self.late_meter = None
+
     def value_at(self, time: float) -> float:
         """The newest reading, unless it is too old to be used at this time."""
         stale = self.interval.gaps and abs(time - self.time) > 4 * self.interval.longest
         return nan if stale and not self.on_change else self.value
+
+
+class Reading(Value, frozen=True):
+    """A channel's newest reading. The value is NaN if it has none."""
+
+    value: float
+    time: float
+    stated_unit: str | None  # by the input
+    is_rate: bool  # it was worked out from totals, which the stated unit is of
+
+    def unit(self, channel: Channel) -> str | None:
+        """The unit in the config, or else the one that the input states."""
+        stated = self.stated_unit
+        if channel.unit or not (stated and self.is_rate):
+            return channel.unit or stated
+        if channel.per == 3600 and stated.endswith("Wh"):
+            return stated.removesuffix("h")
+        return f"{stated}/{_PER.get(channel.per) or format_duration(channel.per)}"
 
 
 class MessagePlan(Value, frozen=True):
@@ -52,7 +74,7 @@ class MessagePlan(Value, frozen=True):
     counters: tuple[tuple[int, float], ...]  # each counter's index, and its `per` in seconds
 
 
-_NO_PLAN = MessagePlan((), 0, bytes, (), False, ())
+_NO_PLAN = MessagePlan((), 0, bytes, (), False, ())  # which suits a sample without readings
 
 
 class Channels(Mapping[str, ChannelState]):
@@ -84,25 +106,26 @@ class Channels(Mapping[str, ChannelState]):
     def __len__(self) -> int:
         return len(self.states)
 
+    def newest(self) -> dict[str, Reading]:
+        return {
+            name: Reading(state.value, state.time, state.unit, state.meter is not None)
+            for name, state in self.states.items()
+        }
+
     def unit_of(self, name: str) -> str | None:
-        """The unit in the config, or else the one that the input states."""
-        state, channel = self.states.get(name), self._setup.channel(name)
-        stated = state.unit if state else None
-        if channel.unit or not (stated and state and state.meter):
-            return channel.unit or stated
-        if channel.per == 3600 and stated.endswith("Wh"):  # the input states the total's unit
-            return stated.removesuffix("h")
-        return f"{stated}/{_PER.get(channel.per) or format_duration(channel.per)}"
+        state = self.states.get(name) or ChannelState()
+        reading = Reading(state.value, state.time, state.unit, state.meter is not None)
+        return reading.unit(self._setup.channel(name))
 
     def plan(self, sample: Sample) -> MessagePlan:
-        if sample.channels is not self._latest.names:
+        if sample.channels != self._latest.names:
             self._latest = self._plans.get(sample.channels) or self._new_plan(sample)
         return self._latest
 
     def knows(self, sample: Sample) -> bool:
         """Whether its first channel has been read before."""
         names = sample.channels
-        return names is self._latest.names or not names or names[0] in self.states
+        return not names or names[0] in self.states
 
     def update(self, sample: Sample, shortest: float = 0.0) -> Sample:
         """Takes in the readings, and returns those that are kept, with counters as rates.

@@ -54,7 +54,7 @@ class Lags(State):
         return bool(over)
 
     def of(self, channel: str) -> float:
-        lags = list(self.seen.get(channel, {}).values())
+        lags = self.seen.get(channel, {}).values()
         return max((lag.seconds for lag in lags if lag.proven), default=0.0)
 
     def allowance(self, channel: str, step: float) -> float:
@@ -70,7 +70,7 @@ class Lags(State):
 
     def too_late(self, step: float) -> dict[str, float]:
         """The channels that no step can wait for, with their lags."""
-        lags = {channel: self.of(channel) for channel in list(self.seen)}
+        lags = {channel: self.of(channel) for channel in self.seen}
         return {channel: lag for channel, lag in lags.items() if lag > longest_wait(step)}
 
 

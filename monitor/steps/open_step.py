@@ -1,20 +1,18 @@
 """The running sums of a step that is still taking readings."""
 
-import struct
 from array import array
 from math import floor, inf, nan, sqrt
 
 import numpy as np
 
 from monitor.records import Sample, State
-from monitor.series import Series
+from monitor.series import Series, to_float32
 
 Cell = tuple[float, float, float, float]  # a channel's columns in a row
 MISSING: Cell = (nan, 0.0, 0.0, nan)
 # Per channel: count, first value, sum and sum of squares of the offsets from it, newest value.
 Sums = dict[str, list[float]]
 _MAX_WAITING_BYTES = 1024
-_FLOAT32 = struct.Struct("f")
 
 
 class OpenStep(State):
@@ -64,7 +62,7 @@ class OpenStep(State):
             if squares:  # in float32, as on disk, so that a restart changes no feature
                 variance = squares / count - shift * shift
                 spread = 0.0 if variance <= 0 else sqrt(variance) if variance < 1e76 else 1e38
-                (spread,) = _FLOAT32.unpack(_FLOAT32.pack(spread))
+                spread = to_float32(spread)
             cells[name] = first + shift, spread, count, nan
         return cells, last
 

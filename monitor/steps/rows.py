@@ -1,7 +1,7 @@
 """A station's newest steps in memory: those to look back on, and those not yet stored."""
 
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from math import nan
 
 import numpy as np
@@ -21,8 +21,8 @@ class RecentRows:
         self._load(channels, table)
         self.first, self.end = end - len(self._values) // self._width, end  # of those that are held
         self.judged = end  # rows before this one are scored or passed over, and will not change
-        self.stored = end  # and rows before this one are on disk
-        self.late: list[Series] = []  # steps of late readings, not yet on disk
+        self.stored = end  # and rows before this one are in the stored history
+        self.late: list[Series] = []  # steps of late readings, which it lacks too
 
     def _load(self, channels: tuple[str, ...], table: bytes) -> None:
         self.channels, self._width = shared(channels), FIXED + PER_CHANNEL * len(channels)
@@ -30,8 +30,13 @@ class RecentRows:
         if len(self._values) % self._width:
             raise ValueError("the table ends within a row")
 
-    def use_channels(self, channels: tuple[str, ...]) -> None:
-        self._load(channels, self.series(0, self.end).with_channels(channels).table.tobytes())
+    def add_channels(self, new: Iterable[str], present: Container[str]) -> None:
+        """Adds columns. That of a channel which is not `present` goes, once it holds no value."""
+        held = self.series(0, self.end)
+        columns = zip(held.channels, held.mean.T, strict=True)
+        kept = (name for name, means in columns if name in present or not np.isnan(means).all())
+        channels = tuple(sorted({*kept, *new}))
+        self._load(channels, held.with_channels(channels).table.tobytes())
 
     def prepend(self, earlier: Series) -> None:
         """Adds the rows just before those that are held."""
@@ -84,10 +89,13 @@ class RecentRows:
             values[place] = value
             place += PER_CHANNEL
 
-    def mark_stored(self, end: int, late: int, look_back: int) -> None:
-        """Notes that rows before `end` and the first `late` parts are on disk, and frees memory."""
+    def mark_stored(self, end: int, late: int, first: int) -> None:
+        """Notes that the history has the rows before `end`, and the first `late` parts.
+
+        It lets go of the rows before `first`.
+        """
         self.stored = end
         del self.late[:late]
-        if (first := end - look_back) > self.first:
+        if first > self.first:
             self._values = self._values[(first - self.first) * self._width :]
             self.first = first

@@ -20,8 +20,9 @@ _RETAINED_LIFE = 3600.0  # seconds after which a retained reading is outdated
 _SHORTEST_RATE = 0.5  # seconds between two totals without a time, for a rate to mean anything
 # After this many quiet seconds, a step is chosen from the few readings so far.
 _SETTLE_ON_CHANGE = 900.0
-HELD_AT_ONCE = 10  # steps, closed together for a quiet station that reports on change
+_HELD_AT_ONCE = 10  # steps, closed together for a quiet station that reports on change
 _ONE_GAP_PATIENCE = 2 * 3600.0  # a device's first two messages may not show its real pace
+_ONE_MESSAGE_PATIENCE = 2 * 86400.0  # then it shows as silent, but may be a typo and pages no one
 _MISSED_UPLOADS = 2.5
 _DROP_LIFE = 3600.0  # seconds for which a dropped channel counts as unwatched
 _YEAR_2000 = 946_684_800.0
@@ -33,7 +34,7 @@ class StreamState(State):
     burst: Burst | None = None
     channels: dict[str, ChannelState] = {}
     steps: BuilderState = field(default_factory=BuilderState)
-    topic: str = ""  # one of those on which it reports
+    topic: str = ""
     dropped: dict[str, float] = {}  # some channels past the bound, and when each last came
 
     def shift_listening_clock(self, seconds: float) -> None:
@@ -45,7 +46,9 @@ class StreamState(State):
 
 
 class Stream:
-    __slots__ = ("channels", "rows", "setup", "state", "steps")
+    """Only the stream changes its `state`, which others need only to store it."""
+
+    __slots__ = ("arrivals", "channels", "clock", "rows", "setup", "state", "steps")
 
     def __init__(
         self,
@@ -56,6 +59,7 @@ class Stream:
         setup: Setup,
     ) -> None:
         self.state, self.rows, self.setup, settings = state, rows, setup, setup.settings
+        self.arrivals, self.clock = state.arrivals, state.clock
         self.channels = Channels(station, state.channels, state.dropped, setup)
         self.steps = StepBuilder(state.steps, self.channels, rows, info, setup)
         if settings.step and state.steps.size != settings.step:
@@ -70,9 +74,30 @@ class Stream:
         return self.steps.info
 
     @property
+    def topic(self) -> str:
+        """One of those on which it reports."""
+        return self.state.topic
+
+    @property
+    def step(self) -> float | None:
+        """The length of its steps, once that is settled."""
+        return self.state.steps.size
+
+    @property
+    def newest(self) -> float:
+        """The time of its newest reading."""
+        return self.state.steps.newest
+
+    @property
+    def open_since(self) -> float:
+        """The start of its oldest open step, or infinity."""
+        steps = self.state.steps.open
+        return steps[0].start if steps else inf
+
+    @property
     def patience(self) -> float:
         """The seconds of quiet after which the station is silent."""
-        arrivals, settings = self.state.arrivals, self.setup.settings.alerts
+        arrivals, settings = self.arrivals, self.setup.settings.alerts
         if arrivals.dead:
             return SHORTEST_IDLE  # wait briefly, so that stations that die together share an alert
         if settings.silent_after:
@@ -88,15 +113,23 @@ class Stream:
         uploads = _MISSED_UPLOADS * absences.between_uploads(arrivals.seen)
         return max(absences.expected(arrivals.seen) + usual, uploads)
 
+    def is_overdue(self, listened: float) -> bool:
+        """Whether it counts as silent, even if it is too new to page for that."""
+        arrivals = self.arrivals
+        if not arrivals.live:
+            return False
+        quiet, paced = listened - arrivals.heard, arrivals.interval.gaps or self.channels.on_change
+        return quiet >= self.patience or (not paced and quiet >= _ONE_MESSAGE_PATIENCE)
+
     def unwatched(self) -> dict[str, str]:
         """The channels that reach us and are not judged, each with the reason."""
         steps = self.state.steps
         if not (self.state.dropped or steps.lags):
             return {}
-        life = max(_DROP_LIFE, PATIENCE * self.state.arrivals.longest_gap)
+        life = max(_DROP_LIFE, PATIENCE * self.arrivals.longest_gap)
         reasons = {
             name: "the station has more channels than `bounds.channels`"
-            for name, time in self.state.dropped.copy().items()
+            for name, time in self.state.dropped.items()
             if steps.newest - time < life
         }
         for name, lag in steps.lags.too_late(steps.size or 1).items() if steps.lags else ():
@@ -112,13 +145,13 @@ class Stream:
             self.steps.close_all()
             for state in filter(None, map(self.channels.get, changed)):
                 state.value = state.held = nan
-                state.meter = state.late_meter = None
+                state.forget_totals()
         return changed
 
     def place(self, sample: Sample, now: float, listened: float) -> Sequence[Sample]:
         """The samples that are ready after this live message, at the times that we believe."""
         state, steps = self.state, self.state.steps
-        arrivals, clock = state.arrivals, state.clock
+        arrivals, clock = self.arrivals, self.clock
         if sample.topic:
             state.topic = sample.topic
         if sample.from_table:  # its time is believed, as in a replay
@@ -177,22 +210,39 @@ class Stream:
         """Adds a placed sample to its step. Returns the readings as kept, counters as rates."""
         shortest = 0.0
         if not sample.own_time:
-            shortest = max(self.state.arrivals.interval.usual / 2, _SHORTEST_RATE)
+            shortest = max(self.arrivals.interval.usual / 2, _SHORTEST_RATE)
         sample = self.channels.update(sample, shortest)
         if sample.values:
             self.steps.add(sample, listened)
         return sample
 
+    def needs_visit(self, was_idle: bool, newest: float) -> float | None:
+        """The seconds after which to call `close_idle`, if the last message calls for that.
+
+        No further message may come to end a burst, a first open step or a backlog. The arguments
+        say whether no step was open before that message, and what `newest` was.
+        """
+        state, steps = self.state, self.state.steps
+        if state.burst:
+            return 0.5
+        return (
+            SHORTEST_IDLE if was_idle or (steps.newest <= newest and steps.backlog.steps) else None
+        )
+
     def end_burst(self, listened: float) -> Sequence[Sample]:
         """The samples that were held back, if their rush is over."""
         burst = self.state.burst
-        if burst is None or burst.wait(listened, self.state.arrivals.interval) > 0:
+        if burst is None or burst.wait(listened, self.arrivals.interval) > 0:
             return ()
         return self._spread(burst, over=True)
 
+    def wait_anew(self, listened: float) -> None:
+        """Gives it its full time to report again, as after a pause."""
+        self.arrivals.heard = listened
+
     def lose_connection(self, now: float, listened: float) -> None:
         """Ends the open steps, since a value is held only while its station is alive."""
-        arrivals = self.state.arrivals
+        arrivals = self.arrivals
         arrivals.seen, arrivals.heard, arrivals.live, arrivals.dead = now, listened, True, True
         self.steps.close_all()
         for channel in self.channels.values():
@@ -200,7 +250,7 @@ class Stream:
 
     def close_idle(self, listened: float) -> float:
         """Closes steps that expect no more readings. Returns the seconds until the next check."""
-        state, steps, arrivals = self.state.steps, self.steps, self.state.arrivals
+        state, steps, arrivals = self.state.steps, self.steps, self.arrivals
         size, longest = state.size or 0, arrivals.interval.longest
         quiet, on_change = listened - arrivals.heard, self.channels.on_change and arrivals.live
         waits = [self.state.burst.wait(listened, arrivals.interval) if self.state.burst else inf]
@@ -220,16 +270,26 @@ class Stream:
             steps.close_all()
             if on_change:
                 steps.hold_until(state.newest + quiet - idle)
-                waits.append(HELD_AT_ONCE * state.size)
+                waits.append(_HELD_AT_ONCE * state.size)
         return min((wait for wait in (*waits, idle - quiet) if wait > 0), default=inf)
 
-    def is_stalled(self, closed: float) -> bool:
-        """Whether only late readings have come since `closed`, for longer than is normal."""
-        state, arrivals = self.state, self.state.arrivals
-        if state.steps.backlog.heard < arrivals.heard:
-            return False
-        wait = 2 * ((state.steps.size or 0) + state.clock.tick(arrivals.interval))
-        return arrivals.seen - closed > wait + self.steps.lateness
+    def next_close_by(self, closed: float) -> float:
+        """The time by which a sound station closes another step, after one closed at `closed`."""
+        steps, arrivals, lateness = self.state.steps, self.arrivals, self.steps.lateness
+        size, stated = steps.size or 1.0, self.setup.settings.alerts.silent_after
+        if arrivals.dead:
+            return -inf
+        if steps.backlog.heard >= arrivals.heard:  # its newest message was a late one
+            wait = 2 * ((steps.size or 0) + self.clock.tick(arrivals.interval))
+            if arrivals.seen - closed > wait + lateness:
+                return -inf
+        gap = (
+            _HELD_AT_ONCE * size
+            if self.channels.on_change
+            else PATIENCE * arrivals.interval.longest
+        )
+        gap = max(gap, _MISSED_UPLOADS * arrivals.longest_gap, stated or 0, SHORTEST_SILENCE)
+        return closed + 3 * size + lateness + gap
 
     def finish(self, before: float = inf) -> None:
         """Closes the open steps if they end by `before`, as at the end of a recording."""
@@ -245,7 +305,7 @@ class Stream:
         states = self.channels.plan(sample).states
         stands = all(state is None or state.on_change for state in states)
         life = self.setup.settings.alerts.retire_after if stands else _RETAINED_LIFE
-        return now - sample.time - self.state.clock.offset > life
+        return now - sample.time - self.clock.offset > life
 
     def _gather_burst(self, sample: Sample, now: float, listened: float) -> Sequence[Sample]:
         state = self.state
@@ -260,4 +320,4 @@ class Stream:
 
     def _spread(self, burst: Burst, over: bool) -> list[Sample]:
         self.state.burst = None
-        return burst.spread(self.state.steps.newest, self.state.arrivals.interval.usual, over)
+        return burst.spread(self.state.steps.newest, self.arrivals.interval.usual, over)

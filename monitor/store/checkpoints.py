@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from msgspec import msgpack
 
 from monitor.store.records import CheckpointRecord, Entry, StationRecord
-from monitor.store.sql import NO_LIMIT, Database, newest_seq, readable, upsert
+from monitor.store.sql import NO_LIMIT, Database, listed, newest_seq, readable, upsert
 
 _ENTRIES = msgpack.Decoder(list[Entry])
 _STATION = msgpack.Decoder(StationRecord)
@@ -56,13 +56,15 @@ def discard_unfinished(db: Database) -> None:
     db.execute("DELETE FROM history WHERE id > ?", [whole.history if whole else 0])
 
 
-def write_station(db: Database, origin: int, generation: int, record: bytes | None) -> None:
-    """Writes a station's record. The previous one stays valid until the checkpoint is complete."""
-    before = "SELECT max(generation) FROM stations WHERE origin = ?1 AND generation < ?2"
-    db.execute(
-        f"DELETE FROM stations WHERE origin = ?1 AND generation < ({before})", [origin, generation]
-    )
-    db.execute(upsert("stations", "origin, generation", "record"), [origin, generation, record])
+def write_stations(
+    db: Database, generation: int, records: Mapping[int, StationRecord | None]
+) -> None:
+    """By origin; None for a retired one. The last records stay until the checkpoint is complete."""
+    before = "SELECT max(generation) FROM stations WHERE origin = this.origin AND generation < ?"
+    older = f"origin IN ({listed(records)}) AND generation < ({before})"
+    db.execute(f"DELETE FROM stations AS this WHERE {older}", [generation])
+    rows = [(origin, generation, r and msgpack.encode(r)) for origin, r in records.items()]
+    db.executemany(upsert("stations", "origin, generation", "record"), rows)
 
 
 def stations(db: Database, generation: int) -> Iterator[tuple[int, StationRecord]]:
@@ -76,9 +78,8 @@ def stations(db: Database, generation: int) -> Iterator[tuple[int, StationRecord
             yield origin, record
 
 
-def forget_retired(db: Database, generation: int) -> None:
-    retired = "SELECT origin FROM stations WHERE record IS NULL AND generation <= ?"
-    db.execute(f"DELETE FROM stations WHERE origin IN ({retired})", [generation])
+def forget_station(db: Database, origin: int) -> None:
+    db.execute("DELETE FROM stations WHERE origin = ?", [origin])
 
 
 def models(db: Database) -> Iterator[tuple[str, int, bytes]]:

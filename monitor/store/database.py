@@ -86,6 +86,8 @@ def open_for_writing(folder: Path) -> Iterator[Sqlite]:
         try:
             db.execute("PRAGMA journal_mode = WAL")  # a restored backup is not in that mode
             db.execute("PRAGMA synchronous = FULL")  # acknowledged means on disk
+            # Some builds wipe every page that is freed, which doubles a checkpoint's writes.
+            db.execute("PRAGMA secure_delete = FAST")
             db.execute("PRAGMA journal_size_limit = 67108864")
             if migrations.is_needed(db):
                 migrations.migrate(db)

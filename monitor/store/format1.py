@@ -145,7 +145,7 @@ def _write_stations(db: Sqlite, stations: list[tuple[str, Map]], now: float) -> 
                 "SELECT min(first) FROM blocks WHERE origin = ?", [origin]
             ).fetchone()
             record = msgpack.encode(_station(name, state, first[0], now))
-            checkpoints.write_station(db, origin, 1, record)
+            db.execute("INSERT INTO stations VALUES (?, 1, ?)", [origin, record])
         elif parts := _unclosed(state):
             history.write(db, origin, None, merge(parts))
 

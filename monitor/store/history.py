@@ -1,12 +1,13 @@
 """Steps on disk, in compressed blocks.
 
-Each checkpoint appends a station's new steps as a small block, and small blocks are later joined
+A checkpoint appends a station's new steps as a small block, and small blocks are later joined
 into full ones. Blocks belong to an origin, a station's permanent id, so a rename changes one row.
 """
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 import orjson
@@ -15,11 +16,20 @@ from monitor.series import Series, concatenate, merge
 from monitor.store import blocks
 from monitor.store.sql import Database, insert, listed, readable, upsert
 
-BLOCK_STEPS = 512
+BLOCK_STEPS = 1024
+_MOST_SMALL = 16  # blocks, before they are joined
 _BLOCK_SECONDS, _FEWEST_STEPS = 7 * 86400, 32  # retention deletes whole blocks, so none is long
 EVERY_BLOCK = 2**62
 _COLUMNS = "origin, row, first, last, steps, channels, data"
 _OF_STATION = "origin IN (SELECT origin FROM origins WHERE station = ?) AND id <= ?"
+
+
+class _Block(NamedTuple):
+    id: int
+    row: int | None
+    steps: int
+    first: float
+    last: float
 
 
 @lru_cache(maxsize=256)
@@ -66,19 +76,27 @@ def write(
 
 
 def compact(db: Database, origin: int, newest: int) -> None:
-    """Joins the small blocks at the end of a station's history, up to the one with id `newest`."""
-    query = "SELECT id, row, steps, last - first FROM history WHERE origin = ? AND id <= ?"
+    """Joins the small blocks at the end of a station's history, up to the one with id `newest`.
+
+    That writes their steps again, so it waits until they are many, or fill a block.
+    """
+    query = "SELECT id, row, steps, first, last FROM history WHERE origin = ? AND id <= ?"
     found = db.execute(query + " ORDER BY row DESC, id DESC", [origin, newest]).fetchall()
     for late in (False, True):
-        small: list[tuple[int, int | None]] = []
-        for id, row, steps, span in (block for block in found if (block[1] is None) == late):
-            apart = small and not late and row + steps != small[0][1]
-            if apart or steps >= _full_size(steps, span):
+        small: list[_Block] = []
+        for block in (_Block(*fields) for fields in found if (fields[1] is None) == late):
+            apart = small and block.row is not None and block.row + block.steps != small[0].row
+            if apart or _fill_a_block([block]):
                 break
-            small.insert(0, (id, row))
-        if len(small) > 1:
-            ids = [id for id, _ in small]
-            write(db, origin, small[0][1], (merge if late else concatenate)(_read(db, ids)), ids)
+            small.insert(0, block)
+        if len(small) > 1 and (late or len(small) >= _MOST_SMALL or _fill_a_block(small)):
+            ids = [block.id for block in small]
+            write(db, origin, small[0].row, (merge if late else concatenate)(_read(db, ids)), ids)
+
+
+def _fill_a_block(run: Sequence[_Block]) -> bool:
+    steps = sum(block.steps for block in run)
+    return steps >= _full_size(steps, run[-1].last - run[0].first)
 
 
 def read_rows(db: Database, origin: int, first: int, end: int, newest: int) -> Series:

@@ -18,20 +18,20 @@ class StationRecord(Record):
     stream: Raw
     alerts: Raw
     training: Raw
-    rules: dict[str, Raw]
+    rules: Raw  # a map by the rule's name
     rows: int  # steps closed so far
     channels: tuple[str, ...] = ()
     unjudged: bytes = b""  # the newest of those steps, which wait for a model: a table of float64
     last_score: tuple[float, float, float] | None = None
-    # Two caches, which make a start faster: the steps before those, and its own model's residuals.
-    judged: bytes = b""
-    residuals: bytes = b""
+    judged: bytes = b""  # the steps before those: what the history lacks, and the model reads
+    residuals: bytes = b""  # of its own model; a cache that makes a start faster
+    unstored: int = 0  # how many of the judged steps the history lacks
 
 
 class GroupRecord(Record):
     alerts: Raw
     training: Raw
-    rules: dict[str, Raw]
+    rules: Raw
 
 
 class CheckpointRecord(Record):

@@ -72,7 +72,9 @@ class Surveyor:
     def _case(self, db: Database, station: StationView, unstored: list[Series], now: float) -> Case:
         name, newest = station.name, station.newest or now
         raised = alerts.find_alerts(db, station=name, since=newest - LOOK_BACK, limit=_MOST_RECORDS)
-        standing = {alert.id: alert for alert in station.standing}  # these count as still firing
+        standing = {
+            alert.id: alert for alert in station.trouble.standing
+        }  # these count as still firing
         raised = [standing.pop(alert.id, alert) for alert in raised] + [*standing.values()]
         done = actions.find_actions(db, station=name, limit=_MOST_RECORDS)
         on_job = actions.find_actions(db, station=name, types=_ON_JOB, limit=_MOST_RECORDS)
@@ -139,7 +141,6 @@ class Surveyor:
         first: float,
         end: float,
     ) -> Readings:
-        self.view.give_way()
         stored = history.read_between(db, station.name, first, end, most=_MOST_STEPS)
         units = {name: channel.unit for name, channel in station.channels().items() if channel.unit}
         return Readings(merge([*stored, *unstored]), station.settings, units).between(first, end)

@@ -1,7 +1,4 @@
-"""Searches and ranks the fleet.
-
-This runs beside the engine, so nothing here holds the interpreter for long, as a full sort would.
-"""
+"""Searches and ranks the fleet."""
 
 import heapq
 import time

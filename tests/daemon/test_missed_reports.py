@@ -5,6 +5,7 @@ import pytest
 from monitor.config.root import Config
 from monitor.daemon.missed_reports import MissedReports
 from monitor.engine.engine import Engine
+from monitor.engine.publishing import publish
 from monitor.engine.view import EngineView
 from monitor.records import Sample
 
@@ -18,8 +19,7 @@ SHAPES = {  # the messages of one report, and their seconds within it
 
 def estimate(shape, lost):
     """Twenty stations report every 3 s. The count begins at 60 s, and ends at 120 s."""
-    engine, missed, before = Engine(Config()), MissedReports(START + 60), 0
-    view = EngineView(engine)
+    engine, view, missed, before = Engine(Config()), EngineView(Config()), None, 0
     for report in range(0, 120, 3):
         for channels, offset in SHAPES[shape]:
             now, values = START + report + offset, (float(report),) * len(channels)
@@ -28,7 +28,8 @@ def estimate(shape, lost):
             names = [f"s{n}" for n in range(20) if not lost(n, report)]
             samples = [Sample(name, now, channels, values, own_time=False) for name in names]
             if report >= 60:
-                missed.count(samples, view)
+                missed = missed or MissedReports(START + 60, publish(engine, view).stations())
+                missed.count(samples)
             for sample in samples:
                 engine.ingest(sample, now)
     return missed.estimate(view, START + 119.5)

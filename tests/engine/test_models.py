@@ -78,7 +78,7 @@ def test_scoring_waits_for_its_model_while_other_stations_go_on():
     for each in together(pump(0, 330, "new"), pump(320, 330)):
         engine.ingest(each, START + DAY)
     engine.drain()
-    assert plant.view.waiting_steps == 29
+    assert engine.queues.waiting == 29
     assert [score.station for score in engine.scoring.scores] == ["p"] * 10
     plant.player.settle()
     assert sum(score.station == "new" for score in plant.scores) == 29
@@ -105,7 +105,7 @@ def test_a_slow_drift_is_caught_although_each_refit_sees_little_of_it():
         channels={"temp": {"direction": "up"}},
     ).feed(slowed)
     assert (
-        plant.fired("anomaly")[0].causes[0].channel == "temp" and plant.view.station("p").standing
+        plant.fired("anomaly")[0].causes[0].channel == "temp" and plant.view.station("p").trouble.standing
     )
 
 

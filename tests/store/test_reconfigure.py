@@ -25,6 +25,7 @@ def go_on(recorder):
     recorder.turn(samples(4, 77, 78)[:2], recorder.view.now, 0)  # before their turn has come
     while recorder.view.reloading:
         recorder.turn([], recorder.view.now, 0)
+        commit(recorder)
     fit_all(recorder, recorder.view.now)
     feed(recorder, samples(4, 77, 110)[2:])
     return outcome(recorder)

@@ -161,7 +161,8 @@ def test_a_bug_costs_one_station_one_step_and_stops_no_restart(tmp_path, monkeyp
 
 
 def test_a_checkpoint_in_parts_can_crash_after_any_of_them(tmp_path, monkeypatch, undisturbed):
-    monkeypatch.setattr("monitor.runtime.recorder._WRITE_SECONDS", 0)  # one station in each commit
+    monkeypatch.setattr("monitor.runtime.recorder._WRITE_SECONDS", 0)
+    monkeypatch.setattr("monitor.runtime.checkpoint._AT_ONCE", 1)  # one station in each commit
     monkeypatch.setattr("monitor.runtime.recorder.CHECKPOINT_SAMPLES", 1)
     step = 0
     for run in count():

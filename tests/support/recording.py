@@ -59,7 +59,7 @@ def commit(recorder, checkpoint=False):
 
 
 def turn(recorder, batch):
-    now = max(batch[-1].time, recorder.view.now)
+    now = max(batch[-1].time, recorder.archive.engine.state.now)
     recorder.turn(batch, now, 0)
     fit_all(recorder, now)
 

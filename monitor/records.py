@@ -7,7 +7,7 @@ from functools import lru_cache
 from math import inf
 from typing import Any, Literal, NamedTuple, Self, TypeVar
 
-from msgspec import Struct, structs
+from msgspec import Struct, convert, structs
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal["point", "comma"]
@@ -203,20 +203,14 @@ class Alert:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Alert":
-        causes = tuple(Cause(**cause) for cause in data["causes"])
-        plain = ("id", "status", "kind", "severity", "summary", "station", "channel", "group")
-        finding = data.get("finding")
-        return cls(
-            **{name: data[name] for name in (*plain, "resolution", "info")},
-            time=_parse_time(data["time"]),
-            started=_parse_time(data["started"]),
-            causes=causes,
-            members=tuple(data["members"]),
-            groups=tuple(data.get("groups", ())),
-            returns=data.get("returns", 0),
-            finding=finding and _finding_from_json(finding, _parse_time(data["onset"]), causes),
-            faults=tuple(Fault(**fault) for fault in data.get("diagnosis", ())),
-        )
+        parts: dict[str, Any] = {name: _parse_time(data[name]) for name in ("time", "started")}
+        parts["causes"] = causes = [Cause(**cause) for cause in data["causes"]]
+        parts["faults"] = [Fault(**fault) for fault in data.get("diagnosis", ())]
+        if found := data.get("finding"):
+            evidence = [Deviation(**deviation) for deviation in found["evidence"]]
+            facts = found["size"], found["running"], evidence
+            parts["finding"] = found["rule"], _parse_time(data["onset"]), causes, *facts
+        return convert({**data, **parts}, cls)
 
 
 @dataclass(frozen=True, slots=True)
@@ -261,11 +255,6 @@ def _finding_to_json(finding: Finding) -> dict[str, Any]:
     evidence = [deviation._asdict() for deviation in finding.evidence]
     facts = {"rule": finding.rule, "size": finding.size, "running": finding.running}
     return facts | {"evidence": evidence}
-
-
-def _finding_from_json(data: Mapping[str, Any], onset: float, causes: tuple[Cause, ...]) -> Finding:
-    evidence = tuple(Deviation(**deviation) for deviation in data["evidence"])
-    return Finding(data["rule"], onset, causes, data["size"], data["running"], evidence)
 
 
 def _parse_time(text: str) -> float:

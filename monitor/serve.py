@@ -30,7 +30,7 @@ def serve(path: Path | None, signals: Signals) -> None:
     check_serving(config)
     logs.set_up(config.log)
     # Each of the engine's system calls hands the interpreter to any busy thread for this long.
-    sys.setswitchinterval(0.0003)
+    sys.setswitchinterval(0.0001)
     if config.database:
         from monitor.cluster.serve import serve_node  # which needs psycopg
 

@@ -3,11 +3,12 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import chain, compress, islice
-from typing import NamedTuple, get_args
+from itertools import compress
+from operator import attrgetter
+from typing import get_args
 
 import orjson
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
@@ -26,10 +27,9 @@ Labels = dict[str, str]
 Figures = dict[str, float | dict[str, float] | None]  # by family, and then by its label
 
 _PREFIX = "stationwatch_"
-_PART_STATIONS = 1000  # written at once, so that no join or copy holds the interpreter for long
-_PARTS_SENT = 10  # at once
+_PART_STATIONS = 2000  # written at once, so that no join or copy holds the interpreter for long
+_PARTS_SENT = 20  # at once
 _STATION_KINDS = ("anomaly", "limit", "stuck", "silent")
-_NONE_FIRING = [0.0] * len(_STATION_KINDS)
 
 
 class Metrics:
@@ -176,85 +176,67 @@ def _of_receivers(daemon: Daemon) -> Figures:
     return {name: {row.name: getattr(row, field) for row in rows} for name, field in fields.items()}
 
 
-_BY_STATION = {
-    "anomaly_score": "The newest step's score.",
-    "anomaly_threshold": "Its threshold, as the peers raise it.",
-    "anomaly_index": "The score from 0 to 100; 50 is the threshold.",
-    "last_seen_timestamp_seconds": "When a reading last arrived.",
-    "warmup_ratio": "Progress of the warm-up, from 0 to 1.",
-    "model_age_seconds": "Reading time since the model took effect.",
-    "fit_failing": "1 where the last fit failed.",
-    "station_judged": "1 while its newest steps are being scored.",
-    "clock_error_seconds": "By which a wrong clock is ahead.",
-    "clock_frozen": "1 where the clock stands still.",
+# The families that have at most one line for a station.
+_BY_STATION: dict[str, tuple[str, Callable[[StationView], float | None]]] = {
+    "anomaly_score": ("The newest step's score.", attrgetter("score")),
+    "anomaly_threshold": ("Its threshold, as the peers raise it.", attrgetter("threshold")),
+    "anomaly_index": ("The score from 0 to 100; 50 is the threshold.", attrgetter("index")),
+    "last_seen_timestamp_seconds": ("When a reading last arrived.", attrgetter("seen")),
+    "warmup_ratio": ("Progress of the warm-up, from 0 to 1.", attrgetter("warmup")),
+    "model_age_seconds": ("Reading time since the model took effect.", attrgetter("model_age")),
+    "fit_failing": ("1 where the last fit failed.", lambda s: 1.0 if s.fit_failure else None),
+    "station_judged": (
+        "1 while its newest steps are being scored.",
+        lambda s: 1.0 if s.is_judged(time.time()) else 0.0,
+    ),
+    "clock_error_seconds": ("By which a wrong clock is ahead.", lambda s: s.clock_error or None),
+    "clock_frozen": ("1 where the clock stands still.", lambda s: 1.0 if s.clock_frozen else None),
+}
+_SEVERAL = {
     "alert_firing": "1 while such an alert fires.",
     "reading": "A channel's newest reading.",
     "station_info": "Its group and its row in the station table.",
 }
 
 
-class _Gathered(NamedTuple):
-    label: bytes
-    values: tuple[float | None, ...]  # of the families that have one line for it
-    firing: list[float]  # by kind
-    readings: dict[str, float]
-    info: bytes
-
-
-def _gather(station: StationView, now: float, with_table: bool) -> _Gathered:
-    since, info, firing = station.model_since, station.info, _NONE_FIRING
-    values = (
-        station.score,
-        station.threshold,
-        station.index,
-        station.seen,
-        station.warmup,
-        None if since is None else max((station.newest or since) - since, 0.0),
-        1.0 if station.fit_failure else None,
-        float(station.is_judged(now)),
-        station.clock_error or None,
-        1.0 if station.clock_frozen else None,
-    )
-    if alerts := station.alerts:
-        firing = [float(any(a.kind == kind for a in alerts)) for kind in _STATION_KINDS]
-    labels = _info_labels(station.group, info) if with_table and info else None
-    labels = labels or _shared_label("group", station.group or "")
-    return _Gathered(_label("station", station.name), values, firing, station.readings(), labels)
-
-
-def _families(stations: list[_Gathered]) -> list[bytes]:
-    """Their lines of each family in `_BY_STATION`."""
-    own, values, firing, readings, info = zip(*stations, strict=True)
-    kinds = [_label("kind", kind) + b"," for kind in _STATION_KINDS]
-    columns = [
-        *((own, column) for column in zip(*values, strict=True)),
-        ([kind + label for label in own for kind in kinds], [*chain(*firing)]),
-        (
-            [
-                b"%b,%b" % (_shared_label("channel", c), s.label)
-                for s in stations
-                for c in s.readings
-            ],
-            [*chain(*map(dict.values, readings))],
-        ),
-        ([*map(b",".join, zip(info, own, strict=True))], [1.0] * len(own)),
+def _families(stations: list[StationView], with_table: bool) -> list[bytes]:
+    """Their lines of each family in `_BY_STATION` and `_SEVERAL`."""
+    own = [_label("station", station.name) for station in stations]
+    parts = [_lines(name, own, [*map(of, stations)]) for name, (_, of) in _BY_STATION.items()]
+    firing = {kind: [0.0] * len(own) for kind in _STATION_KINDS}
+    channels, readings, info = [], [], []
+    for place, (station, label) in enumerate(zip(stations, own, strict=True)):
+        for alert in station.trouble.firing:
+            firing[alert.kind][place] = 1.0
+        for name, reading in station.latest.items():
+            channels.append(_leading_label("channel", name) + label)
+            readings.append(reading.value)
+        if with_table and station.info:
+            info.append(_info_labels(station.group, station.info) + b"," + label)
+        else:
+            info.append(_leading_label("group", station.group or "") + label)
+    by_kind = (_lines("alert_firing", own, firing[k], _leading_label("kind", k)) for k in firing)
+    return [
+        *parts,
+        b"".join(by_kind),
+        _lines("reading", channels, readings),
+        _lines("station_info", info, [1.0] * len(own)),
     ]
-    return [_lines(name, *column) for name, column in zip(_BY_STATION, columns, strict=True)]
 
 
 def _of_stations(views: list[EngineView], config: Config, with_table: bool) -> Iterator[bytes]:
     """As text, since the library's objects for a city's samples would take seconds to make."""
-    now = time.time()
-    stations = chain.from_iterable(view.stations() for view in views)
+    stations = [station for view in views for station in view.stations()]
     parts: list[list[bytes]] = []  # of some stations each, by family
-    while some := [_gather(s, now, with_table) for s in islice(stations, _PART_STATIONS)]:
-        parts.append(_families(some))
+    for first in range(0, len(stations), _PART_STATIONS):
+        parts.append(_families(stations[first : first + _PART_STATIONS], with_table))
         yield b""  # here a scrape ends if its client has given up
-    for place, (name, text) in enumerate(_BY_STATION.items()):
+    texts = {name: text for name, (text, _) in _BY_STATION.items()} | _SEVERAL
+    for place, (name, text) in enumerate(texts.items()):
         yield _heading(name, text)
         for first in range(0, len(parts), _PARTS_SENT):
             yield b"".join(part[place] for part in parts[first : first + _PARTS_SENT])
-    idle = {name for view in views for name in view.paused_groups(now)}
+    idle = {name for view in views for name in view.paused_groups(time.time())}
     paused = ((_label("group", name), float(name in idle)) for name in config.groups if views)
     yield _gauge("group_paused", "1 out of season or while paused.", paused)
 
@@ -283,14 +265,16 @@ def _heading(name: str, text: str) -> bytes:
     return f"# HELP {_PREFIX}{name} {text}\n# TYPE {_PREFIX}{name} gauge\n".encode()
 
 
-def _lines(name: str, labels: Sequence[bytes], values: Sequence[float | None]) -> bytes:
+def _lines(
+    name: str, labels: Sequence[bytes], values: Sequence[float | None], leading: bytes = b""
+) -> bytes:
     """A line for each value that is finite. No Python code runs for a single line."""
     text = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
     numbers = text.split(b",") if text else []
     if b"null" in text:  # for None, NaN and infinity
         kept = [*map(b"null".__ne__, numbers)]
         labels, numbers = [*compress(labels, kept)], [*compress(numbers, kept)]
-    pieces = [f"{_PREFIX}{name}{{".encode(), b"", b"} ", b"", b"\n"] * len(numbers)
+    pieces = [f"{_PREFIX}{name}{{".encode() + leading, b"", b"} ", b"", b"\n"] * len(numbers)
     pieces[1::5], pieces[3::5] = labels, numbers
     return b"".join(pieces)
 
@@ -300,7 +284,9 @@ def _label(name: str, value: str) -> bytes:
     return f'{name}="{escaped}"'.encode()
 
 
-_shared_label = lru_cache(maxsize=4096)(_label)
+@lru_cache(maxsize=4096)
+def _leading_label(name: str, value: str) -> bytes:
+    return _label(name, value) + b","
 
 
 def _info_labels(group: str | None, info: Mapping[str, str]) -> bytes:

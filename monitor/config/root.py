@@ -15,7 +15,7 @@ from monitor.config.folder import Folder, Source
 from monitor.config.groups import Group, Preset, detection_keys, overlay, preset_settings
 from monitor.config.http import Http
 from monitor.config.inputs import DEFAULT_INPUTS, Input
-from monitor.config.layout import Layout, group_finder
+from monitor.config.layout import GroupFinder, Layout
 from monitor.config.receivers import Heartbeat, Receivers
 from monitor.config.values import Name, Names, PositiveDuration, Section, unless
 from monitor.records import UserError
@@ -195,8 +195,8 @@ class Config(Detection):
         return self._group_of(station)
 
     @cached_property
-    def _group_of(self) -> Callable[[str], str | None]:
-        return group_finder(self._patterns(), self._listed())
+    def _group_of(self) -> GroupFinder:
+        return GroupFinder(self._patterns(), self._listed())
 
     def _patterns(self) -> dict[str, tuple[str, ...]]:
         return {name: group.stations for name, group in self.groups.items()}

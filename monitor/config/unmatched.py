@@ -60,14 +60,16 @@ def unknown_in_impact(
 
 def lookalike_stations(stations: Iterable[str]) -> list[str]:
     """A sentence for each few names that differ only in letter case or width."""
+    spellings: dict[str, str] = {}  # the first of each
     alike: dict[str, list[str]] = {}
     for name in stations:
-        alike.setdefault(unicodedata.normalize("NFKC", name).casefold(), []).append(name)
+        first = spellings.setdefault(unicodedata.normalize("NFKC", name).casefold(), name)
+        if first != name:
+            alike.setdefault(first, [first]).append(name)
     return [
         f"The stations {' and '.join(sorted(names)[:4])} differ only in letter case or width."
         " If they are one, spell it one way at the source."
         for names in alike.values()
-        if len(names) > 1
     ][:_MOST_LOOKALIKES]
 
 

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from monitor.config.channels import FormulaText
-from monitor.config.values import Name, Names, PositiveDuration, Section, one_or_many
+from monitor.config.values import Name, Names, PositiveDuration, Section, one_or_many, unless
 
 MODEL_RULES = ("anomaly", "drift")
 FIGURES = ("cooling", "sound_cooling", "heat", "excess_flow")  # that an `impact` formula may name
@@ -47,6 +47,6 @@ class WorklistSettings(Section):
     sound_cooling: float | None = Field(None, gt=0)  # K; by default the peers'
     peers_by: Name | None = None  # a column of the station table
     min_excess_flow: float = Field(1.0, ge=0)  # m³ a day
-    cooling_margin: float | None = Field(None, gt=0)  # K; by default 4, or 8 without a flow
+    cooling_margin: Annotated[PositiveFloat | None, unless("auto")] = None  # K
     check_after: PositiveDuration = 86400.0
     faults: dict[str, Signature] = {}

@@ -9,8 +9,9 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from contextlib import closing, contextmanager
+from itertools import chain, islice
+from typing import Any, TypeVar
 
 from monitor.runtime.recorder import Recorder
 from monitor.series import Series
@@ -20,8 +21,11 @@ from monitor.survey.surveyor import Surveyor
 from monitor.worklist.entry import Entry, ranked
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 _BATCH = 100  # stations
+# A turn competes with the engine, and keeps SQLite from emptying its write-ahead log.
+_TURN_SECONDS = 0.2
 _SHARE = 0.03  # of a core
 _FIRST_SHARE = 0.15  # while some stations have never been looked at
 _SHORTEST_REST = 2.0  # seconds
@@ -112,23 +116,24 @@ class WorkList:
             self._config = view.config  # another after a reload
             self._round, self._surveyor = list(present), self._new_surveyor()
         # Those that were retired or renamed are looked at too, which drops their entries.
-        urgent = [*self._changed, *(present ^ self._surveyed) - self._changed]
-        names = urgent[:_BATCH]
-        while self._round and len(names) < _BATCH:
-            names.append(self._round.pop())
-        names = list(dict.fromkeys(names))
-        entries = self._surveyor.entries(names, time.time())
-        for name in names:
-            self._entries.pop(name, None)
-            if reason := self._surveyor.unjudged.pop(name, ""):
-                self.unjudged[name] = reason
-            else:
-                self.unjudged.pop(name, None)
-        self._entries.update((entry.station, entry) for entry in entries)
+        urgent = self._changed | (present ^ self._surveyed)
+        names = chain(self._changed, urgent, reversed(self._round))
+        batch, done = list(dict.fromkeys(islice(names, _BATCH))), set()
+        deadline = time.monotonic() + _TURN_SECONDS
+        with closing(self._surveyor.entries(batch, time.time())) as entries:
+            for name, entry in entries:
+                _put(self._entries, name, entry)
+                _put(self.unjudged, name, self._surveyor.unjudged.pop(name, ""))
+                done.add(name)
+                if time.monotonic() > deadline:
+                    break
+        while self._round and self._round[-1] in done:
+            self._round.pop()
         self._ranked = ranked(self._entries.values())
-        self._changed.difference_update(names)
-        self._surveyed = self._surveyed.union(names) & present
-        return len(urgent) > _BATCH
+        self._changed -= done
+        self._surveyed |= done
+        self._surveyed -= done - present
+        return not urgent <= done
 
     def _new_surveyor(self) -> Surveyor:
         return Surveyor(self._recorder.view, self._store.reading, self.unstored)
@@ -140,3 +145,10 @@ class WorkList:
             return {name: recorder.archive.unstored(name, unclosed=True) for name in names}
 
         return dict(self._call(copy)) if names else {}
+
+
+def _put(values: dict[str, T], name: str, value: T | None) -> None:
+    if value:
+        values[name] = value
+    else:
+        values.pop(name, None)

@@ -78,9 +78,19 @@ class StationView(Value, frozen=True):
         return model.index(last.score, last.threshold) if model and last else None
 
     @property
+    def model_age(self) -> float | None:
+        """The readings' time since the model took effect."""
+        since, newest = self.model_since, self.newest
+        return since and (newest - since if newest and newest > since else 0.0)
+
+    @property
     def alerts(self) -> tuple[Alert, ...]:
         """Those that are firing."""
         return self.trouble.firing
+
+    @property
+    def standing(self) -> tuple[Alert, ...]:
+        return self.trouble.standing
 
     def readings(self) -> dict[str, float]:
         """Each channel's newest value, which may be NaN."""

@@ -20,7 +20,7 @@ from monitor.model.training import HUGE
 from monitor.records import Value
 from monitor.series import FIXED, PER_CHANNEL, START, Array, Series, blank
 
-_STATIONS_AT_ONCE = 64  # so that their points stay in the processor's cache
+_STATIONS_AT_ONCE = 128  # so that their points stay in the processor's cache
 
 
 class Query(Value, frozen=True):

@@ -39,7 +39,8 @@ class Model(msgspec.Struct, eq=False, gc=False):
 
     def index(self, score: float, threshold: float) -> float:
         """0 for a typical healthy step, 50 at the threshold, and towards 100 far beyond it."""
-        excess = max(score - self.typical, 0.0)
+        if (excess := score - self.typical) <= 0:
+            return 0.0
         return 100 * excess / (excess + max(threshold - self.typical, 1e-9))
 
     def pack(self) -> bytes:

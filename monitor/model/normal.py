@@ -137,8 +137,7 @@ def residuals_of(
     if barred is not None:
         keys += barred
     near = nearest(keys, layout.neighbours)
-    sums = near @ np.concatenate([points, np.full_like(points[..., :1], GRID)], axis=2)
-    means = sums[..., :-1] / sums[..., -1:]
+    means = (near @ points) / (near @ np.full((layout.points, 1), GRID, near.dtype))
     offset, local = completed(rows - means[..., :-1], missing, records["local"]), records["local"]
     judged, own = layout.judged, local.diagonal(axis1=1, axis2=2)[:, None]
     unexplained = (offset @ local[..., judged]) / own[..., judged]

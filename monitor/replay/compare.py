@@ -10,6 +10,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from math import inf
 from pathlib import Path
@@ -21,8 +22,8 @@ from monitor.config.folder import TableSettings
 from monitor.config.root import Config, Shard
 from monitor.export.table import Selection, export
 from monitor.files.recordings import Recordings
-from monitor.records import Action, Alert, Sample, UserError, format_duration, format_time
-from monitor.replay.player import Player
+from monitor.records import Action, Alert, UserError, format_duration, format_time
+from monitor.replay.player import Player, other_processes
 from monitor.store import actions, alerts
 from monitor.store.database import NothingStored, open_scratch
 from monitor.store.shards import read_shards
@@ -95,19 +96,12 @@ def compare(
             files, options = [folder / "history.csv"], TableSettings()
             with files[0].open("w", encoding="utf-8", newline="") as file:
                 export(present, file, Selection())
-        runs = []
-        for half, config in enumerate((present, new)):
-            recordings = Recordings(files, config, options, _from(half / 2, progress))
-            runs.append(_run(config, recordings, done, judged, folder / f"{half}.db"))
-            recordings.require_readings()
-    before, after = runs
-    return Comparison(
-        (len(before), len(after)), _differences(before, after), _verdicts(done, judged, *runs)
-    )
-
-
-def _from(start: float, progress: Callable[[float], None]) -> Callable[[float], None]:
-    return lambda share: progress(start + share / 2)
+        run = partial(_run, files=files, options=options, done=done, judged=judged)
+        with other_processes(1) as other:
+            second = other.submit(run, new, folder / "new.db")
+            before, after = run(present, folder / "present.db", progress=progress), second.result()
+    verdicts = _verdicts(done, judged, before, after)
+    return Comparison((len(before), len(after)), _differences(before, after), verdicts)
 
 
 def _operators_record(config: Config) -> tuple[list[Action], dict[str, Alert]]:
@@ -126,13 +120,16 @@ def _operators_record(config: Config) -> tuple[list[Action], dict[str, Alert]]:
 
 def _run(
     config: Config,
-    samples: Iterable[tuple[float, Sample]],
+    scratch: Path,
+    files: Sequence[Path],
+    options: TableSettings,
     done: Sequence[Action],
     judged: dict[str, Alert],
-    scratch: Path,
+    progress: Callable[[float], None] = lambda _: None,
 ) -> list[Alert]:
     """Its alerts as they last stood. Each action is repeated at its time."""
     raised: dict[str, Alert] = {}
+    samples = Recordings(files, config, options, progress)
     waiting, times = deque(done), [action.time for action in done]
     with open_scratch(scratch) as db, threadpool_limits(1):
         player = Player(db, config.model_copy(update={"shard": Shard()}))
@@ -142,6 +139,7 @@ def _run(
                 _repeat(player, waiting.popleft(), judged)
             player.play(part)
         player.finish()
+    samples.require_readings()
     return sorted(raised.values(), key=lambda alert: (alert.started, alert.id))
 
 

@@ -1,7 +1,9 @@
 """Plays samples into an engine, with their arrival as the clock and fits done on the spot."""
 
+import multiprocessing
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
 from math import inf
 from typing import TypeVar
@@ -41,6 +43,11 @@ def play(player: "Player", samples: Iterable[tuple[float, Sample]], sink: Sink) 
     with threadpool_limits(1):  # the matrices are small, and threads only get in each other's way
         player.play(samples)
         player.finish()
+
+
+def other_processes(count: int) -> ProcessPoolExecutor:
+    """For replays that run beside this process's own work."""
+    return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))
 
 
 def _take_before(events: list[Event], time: float) -> list[Event]:

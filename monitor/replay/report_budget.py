@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -9,11 +10,12 @@ from monitor.config.detection import Detection
 from monitor.config.model import Budget
 from monitor.config.root import Config
 from monitor.records import Sample, format_duration
-from monitor.replay.player import Player, play
+from monitor.replay.player import Player, other_processes, play
 from monitor.replay.summary import Summary
 from monitor.store.database import open_scratch
 
 MAX_ROWS = 100_000  # of a recording that is kept in memory and replayed again
+_FEW_ROWS = 5000
 _USUAL = [Budget(1, days * 86400.0) for days in (1, 7, 30, 90, 365)]
 
 Settings = TypeVar("Settings", bound=Detection)
@@ -37,15 +39,15 @@ def outcomes(
     shortest, longest = (pick(budget.interval for budget in budgets) for pick in (min, max))
     looser = [budget for budget in _USUAL if rows and budget.interval < shortest][-1:]
     stricter = [budget for budget in _USUAL if rows and budget.interval > longest][:1]
-    return [
-        *(_replayed(config, budget, rows, fit_first) for budget in looser),
-        _outcome(config, summary, configured=True),
-        *(_replayed(config, budget, rows, fit_first) for budget in stricter),
-    ]
+    replayed = partial(_replayed, config, rows, fit_first)
+    with other_processes(1) as other:
+        # A process takes about as long to start as so few rows take to replay.
+        last = (other.map if len(rows) > _FEW_ROWS else map)(replayed, stricter)
+        return [*map(replayed, looser), _outcome(config, summary, configured=True), *last]
 
 
 def _replayed(
-    config: Config, budget: Budget, rows: Sequence[tuple[float, Sample]], fit_first: int | None
+    config: Config, rows: Sequence[tuple[float, Sample]], fit_first: int | None, budget: Budget
 ) -> Outcome:
     groups = {name: _under(budget, group) for name, group in config.groups.items()}
     config, summary = _under(budget, config).model_copy(update={"groups": groups}), Summary()

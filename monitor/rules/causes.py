@@ -33,7 +33,7 @@ def suspects_of(step: AssessedStep, left_out: Collection[str], bars: Array) -> l
     """
     assessment, signals, found = step.assessment, step.assessment.signals, list[Suspect]()
     out = [*left_out]
-    sizes = assessment.without(step.row, out).sizes if out else assessment.sizes[step.row]
+    sizes = step.without(out).sizes if out else assessment.sizes[step.row]
     for _ in range(_MOST_SUSPECTS):
         ratios = (np.abs(sizes).max(axis=0) / bars).astype(np.float32)
         if ratios.max() <= (method.METHOD.quiet if found else 1) or len(found) == _MOST_CAUSES:
@@ -91,7 +91,7 @@ def renewed(step: AssessedStep, finding: Finding, bar: float) -> Finding:
     size = float(np.float32(np.abs(sizes[:, places]).max(initial=0)))
     if size <= bar or sizes[:, places].any(axis=0).sum() < len(names):
         return finding
-    closer = assessment.without(step.row, names)
+    closer = step.without(names)
     causes = tuple(cause_of(step, closer, place, sizes[:, place])[0] for place in places)
     return finding._replace(causes=causes, size=size / bar, evidence=evidence_of(step, causes))
 
@@ -108,7 +108,7 @@ def evidence_of(step: AssessedStep, causes: Sequence[Cause]) -> tuple[Deviation,
         for name, mean, *_ in step.readings()
         if name not in step.assessment.signals and mean == mean
     )
-    return (*swings, *step.assessment.deviations(step.row), *context)
+    return (*swings, *step.deviations(), *context)
 
 
 def _likeliest(
@@ -122,14 +122,14 @@ def _likeliest(
     assessment, constants = step.assessment, method.METHOD
     shares, moved = ratios / ratios.max(), np.zeros(len(ratios))
     if len(rivals := np.flatnonzero(shares >= constants.rival)) > 1:
-        for each in reversed(assessment.deviations(step.row)):
+        for each in reversed(step.deviations()):
             moved[assessment.signals.index(each.channel)] = abs(each.residual)
         if moved[rivals].max() > constants.moved:
             rivals = rivals[moved[rivals] > constants.moved / 2]
     blames = ((shares + 1) * (1 + moved)).tolist()
     tried = []
     for place in sorted(rivals.tolist(), key=lambda n: -blames[n])[:_MOST_CAUSES]:
-        closer = assessment.without(step.row, [*out, assessment.signals[place]])
+        closer = step.without([*out, assessment.signals[place]])
         if (np.abs(closer.sizes) / bars).max() <= 1:
             return place, closer
         tried.append((place, closer))
@@ -140,7 +140,7 @@ def _is_return(cause: Cause, step: AssessedStep, place: int) -> bool:
     """Whether it is only a sudden change back from a level that the model found odd."""
     if cause.feature != "change":
         return False
-    _, readings, expected = step.assessment.without(step.row, ())
+    _, readings, expected = step.without(())
     change = cause.deviation
     return bool(-np.median((readings - expected)[-5:-2, place]) * change > change**2 / 2)
 

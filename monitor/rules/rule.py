@@ -6,15 +6,15 @@ it back in `open`. That is the only record of what is open: a finding can outliv
 and an operator can close one. So a rule works from `open`, and in time ends whatever is in it.
 """
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from math import nan
 from typing import ClassVar, Protocol
 
 from msgspec import Struct
 
 from monitor.config.detection import Detection
-from monitor.model.assessment import Assessment
-from monitor.records import ActionType, Finding, Kind, Sample, Severity, State
+from monitor.model.assessment import Assessment, Closer
+from monitor.records import ActionType, Deviation, Finding, Kind, Sample, Severity, State
 from monitor.rules.wording import Describe, deviations
 from monitor.series import COUNT, FIXED, PER_CHANNEL, SPREAD
 from monitor.steps.builder import Step
@@ -97,6 +97,20 @@ class AssessedStep(Struct, gc=False):
     # The channels that other rules' open findings blame, each with that finding. Limits and
     # station-wide findings blame none.
     blamed: Mapping[str, Finding] = {}
+    _closer: dict[frozenset[str], Closer] = {}  # these two are slow, and several rules ask
+    _deviations: tuple[Deviation, ...] | None = None
+
+    def without(self, signals: Collection[str]) -> Closer:
+        """`Assessment.without`, of this step."""
+        if (key := frozenset(signals)) not in self._closer:
+            self._closer[key] = self.assessment.without(self.row, signals)
+        return self._closer[key]
+
+    def deviations(self) -> tuple[Deviation, ...]:
+        """`Assessment.deviations`, of this step."""
+        if self._deviations is None:
+            self._deviations = self.assessment.deviations(self.row)
+        return self._deviations
 
     def mean(self, channel: str) -> float:
         """NaN if the channel has no value at this step."""

@@ -71,7 +71,7 @@ class Recorder:
         self.wants_checkpoint = False  # a whole one, with the next commit
         self._checkpoint: Checkpoint | None = None
         self._samples = self._trim_until = 0
-        self._checkpoint_at = time.monotonic()
+        self._checkpoint_at = self._resume_at = time.monotonic()  # the next one, and its next part
         self._entries: list[Entry] = []
         self._models: dict[str, bytes] = {}
         self._alerts: list[Alert] = []
@@ -141,8 +141,10 @@ class Recorder:
     def commit(self, route: Callable[[Alert], list[str]]) -> list[Alert]:
         """Returns the alerts that changed. Raises `sqlite3.OperationalError` on a full disk."""
         acted = any(isinstance(entry, Acted | Undone) for entry in self._entries)
-        is_busy = self.is_behind or self._engine.queues.any_ready
-        publish(self._engine, self.view, None if acted else _PUBLISHED[is_busy])
+        steps_wait = self._engine.queues.any_ready
+        publish(
+            self._engine, self.view, None if acted else _PUBLISHED[self.is_behind or steps_wait]
+        )
         self._alerts += self._engine.log.take()
         due = self.wants_checkpoint or (not self._checkpoint and self._is_checkpoint_due())
         idle = all(isinstance(entry, Batch) and not entry.samples for entry in self._entries)
@@ -155,11 +157,13 @@ class Recorder:
         if due:
             self._checkpoint = Checkpoint(self.archive)
             self._samples, self._checkpoint_at = 0, time.monotonic() + _CHECKPOINT_SECONDS
-        if self._checkpoint:
-            # Waiting steps go first, but not for long: the journal grows until this is whole.
-            least = 1 / 4 if self._engine.queues.any_ready else 1
-            seconds = _WRITE_SECONDS * max(least, min(4 * self._samples / self._most_samples, 4))
-            self._go_on_with_checkpoint(self._checkpoint, inf if self.wants_checkpoint else seconds)
+        if self._checkpoint and self.wants_checkpoint:
+            self._go_on_with_checkpoint(self._checkpoint, inf)
+        elif self._checkpoint:
+            # Messages get half of the time and waiting steps go first, until the journal is long.
+            is_long = self._samples > self._most_samples
+            if is_long or (time.monotonic() >= self._resume_at and not steps_wait):
+                self._go_on_with_checkpoint(self._checkpoint, _WRITE_SECONDS * (1 + 3 * is_long))
         news, self._news, self.wants_checkpoint = self._news, [], False
         return news
 
@@ -181,12 +185,14 @@ class Recorder:
         self._entries, self._models, self._alerts, self._writes = [], {}, [], []
 
     def _go_on_with_checkpoint(self, checkpoint: Checkpoint, seconds: float) -> None:
+        began = time.monotonic()
         with self.db.transaction():
             checkpoint.write(seconds)
             if seconds == inf:
                 checkpoints.trim_journal(self.db, checkpoint.record.journal)
         if checkpoint.committed():
             self._checkpoint, self._trim_until = None, checkpoint.record.journal
+        self._resume_at = 2 * time.monotonic() - began
 
     def _is_checkpoint_due(self) -> bool:
         if self.view.reloading:

@@ -17,9 +17,10 @@ from monitor.store.sql import Database, get_meta
 
 log = logging.getLogger(__name__)
 
-# Entries of the step queues that one turn judges. A large fleet's steps all close within seconds;
-# they are then judged in small parts, so that messages and their limits need not wait for them.
-_WORK_PER_TURN, _WORK_IN_A_LARGE_FLEET, _LARGE_FLEET = 5000, 600, 10_000
+# Steps that one turn judges. A large fleet's all close within seconds. They are then judged in
+# small parts, and in smaller ones while messages pile up, so that no limit has to wait for them.
+_STEPS_PER_TURN, _STEPS_IN_A_LARGE_FLEET, _STEPS_AFTER_A_LARGE_BATCH = 5000, 1200, 200
+_LARGE_FLEET, _LARGE_BATCH = 10_000, 1000
 _VISITS_PER_TURN = 2000  # after a start or an outage, a whole fleet is due at once
 
 
@@ -51,9 +52,7 @@ def apply(engine: Engine, entry: Entry, models: Mapping[str, Model]) -> None:
         for sample in entry.samples:
             engine.ingest(sample, entry.now)
         engine.tick(entry.now, entry.listened, _VISITS_PER_TURN)
-        spread = len(engine.fleet.stations) >= _LARGE_FLEET
-        spread = spread and 2 * engine.queues.waiting < engine.judging.most_waiting
-        engine.drain(_WORK_IN_A_LARGE_FLEET if spread else _WORK_PER_TURN)
+        engine.drain(_steps_to_judge(engine, entry))
     elif isinstance(entry, Fitted):
         if result := entry.failure or models.get(entry.key):  # else it is asked for again
             engine.fitted(entry.key, result)
@@ -63,6 +62,14 @@ def apply(engine: Engine, entry: Entry, models: Mapping[str, Model]) -> None:
                 actions.apply(engine, entry.action, entry.alert)
             else:
                 actions.undo(engine, entry.action, entry.now)
+
+
+def _steps_to_judge(engine: Engine, batch: Batch) -> int:
+    is_crowded = 2 * engine.queues.waiting >= engine.judging.most_waiting
+    if is_crowded or len(engine.fleet.stations) < _LARGE_FLEET:
+        return _STEPS_PER_TURN
+    is_large = len(batch.samples) >= _LARGE_BATCH
+    return _STEPS_AFTER_A_LARGE_BATCH if is_large else _STEPS_IN_A_LARGE_FLEET
 
 
 def check_shard(db: Database, engine: Engine) -> None:

@@ -1,8 +1,9 @@
 """The record of what operators did."""
 
-import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
+
+from msgspec import json
 
 from monitor.records import Action, ActionType
 from monitor.store.sql import (
@@ -27,7 +28,7 @@ class Entry:
 
 
 def add(db: Database, action: Action, job: str | None = None) -> None:
-    row = [action.id, action.time, action.station, action.alert, json.dumps(asdict(action))]
+    row = [action.id, action.time, action.station, action.alert, json.encode(action).decode()]
     query = insert("actions", "id, time, station, alert, action, job, type, group_name, until")
     until = action.end or (_FOR_GOOD if action.pattern else None)
     db.execute(query, [*row, job, action.type, action.group, until])
@@ -99,5 +100,5 @@ def prune(db: Database, before: float) -> None:
 
 
 def _parse(text: str, station: str | None) -> Action:
-    action = Action(**json.loads(text))
+    action = json.decode(text, type=Action)
     return action if action.type == "rename" else replace(action, station=station)

@@ -14,7 +14,7 @@ from monitor.store.sqlite import WRITER, Sqlite, connect
 
 FILE_NAME = "stationwatch.db"
 _APPLICATION_ID = 0x53745761
-_SMALL = 500_000_000  # bytes; in a larger file, history is checked as it is read
+_SMALL = 500_000_000  # bytes; in a larger file, the large tables are checked only as they are read
 
 
 class NothingStored(UserError):
@@ -177,6 +177,6 @@ def _create(path: Path) -> None:
 
 def _check_pages(db: Sqlite, path: Path) -> None:
     whole = path.stat().st_size < _SMALL
-    for scope in ["1"] if whole else ["meta", "journal", "stations", "alerts", "outbox"]:
+    for scope in ["1"] if whole else ["meta", "alerts", "outbox"]:
         if (verdict := db.execute(f"PRAGMA quick_check({scope})").fetchone()[0]) != "ok":
             raise sqlite3.DatabaseError(verdict.splitlines()[-1])

@@ -1,7 +1,7 @@
 """Gathers what the work list needs to know of each station, for the daemon and for `replay`."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cache, cached_property, partial
@@ -31,6 +31,8 @@ _MOST_PEERS = 25  # an even choice of a larger group, which is enough for a medi
 _MOST_RECORDS = 200  # alerts, and actions, of one station
 _ON_JOB: tuple[ActionType, ...] = ("take", "put_off", "close", "retire")
 
+_Surveyed = tuple[str, Entry | None]
+
 
 class Surveyor:
     """One round of the fleet. What its peers do is worked out once for each group."""
@@ -46,18 +48,19 @@ class Surveyor:
         self._sound_of = cache(self._sound_of_peers)
         self.unjudged: dict[str, str] = {}  # by station: why its cooling is not judged, or empty
 
-    def entries(self, names: Sequence[str], now: float) -> list[Entry]:
+    def entries(self, names: Sequence[str], now: float) -> Generator[_Surveyed, None, None]:
+        """Yields each name, with its entry if it has one. The database is open meanwhile."""
         # In this order, steps that a checkpoint stores meanwhile are read twice and not missed.
         unstored = self._unstored(names)
         with self._connect() as db:
-            stations = filter(None, map(self.view.station, names))
-            found = (self._entry(db, station, unstored[station.name], now) for station in stations)
-            return [entry for entry in found if entry]
+            for name in names:
+                station = self.view.station(name)
+                yield name, self._entry(db, station, unstored[name], now) if station else None
 
     def record(self, name: str, now: float) -> str | None:
         """What to store with an action on this station's job, if it is on the list."""
-        entries = self.entries([name], now)
-        return json.encode(entries[0].record).decode() if entries else None
+        entry = dict(self.entries([name], now))[name]
+        return json.encode(entry.record).decode() if entry else None
 
     def _entry(
         self, db: Database, station: StationView, unstored: list[Series], now: float
@@ -72,9 +75,7 @@ class Surveyor:
     def _case(self, db: Database, station: StationView, unstored: list[Series], now: float) -> Case:
         name, newest = station.name, station.newest or now
         raised = alerts.find_alerts(db, station=name, since=newest - LOOK_BACK, limit=_MOST_RECORDS)
-        standing = {
-            alert.id: alert for alert in station.trouble.standing
-        }  # these count as still firing
+        standing = {alert.id: alert for alert in station.standing}  # these count as still firing
         raised = [standing.pop(alert.id, alert) for alert in raised] + [*standing.values()]
         done = actions.find_actions(db, station=name, limit=_MOST_RECORDS)
         on_job = actions.find_actions(db, station=name, types=_ON_JOB, limit=_MOST_RECORDS)
@@ -163,5 +164,5 @@ def work_list(archive: Archive) -> tuple[list[Entry], list[str]]:
         return {name: archive.unstored(name, unclosed=True) for name in names}
 
     surveyor = Surveyor(view, lambda: nullcontext(archive.db), unstored)
-    entries = (entry for name in view.names() for entry in surveyor.entries([name], view.now))
+    entries = (e for name in view.names() for _, e in surveyor.entries([name], view.now) if e)
     return [entry for entry in ranked(entries) if entry.due], unjudged_notes(surveyor.unjudged)

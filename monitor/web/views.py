@@ -12,7 +12,7 @@ from monitor.config.unmatched import unmatched_channels
 from monitor.diagnosis.meanings import unit_of
 from monitor.engine import view as engine
 from monitor.engine.actions import UNDOABLE
-from monitor.records import Alert, Severity
+from monitor.records import Alert, Severity, shared
 from monitor.rules import wording
 from monitor.store.actions import Entry
 from monitor.web.models import ActionView, AlertView, ChannelView, ModelView, StationView
@@ -48,12 +48,11 @@ def station_row(view: engine.EngineView, station: engine.StationView) -> dict[st
 
 
 def station_view(view: engine.EngineView, station: engine.StationView) -> StationView:
-    since, newest, shown = station.model_since, station.newest or 0, None
+    since, shown = station.model_since, None
     if model := station.model:
         facts = {"rows": model.rows, "first": model.first, "last": model.last, "since": since}
         words = {"reason": model.description, "warning": model.warning}
-        age = max(newest - (since or newest), 0)
-        shown = ModelView.model_validate(facts | words | {"age_seconds": age})
+        shown = ModelView.model_validate(facts | words | {"age_seconds": station.model_age or 0})
     channels = {
         name: ChannelView.model_validate(
             channel._asdict() | {"unit": unit_of(name, station.settings, channel.unit)}
@@ -123,7 +122,8 @@ def config_warnings(view: engine.EngineView) -> list[str]:
 
 def station_facts(view: engine.EngineView) -> list[StationFacts]:
     return [
-        (s.name, (*s.readings(),), s.model.warning if s.model else None) for s in view.stations()
+        (s.name, shared((*s.latest,)), s.model.warning if s.model else None)
+        for s in view.stations()
     ]
 
 

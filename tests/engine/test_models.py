@@ -105,7 +105,7 @@ def test_a_slow_drift_is_caught_although_each_refit_sees_little_of_it():
         channels={"temp": {"direction": "up"}},
     ).feed(slowed)
     assert (
-        plant.fired("anomaly")[0].causes[0].channel == "temp" and plant.view.station("p").trouble.standing
+        plant.fired("anomaly")[0].causes[0].channel == "temp" and plant.view.station("p").standing
     )
 
 

@@ -64,7 +64,7 @@ class Fleet(Plant):
         return action
 
     def entries(self):
-        found = self._surveyor().entries(self.view.names(), self.view.now)
+        found = [e for _, e in self._surveyor().entries(self.view.names(), self.view.now) if e]
         return {entry.station: entry for entry in ranked(found)}
 
     def _surveyor(self):

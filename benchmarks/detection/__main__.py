@@ -9,12 +9,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.detection import budget, heating, labelled, nab, simulator, skab, years
+from benchmarks.detection.ablations import ABLATIONS
 from benchmarks.detection.baselines import BASELINES, run_baseline
 from benchmarks.detection.compare import Method, measure, table
 from benchmarks.detection.product import NAME_SUFFIXES, replay
 from monitor.config.load import parse_config
 from monitor.config.values import Span
-from monitor.model.method import ABLATIONS
 from monitor.records import UserError, format_duration
 
 _CONFIGS = Path(__file__).parents[2] / "configs"

@@ -3,13 +3,13 @@
 import io
 import json
 from contextlib import redirect_stderr, redirect_stdout
-from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from benchmarks.detection.ablations import switched_off
 from benchmarks.detection.data import (
     DAY,
     Firing,
@@ -23,7 +23,6 @@ from benchmarks.detection.data import (
 from monitor.config.folder import TableSettings
 from monitor.config.root import Config
 from monitor.files.recordings import Recordings
-from monitor.model import method
 from monitor.records import UserError
 from monitor.replay.player import Player
 from monitor.runtime.settings import load_settings
@@ -52,8 +51,7 @@ def replay(config: Path | None, suffix: str, job: Job, without: str = "") -> Out
     if job.fit_once:
         arguments += ["--fit-first", str(job.warmup)]
     printed = io.StringIO()
-    constants = replace(method.METHOD, **method.ABLATIONS.get(without, {}))
-    with redirect_stdout(printed), redirect_stderr(printed), method.using(constants):
+    with redirect_stdout(printed), redirect_stderr(printed), switched_off(without):
         status = app([str(argument) for argument in arguments], standalone_mode=False)
     if status:
         raise UserError(f"replay of {job.path.name} failed:\n{printed.getvalue()}")

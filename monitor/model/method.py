@@ -4,11 +4,8 @@ They are the same for every kind of plant. The benchmarks swap the record to mea
 worth; users have no way to change it.
 """
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from math import inf
-from typing import Any
 
 HOUR, DAY, WEEK = 3600.0, 86400.0, 7 * 86400.0
 
@@ -139,33 +136,3 @@ class Method:
 
 
 METHOD = Method()
-
-
-def _without(*features: str) -> dict[str, Any]:
-    return {"margins": _MARGINS | dict.fromkeys(features, inf)}
-
-
-# What switches each part off, for the benchmarks.
-ABLATIONS: dict[str, dict[str, Any]] = {
-    "detector": _without("value", "mean", "long_mean", "roughness"),
-    "neighbours": {"neighbours": False, "density": False},
-    "density": {"density": False},
-    "sudden-change": _without("jump", "change"),
-    "fluctuation": _without("roughness"),
-    "rest": {"resting": 1.0},
-    "clock": {"clock_weight": 1e-3, "seasonal_weight": 1e-3},
-    "last-year": {"season": 0.0},
-    "peers": {"allowance": 0.0, "least_bar": 1.0},
-    "page-hinkley": {"page_hinkley": False},
-}
-
-
-@contextmanager
-def using(other: Method) -> Iterator[None]:
-    """Puts other constants in force in this process."""
-    global METHOD
-    before, METHOD = METHOD, other
-    try:
-        yield
-    finally:
-        METHOD = before

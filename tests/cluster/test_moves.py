@@ -127,6 +127,7 @@ def test_a_merge_keeps_apart_what_had_the_same_numbers(tmp_path):
 
         pause = next(e.action for e in find_actions(db) if e.action.group == "south")
         recorder.undo(pause.id, "b", time.time())
+        commit(recorder)
         assert view.paused_groups(time.time()) == {"north": "command"}
         assert recorder.act(Action("silence", "b", time.time(), station="S01")).id == 5
 

@@ -172,10 +172,12 @@ def test_an_absent_broker_is_named_and_no_secret_is(tmp_path):
 
 def test_damage_found_while_running_stops_it_plainly(daemon, mosquitto):
     messages = fleet.traffic(1, 62)
-    mosquitto.publish_all(messages[:30])
-    daemon.wait_for_messages(30)
+    mosquitto.publish_all(messages[: (half := len(messages) // 2)])
+    daemon.wait_for_messages(half)
     daemon.reload()
-    with closing(sqlite3.connect(daemon.state_dir / "stationwatch.db")) as db, db:
-        db.execute("UPDATE history SET data = x'01', row = NULL")
-    mosquitto.publish_all(messages[30:])
+    with closing(sqlite3.connect(daemon.state_dir / "stationwatch.db")) as db:
+        wait_until(lambda: db.execute("SELECT count(*) FROM history").fetchone()[0])
+        with db:
+            db.execute("UPDATE history SET data = x'01', row = NULL")
+    mosquitto.publish_all(messages[half:])
     assert daemon.process.wait(60) == 1 and "is damaged" in daemon.log

@@ -1,7 +1,10 @@
 """Gateways store and forward, often the live reading first."""
 
+import io
+
 import pytest
 
+from monitor.export.table import Selection, export
 from monitor.records import Sample
 from monitor.runtime.backfill import backfill
 from tests.support import recording
@@ -45,6 +48,44 @@ def test_late_steps_are_scored_and_an_anomaly_among_them_is_past():
     assert fired.causes[0].channel == "temp" and "in the past" in fired.summary
     assert sorted(score.time for score in plant.scores) == [s.time for s in pump(300, 609)]
     assert (plant.player.archive.between("p").score[300:] >= 0).all()
+
+
+def test_late_steps_get_the_same_model_and_scores_at_any_pace():
+    arrivals = [
+        *((s.time - START, s) for s in pump(0, 400)),
+        *at_once(600, pump(600, 601), pump(400, 450), pump(450, 500, temp=20), pump(500, 600)),
+        *((s.time - START, s) for s in pump(601, 900)),
+    ]
+    in_one_batch = Plant(**PATIENT).deliver(arrivals)
+    one_by_one = Plant(**PATIENT).deliver(*([pair] for pair in arrivals))
+    assert "in the past" in in_one_batch.fired()[0].summary and len(in_one_batch.scores) == 599
+    assert (in_one_batch.scores, in_one_batch.alerts) == (one_by_one.scores, one_by_one.alerts)
+
+
+@pytest.mark.parametrize("then", ["fit", "retire", "export"])
+def test_late_steps_that_wait_for_a_model_outlive_a_checkpoint_and_a_crash(tmp_path, then):
+    config = recording.configured(tmp_path, **PATIENT)
+    with recording.recording(config) as recorder:
+        for arrival, each in [
+            *((s.time - START, s) for s in pump(0, 310)),
+            *at_once(330, pump(330, 331), pump(310, 330)),
+            *((s.time - START, s) for s in pump(331, 340)),
+        ]:
+            recorder.turn([each], START + arrival, MINUTE if each.time == START + arrival else 0)
+        recording.commit(recorder, checkpoint=True)
+        assert recorder.view.waiting_steps == 39 and not recorder.view.counts["scored"]
+    if then == "export":
+        export(config, out := io.StringIO(), Selection())
+        assert len(out.getvalue().splitlines()) == 1 + 340
+        return
+    with recording.recording(config) as recorder:
+        if then == "retire":
+            recording.act(recorder, "retire", station="p")
+        recording.fit_all(recorder, recorder.view.now)
+        recording.commit(recorder, checkpoint=True)
+        steps = recorder.archive.between("p", end=START + 339 * MINUTE)
+        assert len(steps) == 339 and (steps.count == 1).all() and not recorder.view.waiting_steps
+        assert (steps.score >= 0).sum() == (39 if then == "fit" else 0)
 
 
 def test_late_steps_count_towards_the_warm_up_and_very_late_ones_are_not_scored():

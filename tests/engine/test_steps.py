@@ -4,6 +4,7 @@ import pytest
 
 from monitor.records import Cause, Sample
 from tests.support.plant import (
+    DAY,
     HOUR,
     MINUTE,
     QUICK,
@@ -162,3 +163,11 @@ def test_enormous_values_give_finite_scores():
     plant = Plant(**QUICK).feed(pump(0, 350), wild, pump(380, 900))
     assert plant.fired("anomaly") and plant.resolutions()[-1] == "recovered"
     assert all(0 < score.score < float("inf") for score in plant.scores)
+
+
+def test_a_retired_channels_unstored_steps_outlive_a_new_channel():
+    days = [{"flow": 1, "old": 2}] * 10 + [{"flow": 1}] * 10 + [{"flow": 1, "new": 3}] * 3
+    plant = Plant(step="1d", alerts={"retire_after": "2d"})
+    plant.feed(sample("p", day * DAY, **readings) for day, readings in enumerate(days))
+    assert list(plant.view.station("p").channels()) == ["flow", "new"]
+    assert plant.history("p", "old") == {day * DAY: 2 for day in range(10)}

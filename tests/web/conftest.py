@@ -14,6 +14,7 @@ from monitor.backend.host import Alone
 from monitor.daemon import service
 from monitor.daemon.signals import Flags
 from monitor.daemon.workers import Pool
+from monitor.engine import publishing
 from monitor.runtime.settings import load_settings
 from monitor.store.database import SqliteFile
 from monitor.web.server import serving
@@ -71,6 +72,7 @@ def stalled(tmp_path):
             daemon = service.Daemon(config, store, db, Pool(), Flags())
             daemon.recorder.turn(list(samples), START, 0)
             daemon.recorder.commit(lambda _: [])
+            publishing.publish(daemon.recorder.archive.engine, daemon.recorder.view)
             listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
             url = f"http://127.0.0.1:{listener.getsockname()[1]}"
             stack.enter_context(serving(Backend(Alone(daemon)), listener))

@@ -102,6 +102,7 @@ def test_a_wrong_clock_and_a_channel_that_no_station_has_are_named(stalled):
         client.daemon.recorder.turn(
             [level("tank", at=START + 60 * step + 3000)], START + 60 * step, 60
         )
+    client.daemon.recorder.commit(lambda _: [])
     text = words(client.get("/"))
     assert "its clock is 50m ahead" in text and "Did you mean level?" in text
     assert 'clock_error_seconds{station="tank"} 3000' in client.get("/metrics").text

@@ -1,7 +1,8 @@
 """Fits models in other processes, so that a fit never holds up ingestion.
 
 Each process has a thread that starts it at the first fit, feeds it, and replaces it if it dies.
-Each has a pipe of its own. Where workers share one, a worker that is killed can keep its lock.
+Each has a pipe of its own. Where workers share one, as in the usual pools, a worker that is killed
+can keep its lock, or take the others' fits down with it.
 """
 
 import logging

@@ -11,7 +11,7 @@ from monitor.model.sizes import scaled
 from monitor.model.training import Training, evenly
 from monitor.series import Array
 
-_AT_ONCE = 256  # steps, whose distances then stay in the processor's cache
+_AT_ONCE = 512  # steps, whose distances then stay in the processor's cache
 _SCORED = 4000  # steps whose scores give the typical one, and a stated percentile
 
 

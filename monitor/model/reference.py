@@ -106,18 +106,13 @@ def learn_reference(
 def _held_out(
     record: Records, rows: Array, barred: Array, count: int
 ) -> tuple[Array, Array, Array]:
-    """Each row's offset from its neighbours of other days, its mean distance, and their weights.
-
-    `barred` is used up.
-    """
+    """Each row's offset from its neighbours of other days, its mean distance, and their weights."""
     points = record["points"].astype(np.float64)
     keys = distances_to_points(record, points, rows[None])[0]
-    near = nearest(np.add(barred, keys, out=barred), count)
+    near = nearest(keys + barred, count)
     near /= near.sum(axis=1, keepdims=True)
-    keys /= GRID**2  # in place, as the allocator is slow to give arrays of this size
-    keys += (rows @ record["metric"][0] * rows).sum(axis=1, keepdims=True)
-    np.sqrt(np.maximum(keys, 0, out=keys), out=keys)
-    distances = np.multiply(keys, near, out=keys).sum(axis=1)
+    squares = keys / GRID**2 + (rows @ record["metric"][0] * rows).sum(axis=1, keepdims=True)
+    distances = (np.sqrt(np.maximum(squares, 0)) * near).sum(axis=1)
     return rows - near @ points[0, :, :-1] / GRID, distances, near
 
 

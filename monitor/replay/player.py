@@ -23,6 +23,7 @@ from monitor.store.sql import Database
 
 _BATCH = 5000
 _SAMPLES_PER_WRITE = 50_000
+_HEAP_BYTES = 30_000_000
 
 Sink = Callable[[list[Score], list[Alert]], None]
 Event = TypeVar("Event", Score, Alert)
@@ -40,6 +41,9 @@ def play(player: "Player", samples: Iterable[tuple[float, Sample]], sink: Sink) 
         sink(_take_before(held_scores, settled), _take_before(held_alerts, settled))
 
     player.sink = in_time_order
+    # Once it has freed so large a block, glibc stops returning each fit's arrays to the system,
+    # which saves about a tenth of the time.
+    bytes(_HEAP_BYTES)
     with threadpool_limits(1):  # the matrices are small, and threads only get in each other's way
         player.play(samples)
         player.finish()

@@ -40,7 +40,8 @@ class AlertLog:
 
     def changed_stations(self) -> list[str]:
         """Those of the changes that have not been taken yet."""
-        return [alert.station for _, alert in self._changes if alert.station]
+        names = (self.stations.get(alert.id) or alert.station for _, alert in self._changes)
+        return list(filter(None, names))
 
     def take(self) -> list[Alert]:
         """The changes, in the order of the inputs that decided them, however those were batched."""

@@ -78,7 +78,7 @@ class Health:
 
     def _log_progress(self, recorder: Recorder) -> None:
         view = recorder.view
-        rejections = view.rejections
+        rejections = view.rejections.copy()
         del rejections["duplicate"]
         if new := rejections - self._logged:
             log.warning("readings were not scored in the last minute", extra=dict(new))

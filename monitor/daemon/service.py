@@ -67,7 +67,7 @@ class Daemon:
         self.reviews: list[Callable[[Alerts, float], None]] = []  # of others' trouble, at each turn
         self._filters = config.filters
         self.recorder = Recorder(db, config)
-        self.recorder.is_behind = True  # until the broker has been heard
+        self.recorder.is_behind = True  # the broker may hold a backlog
         self.worklist = WorkList(self.recorder, store, self.call)
         self.health = Health(self.recorder.view.now or time.time(), config)
         self.counts: Counter[str] = Counter()
@@ -192,8 +192,10 @@ class Daemon:
         rows, more = ([], False) if health.backpressure else self.spool.take(recorder)
         samples += map(self.decoder.filter.in_first_units, rows)
         # The listening clock stands still within a table, which so arrives at one instant.
-        recorder.is_behind = behind or more or not broker.subscribed
-        recorder.turn(samples, time.time(), health.listened(not recorder.is_behind))
+        listened = health.listened(broker.subscribed and not (behind or more))
+        if broker.subscribed:
+            recorder.is_behind = behind or more
+        recorder.turn(samples, time.time(), listened)
         health.watch(recorder, broker, self.dispatcher)
         for review in self.reviews:
             review(recorder.monitor, time.time())
@@ -296,7 +298,8 @@ class Daemon:
                 future.set_exception(TimeoutError("the daemon is stopping"))
 
     def _reload(self, config: Config | None) -> None:
-        if config and (strays := [n for n in self.recorder.view.names() if not config.watches(n)]):
+        names = self.recorder.archive.engine.fleet.stations
+        if config and (strays := [name for name in names if not config.watches(name)]):
             log.error("the config was not reloaded: %s would move to another shard", strays[0])
             config = None
         if config is None:

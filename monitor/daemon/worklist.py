@@ -116,15 +116,15 @@ class WorkList:
             self._config = view.config  # another after a reload
             self._round, self._surveyor = list(present), self._new_surveyor()
         # Those that were retired or renamed are looked at too, which drops their entries.
-        urgent = self._changed | (present ^ self._surveyed)
-        names = chain(self._changed, urgent, reversed(self._round))
-        batch, done = list(dict.fromkeys(islice(names, _BATCH))), set()
-        deadline = time.monotonic() + _TURN_SECONDS
+        unseen = (present ^ self._surveyed) - self._changed
+        urgent, names = self._changed | unseen, chain(self._changed, unseen, reversed(self._round))
+        batch, done, deadline = list(dict.fromkeys(islice(names, _BATCH))), set(), None
         with closing(self._surveyor.entries(batch, time.time())) as entries:
             for name, entry in entries:
                 _put(self._entries, name, entry)
                 _put(self.unjudged, name, self._surveyor.unjudged.pop(name, ""))
                 done.add(name)
+                deadline = deadline or time.monotonic() + _TURN_SECONDS  # after the engine's answer
                 if time.monotonic() > deadline:
                     break
         while self._round and self._round[-1] in done:

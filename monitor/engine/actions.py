@@ -7,7 +7,6 @@ from math import inf
 from monitor.alerts import verdicts
 from monitor.alerts.episodes import Episode
 from monitor.engine.engine import Engine
-from monitor.engine.fleet import parts_of
 from monitor.engine.reset import reset
 from monitor.engine.station import Group, Station
 from monitor.records import Action, Alert, UserError, format_duration
@@ -157,8 +156,10 @@ def _rename(engine: Engine, station: Station, name: str, time: float) -> None:
     station.alerts.close("silent", "", time, "renamed")
     station.stream.wait_anew(engine.state.listened)
     engine.schedule.cancel(station)  # it asked for history under the old name
-    engine.queues.remove(station)
-    engine.fleet.remove(station)
-    renamed = engine.fleet.add(parts_of(station)._replace(name=name))
+    waiting = engine.queues.remove(station)
+    renamed = engine.fleet.rename(station, name)
+    for work in waiting:
+        work.station = name
+        engine.queues.add(renamed, work)
     engine.look_at(renamed, 0)
     engine.schedule.refit_soon(renamed)

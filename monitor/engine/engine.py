@@ -183,7 +183,10 @@ class Engine:
         """Closes its alerts and forgets it. Its history stays until the retention ends."""
         self._finish(station, inf)
         station.alerts.close_all(time, "retired")
-        self.queues.remove(station)
+        # Its waiting steps go into its history unscored.
+        late = (work.late for work in self.queues.remove(station))
+        station.rows.late += [steps.series for steps in late if steps and steps.count]
+        station.rows.judged = station.rows.end
         self.schedule.forget(station)
         self.fleet.remove(station)
         self.fleet.gone.setdefault(station.name, []).append(station)
@@ -315,7 +318,8 @@ class Engine:
                 arrivals.heard, arrivals.dead = listened, False  # the wait begins after the pause
             wait = min(wait, max(arrivals.interval.longest, SHORTEST_SILENCE))
         elif quiet >= max(settings.retire_after, PATIENCE * arrivals.interval.longest):
-            if station.rows.judged < station.rows.end and not stream.channels.on_change:
+            waits = station.rows.judged < station.rows.end and not stream.channels.on_change
+            if waits or station.name in self.queues.late:
                 return self._postpone(station)
             return self.retire(station, now)
         elif self.judging.live:

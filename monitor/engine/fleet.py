@@ -150,10 +150,18 @@ class Fleet:
     def renew(self, name: str) -> Station:
         """Replaces an outdated station with one that has its state, under the present settings."""
         old = self.to_change(self.outdated.pop(name))
-        new = self.add(parts_of(old))
+        new = self.add(_parts_of(old))
         if old.group and old.group.members[name] is old:
             del old.group.members[name]
         return new
+
+    def rename(self, station: Station, name: str) -> Station:
+        """Returns the station that takes its place, with its state."""
+        self.remove(station)
+        for earlier in self.gone.pop(station.name, ()):  # as the stored history of that name does
+            earlier.name = name
+            self.gone.setdefault(name, []).append(earlier)
+        return self.add(_parts_of(station)._replace(name=name))
 
     def remove(self, station: Station) -> None:
         del self.stations[station.name]
@@ -174,7 +182,7 @@ class Fleet:
         return None
 
 
-def parts_of(station: Station) -> StationParts:
+def _parts_of(station: Station) -> StationParts:
     stream = station.stream
     return StationParts(
         station.name, station.origin, stream.state, stream.rows, station.alerts.state,

@@ -69,8 +69,8 @@ class Judging:
             self._note_error()
         if work.step:
             station.rows.judged = work.step.row + 1
-        self.queues.waiting -= (steps := work.steps)
-        self._fleet.counts["steps"] += steps
+        self.queues.done(work)
+        self._fleet.counts["steps"] += work.steps
         if work.opened is not None and self.live:
             try:
                 self._tell_peers(station, work.opened)
@@ -117,7 +117,7 @@ class Judging:
         rejections["late"] += int(series.count[:too_old].sum())
         if not (len(series := series[too_old:]) and (model := self._schedule.model_of(station))):
             return
-        past = station.stand_in(series)
+        past = station.stand_in(series, self.scoring.look_back(station))
         for row, start in enumerate(series.start.tolist(), first := past.rows.judged):
             self.scoring.judge(past, model, Step(start, row, start, size, 0))
             past.rows.judged += 1

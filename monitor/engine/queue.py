@@ -33,6 +33,7 @@ class Work(State, array_like=True):
 class StepQueues:
     def __init__(self) -> None:
         self.waiting = 0  # steps in all queues
+        self.late: dict[str, list[LateSteps]] = {}  # those among them that came late, by station
         self._queues: dict[Owner, deque[Work]] = {}
         self._ready: dict[Owner, None] = {}
         self._blocked: dict[str, list[Owner]] = {}  # by the key of the model
@@ -52,6 +53,16 @@ class StepQueues:
             self._ready[owner] = None
         queue.append(work)
         self.waiting += work.steps
+        if work.late:
+            self.late.setdefault(work.station, []).append(work.late)
+
+    def done(self, work: Work) -> None:
+        """Call for each entry that was taken and is not put back."""
+        self.waiting -= work.steps
+        if work.late:
+            del self.late[work.station][0]
+            if not self.late[work.station]:
+                del self.late[work.station]
 
     def take_ready(self, most: float, until: float) -> list[tuple[Owner, list[Work]]]:
         """The heads of queues that can go on, with at most so many entries in all.
@@ -96,14 +107,14 @@ class StepQueues:
     def wake_all(self) -> None:
         self._ready, self._blocked, self._background = dict.fromkeys(self._queues), {}, set()
 
-    def remove(self, station: Station) -> None:
-        """Drops a station's entries. Its waiting steps stay in its history, unscored."""
+    def remove(self, station: Station) -> list[Work]:
+        """Takes out a station's entries."""
         owner = station.peers or station.pool or station
-        if queue := self._queues.pop(owner, None):
-            self._ready.pop(owner, None)
-            own = [work for work in queue if work.station == station.name]
-            self.waiting -= sum(work.steps for work in own)
-            station.rows.late += [work.late.series for work in own if work.late and work.steps]
-            if others := deque(work for work in queue if work.station != station.name):
-                self._queues[owner], self._ready[owner] = others, None
-        station.rows.judged = station.rows.end
+        queue = self._queues.pop(owner, ())
+        self._ready.pop(owner, None)
+        if others := deque(work for work in queue if work.station != station.name):
+            self._queues[owner], self._ready[owner] = others, None
+        own = [work for work in queue if work.station == station.name]
+        for work in own:
+            self.done(work)
+        return own

@@ -120,9 +120,10 @@ class Station:
         pauses = self.group.pauses if self.group else None
         return pauses is not None and pauses.cover(time, self.now)
 
-    def stand_in(self, late: Series) -> "Station":
+    def stand_in(self, late: Series, look_back: int) -> "Station":
         """A copy whose next steps are these late ones. It has its own rules and alerts."""
-        held = self.rows.series(0, self.rows.judged)
+        # More rows may be held, but that depends on when the last checkpoint was.
+        held = self.rows.series(self.rows.judged - look_back, self.rows.judged)
         steps = concatenate([held[held.start < late.start[0]], late])
         rules = {name: type(rule)() for name, rule in self.rules.items() if rule.judges_backlog}
         past = replace(self, alerts=self.alerts.of_the_past(), rules=rules, residuals=None)

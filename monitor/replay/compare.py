@@ -23,7 +23,7 @@ from monitor.config.root import Config, Shard
 from monitor.export.table import Selection, export
 from monitor.files.recordings import Recordings
 from monitor.records import Action, Alert, UserError, format_duration, format_time
-from monitor.replay.player import Player, other_processes
+from monitor.replay.player import Player, other_process
 from monitor.store import actions, alerts
 from monitor.store.database import NothingStored, open_scratch
 from monitor.store.shards import read_shards
@@ -97,7 +97,7 @@ def compare(
             with files[0].open("w", encoding="utf-8", newline="") as file:
                 export(present, file, Selection())
         run = partial(_run, files=files, options=options, done=done, judged=judged)
-        with other_processes(1) as other:
+        with other_process() as other:
             second = other.submit(run, new, folder / "new.db")
             before, after = run(present, folder / "present.db", progress=progress), second.result()
     verdicts = _verdicts(done, judged, before, after)

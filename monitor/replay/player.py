@@ -1,6 +1,8 @@
 """Plays samples into an engine, with their arrival as the clock and fits done on the spot."""
 
 import multiprocessing
+import os
+import threading
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
@@ -49,9 +51,18 @@ def play(player: "Player", samples: Iterable[tuple[float, Sample]], sink: Sink) 
         player.finish()
 
 
-def other_processes(count: int) -> ProcessPoolExecutor:
-    """For replays that run beside this process's own work."""
-    return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))
+def other_process() -> ProcessPoolExecutor:
+    """For a replay that runs beside this process's own work."""
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _end_with_parent)
+
+
+def _end_with_parent() -> None:
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _take_before(events: list[Event], time: float) -> list[Event]:

@@ -10,7 +10,7 @@ from monitor.config.detection import Detection
 from monitor.config.model import Budget
 from monitor.config.root import Config
 from monitor.records import Sample, format_duration
-from monitor.replay.player import Player, other_processes, play
+from monitor.replay.player import Player, other_process, play
 from monitor.replay.summary import Summary
 from monitor.store.database import open_scratch
 
@@ -40,7 +40,7 @@ def outcomes(
     looser = [budget for budget in _USUAL if rows and budget.interval < shortest][-1:]
     stricter = [budget for budget in _USUAL if rows and budget.interval > longest][:1]
     replayed = partial(_replayed, config, rows, fit_first)
-    with other_processes(1) as other:
+    with other_process() as other:
         # A process takes about as long to start as so few rows take to replay.
         last = (other.map if len(rows) > _FEW_ROWS else map)(replayed, stricter)
         return [*map(replayed, looser), _outcome(config, summary, configured=True), *last]

@@ -35,4 +35,6 @@ GROUP_RULES: dict[str, type[GroupRule]] = {
 
 def with_hook(hook: str) -> tuple[str, ...]:
     """The names of the stations' rules that override this hook."""
-    return tuple(name for name, rule in RULES.items() if hook in vars(rule))
+    return tuple(
+        name for name, rule in RULES.items() if getattr(rule, hook) is not getattr(Rule, hook)
+    )

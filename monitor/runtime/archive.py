@@ -51,13 +51,17 @@ class Archive:
                 rows.prepend(read[: max(len(read) - (rows.stored - rows.first), 0)])
 
     def unstored(self, name: str, unclosed: bool = False) -> list[Series]:
-        """The steps that are not on disk yet, also of stations of this name that were retired."""
+        """The steps that are not on disk yet, also of stations of this name that were retired.
+
+        `unclosed` adds open steps, and late ones that wait to be judged.
+        """
         fleet, parts = self.engine.fleet, []
         for station in filter(None, (*fleet.gone.get(name, ()), fleet.stations.get(name))):
             rows = station.rows
             parts += [rows.series(rows.stored, rows.end), *rows.late]
             parts += [station.stream.steps.unclosed()] if unclosed else []
-        return parts
+        queued = self.engine.queues.late.get(name, ()) if unclosed else ()
+        return parts + [late.series for late in queued]
 
     def channels(self) -> dict[str, set[str]]:
         """Every station that has any history, and its channels."""

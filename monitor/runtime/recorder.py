@@ -160,7 +160,8 @@ class Recorder:
         if self._checkpoint and self.wants_checkpoint:
             self._go_on_with_checkpoint(self._checkpoint, inf)
         elif self._checkpoint:
-            # Messages get half of the time and waiting steps go first, until the journal is long.
+            # Write a part only when no steps wait, and then rest for as long as that took. Once the
+            # journal is long, write at every commit.
             is_long = self._samples > self._most_samples
             if is_long or (time.monotonic() >= self._resume_at and not steps_wait):
                 self._go_on_with_checkpoint(self._checkpoint, _WRITE_SECONDS * (1 + 3 * is_long))

@@ -54,7 +54,7 @@ class Opened(Value, frozen=True):
 
 
 class LateSteps(Value, frozen=True):
-    """Steps from a backlog that fill a gap. They join the history once they are judged."""
+    """Steps from a backlog that fill a gap. They join the history when they leave their queue."""
 
     channels: tuple[str, ...]
     table: bytes  # of a `Series`, in a form that can be stored while it waits to be judged

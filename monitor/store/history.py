@@ -6,7 +6,7 @@ into full ones. Blocks belong to an origin, a station's permanent id, so a renam
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from math import inf
+from math import ceil, inf
 from typing import NamedTuple
 
 import numpy as np
@@ -63,6 +63,8 @@ def write(
     size = _full_size(
         len(series), float(np.ptp(series.start)) if len(series) > _FEWEST_STEPS else 0
     )
+    if ids:  # a block with a new id would count as unfinished after a crash, and be deleted
+        size = max(size, ceil(len(series) / len(ids)))
     for first in range(0, len(series), size):
         block = series[first : first + size]
         starts, number = block.start.tolist(), None if row is None else row + first

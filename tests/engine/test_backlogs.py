@@ -62,7 +62,7 @@ def test_late_steps_get_the_same_model_and_scores_at_any_pace():
     assert (in_one_batch.scores, in_one_batch.alerts) == (one_by_one.scores, one_by_one.alerts)
 
 
-@pytest.mark.parametrize("then", ["fit", "retire", "export"])
+@pytest.mark.parametrize("then", ["fit", "rename", "retire", "export"])
 def test_late_steps_that_wait_for_a_model_outlive_a_checkpoint_and_a_crash(tmp_path, then):
     config = recording.configured(tmp_path, **PATIENT)
     with recording.recording(config) as recorder:
@@ -79,13 +79,15 @@ def test_late_steps_that_wait_for_a_model_outlive_a_checkpoint_and_a_crash(tmp_p
         assert len(out.getvalue().splitlines()) == 1 + 340
         return
     with recording.recording(config) as recorder:
-        if then == "retire":
-            recording.act(recorder, "retire", station="p")
+        assert len(recorder.archive.between("p", unclosed=True)) == 340
+        name = "q" if then == "rename" else "p"
+        if then != "fit":
+            recording.act(recorder, then, station="p", new_name=name)
         recording.fit_all(recorder, recorder.view.now)
         recording.commit(recorder, checkpoint=True)
-        steps = recorder.archive.between("p", end=START + 339 * MINUTE)
+        steps = recorder.archive.between(name, end=START + 339 * MINUTE)
         assert len(steps) == 339 and (steps.count == 1).all() and not recorder.view.waiting_steps
-        assert (steps.score >= 0).sum() == (39 if then == "fit" else 0)
+        assert (steps.score >= 0).sum() == {"fit": 39, "rename": 38, "retire": 0}[then]
 
 
 def test_late_steps_count_towards_the_warm_up_and_very_late_ones_are_not_scored():

@@ -30,6 +30,17 @@ def test_small_blocks_are_joined_and_every_bit_of_a_mean_survives(tmp_path):
         assert recent.table.tobytes() == series[1000:].table.tobytes()
 
 
+def test_blocks_that_are_joined_across_a_long_gap_outlive_an_unfinished_checkpoint(tmp_path):
+    series = blank(("a",), 960)
+    series.start[:] = START + 60 * np.arange(960) + 30 * DAY * (np.arange(960) >= 900)
+    with stored(configured(tmp_path)) as (store, _), store.writing() as db:
+        history.name_origin(db, 1, "s")
+        history.write(db, 1, 0, series[:900])
+        history.write(db, 1, 900, series[900:])
+        history.compact(db, 1, whole := db.last_id("history"))
+        assert (merge(history.read_between(db, "s", newest=whole)).start == series.start).all()
+
+
 @pytest.mark.parametrize(("level", "noise"), [(80, 1), (101_325, 2), (1e-6, 1e-8)])
 def test_a_full_block_is_small_and_its_expected_values_stay_well_within_the_noise(level, noise):
     random, series = np.random.default_rng(0), blank(("a",), 512)

@@ -3,12 +3,13 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 
 from monitor.config.receivers import by_name
 from monitor.daemon.service import Daemon
+from monitor.daemon.threads import in_background
 from monitor.records import Report
 from monitor.runtime.recorder import Recorder
 from monitor.store import outbox
@@ -22,8 +23,7 @@ _LOOK_SECONDS, _RETRY_SECONDS = 5.0, 600.0
 _TAKE_HTML = ("email", "webhook")
 
 
-@contextmanager
-def sending_reports(daemon: Daemon, build: Build) -> Iterator[None]:
+def sending_reports(daemon: Daemon, build: Build) -> AbstractContextManager[None]:
     """On a thread of its own, as making a report takes longer than the engine may wait."""
     stopping = threading.Event()
 
@@ -39,11 +39,7 @@ def sending_reports(daemon: Daemon, build: Build) -> Iterator[None]:
                 log.exception("the weekly report could not be made, and will be tried again")
                 pause = _RETRY_SECONDS
 
-    threading.Thread(target=run, name="reports", daemon=True).start()
-    try:
-        yield
-    finally:
-        stopping.set()
+    return in_background("reports", run, stopping.set)
 
 
 def queue_due_reports(daemon: Daemon, build: Build, now: float) -> None:

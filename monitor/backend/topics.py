@@ -3,10 +3,10 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 from monitor.daemon.service import Daemon
+from monitor.daemon.threads import in_background
 from monitor.mqtt.survey import Payloads, Survey, describe, listen
 from monitor.records import UserError
 from monitor.web.models import Topics
@@ -51,8 +51,7 @@ class TopicWatch:
                 target=self._listen, args=arguments, name="topics", daemon=True
             ).start()
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
+    def running(self) -> AbstractContextManager[None]:
         """A daemon that has no station and gets no message looks without being asked."""
 
         def look_if_nothing_comes() -> None:
@@ -62,11 +61,7 @@ class TopicWatch:
                 if self._daemon.subscriber.status().subscribed:
                     return self.look(0)
 
-        threading.Thread(target=look_if_nothing_comes, name="topics", daemon=True).start()
-        try:
-            yield
-        finally:
-            self._stopping.set()
+        return in_background("topics", look_if_nothing_comes, self._stopping.set)
 
     def _listen(self, began: float, seconds: float) -> None:
         daemon, warned = self._daemon, False

@@ -8,8 +8,8 @@ import logging
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from socket import gethostname
 
@@ -18,6 +18,7 @@ from monitor.cluster.node import Node
 from monitor.config.layout import Layout
 from monitor.config.root import Config
 from monitor.daemon.reminders import reminder
+from monitor.daemon.threads import in_background
 from monitor.notify.dispatcher import Dispatcher
 from monitor.rules.wording import listing
 from monitor.runtime.recorder import Recorder
@@ -44,16 +45,10 @@ class Alarm:
         self._all_watched = False
         self._stopping = threading.Event()
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
+    def running(self) -> AbstractContextManager[None]:
         with self._store.writing():  # so that a mistake in `state_dir` stops the start
             pass
-        (thread := threading.Thread(target=self._run, name="alarm", daemon=True)).start()
-        try:
-            yield
-        finally:
-            self._stopping.set()
-            thread.join(3)
+        return in_background("alarm", self._run, self._stopping.set, wait_seconds=3)
 
     def _run(self) -> None:
         while not self._stopping.is_set():

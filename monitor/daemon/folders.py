@@ -3,8 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from monitor.daemon.delivery import MAX_ROWS, Delivery
 from monitor.daemon.drop_folder import REJECTED, DropFolder, Version, version_of
 from monitor.daemon.intake import Intake
 from monitor.daemon.logs import Throttle
+from monitor.daemon.threads import in_background
 from monitor.notify.notice import one_line
 from monitor.records import UserError
 from monitor.store.sql import Unreachable
@@ -55,14 +56,8 @@ class Folders:
         self._throttle = Throttle()
         self._stopping = threading.Event()
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        (thread := threading.Thread(target=self._run, name="folders", daemon=True)).start()
-        try:
-            yield
-        finally:
-            self._stopping.set()
-            thread.join(3)
+    def running(self) -> AbstractContextManager[None]:
+        return in_background("folders", self._run, self._stopping.set, wait_seconds=3)
 
     def review(self, monitor: Alerts, now: float) -> None:
         for key, trouble in self._troubles.copy().items():

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import TypeVar
 
-from monitor.decode.decoder import REASONS
+from monitor.decode.values import REASONS
 from monitor.records import Action
 from monitor.web.models import ActionView, AlertView, Overview, Rejection, Shift
 from monitor.web.views import GRAVITY

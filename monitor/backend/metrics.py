@@ -18,7 +18,7 @@ from monitor.backend.host import Host
 from monitor.config.root import Config
 from monitor.daemon.intake import ROW_OUTCOMES, Intake
 from monitor.daemon.service import Daemon
-from monitor.decode.decoder import REASONS
+from monitor.decode.values import REASONS
 from monitor.engine.view import EngineView, StationView
 from monitor.records import Kind
 from monitor.worklist.entry import Entry, ranked

@@ -18,11 +18,11 @@ class SharedLogins:
         self._server = server
         self._seen: dict[str, float] = {}
 
-    def add(self, name: str, most: int) -> None:
+    def add(self, name: str) -> None:
         with self._server().borrowed() as link:
             link.execute("INSERT INTO logins VALUES (?, ?)", [name, time.time()])
             oldest = "SELECT name FROM logins ORDER BY began DESC OFFSET ?"
-            link.execute(f"DELETE FROM logins WHERE name IN ({oldest})", [most])
+            link.execute(f"DELETE FROM logins WHERE name IN ({oldest})", [MAX_LOGINS])
 
     def began(self, name: str) -> float:
         with suppress(OSError), self._server().borrowed() as link:

@@ -5,7 +5,6 @@ over shards. It gives up well before the others may take over.
 """
 
 import ipaddress
-import logging
 import secrets
 import socket
 import threading
@@ -26,8 +25,6 @@ from monitor.store.cluster import Member, Roster
 from monitor.store.database import FILE_NAME
 from monitor.store.postgres import Link, Server
 from monitor.store.sql import Unreachable
-
-log = logging.getLogger(__name__)
 
 BEATS = 10  # renewals in one lease
 _TRUSTED = 0.7  # after asking for a renewal, the node works on for this share of a lease

@@ -93,7 +93,7 @@ class ReceiverWatch:
             elif row.oldest_waiting_seconds <= refusal_seconds:
                 monitor.resolve("monitor", now, _FAILING + name)
             self._report_losses(monitor, row, now)
-        for key in filter(None, monitor.open_keys("monitor")):
+        for key in monitor.open_keys("monitor"):
             if key.startswith(_FAILING) and key.removeprefix(_FAILING) not in rows:
                 monitor.resolve("monitor", now, key, "reconfigured")
             elif key.startswith(_LOST):

@@ -68,7 +68,7 @@ class Folders:
                 self._told[key] = trouble.news
                 monitor.resolve("monitor", now, key, "superseded")
             monitor.announce("monitor", key, now, trouble.text)
-        for key in filter(None, monitor.open_keys("monitor")):
+        for key in monitor.open_keys("monitor"):
             if key.startswith((_FAILING, _SET_ASIDE)):
                 watched = {str(source.folder) for source in self._config().folders}
                 if key.partition(":")[2] not in watched:

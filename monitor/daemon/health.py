@@ -84,7 +84,7 @@ class Health:
             log.warning("readings were not scored in the last minute", extra=dict(new))
         self._logged = rejections
         if not view.counts["scored"] and self.throttle.allows("idle", 900):
-            oldest = filter(None, map(view.station, view.names()[:1000]))
+            oldest = view.stations()[:1000]
             done = max((station.warmup for station in oldest), default=None)
             topics = ", ".join(
                 [*view.config.filters, *(str(f.folder) for f in view.config.folders)]

@@ -16,10 +16,8 @@ from monitor.decode.senml import SenmlFormat
 from monitor.decode.shape import Shape
 from monitor.decode.sparkplug import SparkplugFormat
 from monitor.decode.times import is_plausible
-from monitor.decode.values import REASONS, Found, Reject, Rejected, Route, excerpt
+from monitor.decode.values import Found, Reject, Rejected, Route, excerpt
 from monitor.records import Message, Sample
-
-__all__ = ["REASONS", "Decoder"]
 
 MAX_CACHED_TOPICS = 500_000
 MAX_CACHED_TOPIC_LENGTH = 256

@@ -21,12 +21,12 @@ class Lifecycle(State):
     seconds: float = 0.0
 
     def advance(
-        self, bad: bool, time: float, elapsed: float, hold: Span, clear: Span, weight: float = 1
+        self, bad: bool, time: float, elapsed: float, hold: Span, clear: Span
     ) -> Literal["fire", "resolve"] | None:
-        """`elapsed` is the time that this step stands for, and `weight` its part in a clear."""
+        """`elapsed` is the time that this step stands for."""
         if self.firing:
-            self.steps = 0 if bad else self.steps + weight
-            self.seconds = 0 if bad else self.seconds + weight * elapsed
+            self.steps = 0 if bad else self.steps + 1
+            self.seconds = 0 if bad else self.seconds + elapsed
             if not bad and self._reached(clear):
                 self.reset()
                 return "resolve"

@@ -25,8 +25,8 @@ class LoginStore(Protocol):
     def scope(self) -> str:
         """Tells our cookie from that of another Stationwatch on the same host name."""
 
-    def add(self, name: str, most: int) -> None:
-        """Ends the oldest beyond `most`. Raises OSError."""
+    def add(self, name: str) -> None:
+        """Ends the oldest beyond `MAX_LOGINS`. Raises OSError."""
 
     def began(self, name: str) -> float:
         """0 for one that is unknown."""
@@ -40,10 +40,10 @@ class LoginFiles:
     def __init__(self, config: Config) -> None:
         self._folder, self.scope = config.state_dir / "logins", str(config.http.address[1])
 
-    def add(self, name: str, most: int) -> None:
+    def add(self, name: str) -> None:
         self._folder.mkdir(exist_ok=True)
         others = sorted(self._folder.iterdir(), key=lambda other: other.stat().st_mtime)
-        self.remove([other.name for other in others[: 1 - most]])
+        self.remove([other.name for other in others[: 1 - MAX_LOGINS]])
         (self._folder / name).touch()
 
     def began(self, name: str) -> float:
@@ -91,7 +91,7 @@ class Logins:
         """Returns the new login's cookie."""
         cookie = secrets.token_urlsafe(32)
         try:
-            self._store.add(_name(token.strip(), cookie), MAX_LOGINS)
+            self._store.add(_name(token.strip(), cookie))
         except OSError as error:
             why = error.strerror or error
             raise HTTPException(503, f"the login cannot be stored: {why}") from None

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monitor.decode.decoder import REASONS
 from monitor.decode.sparkplug_schema import Payload
+from monitor.decode.values import REASONS
 from monitor.records import format_time
 from tests.support.decoding import make_decoder, send
 

@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 from pydantic import ValidationError
 
 from monitor.config.inputs import Input
-from monitor.decode.decoder import REASONS
+from monitor.decode.values import REASONS
 from tests.support.decoding import ARRIVAL, T0, make_decoder, readings, send, values
 
 PAGE = (Path(__file__).parents[2] / "docs/inputs.md").read_text("utf-8")

@@ -1,15 +1,13 @@
 """Publishes messages at QoS 1, on a connection that lasts only as long as that takes."""
 
 import time
-import uuid
 from collections.abc import Sequence
-from contextlib import closing
 
 from paho.mqtt.reasoncodes import ReasonCode
 
 from monitor.config.broker import Broker
-from monitor.mqtt.connection import Connection
 from monitor.mqtt.inbox import Inbox
+from monitor.mqtt.sessions import temporary_connection
 
 
 def publish(
@@ -19,12 +17,8 @@ def publish(
 
     Raises PermissionError if it refuses one, or hangs up on it, and else ConnectionError.
     """
-    client_id = f"stationwatch-{uuid.uuid4().hex[:10]}"
     answers: list[ReasonCode] = []
-    with closing(Connection(broker, client_id, Inbox(), False, section)) as connection:
-        connection.dial()
-        while not (connection.accepted or connection.ended):
-            connection.wait_and_pump()
+    with temporary_connection(broker, Inbox(), section) as connection:
         if not connection.accepted:
             raise ConnectionError(connection.ended)
         # One at a time, as a broker may allow no more, and so that none passes a refused one.

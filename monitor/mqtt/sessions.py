@@ -1,8 +1,9 @@
-"""Opens and ends a session at the broker, for a client that is not running."""
+"""Brief connections: to open or end an absent client's session, or under an id of their own."""
 
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 
 from monitor.config.broker import Broker
 from monitor.mqtt.connection import ANSWER_SECONDS, Connection
@@ -24,6 +25,19 @@ def end_session(broker: Broker, client_id: str) -> None:
     with closing(Connection(broker, client_id, Inbox(), persistent=False)) as connection:
         connection.dial()
         _wait(connection, lambda: connection.accepted)
+
+
+@contextmanager
+def temporary_connection(
+    broker: Broker, inbox: Inbox, section: str = "mqtt."
+) -> Iterator[Connection]:
+    """Under a new id, with no lasting session. It has been `accepted`, or has `ended`."""
+    client_id = f"stationwatch-{uuid.uuid4().hex[:10]}"
+    with closing(Connection(broker, client_id, inbox, False, section)) as connection:
+        connection.dial()
+        while not (connection.accepted or connection.ended):
+            connection.wait_and_pump()
+        yield connection
 
 
 def _wait(connection: Connection, done: Callable[[], bool]) -> None:

@@ -2,18 +2,16 @@
 
 import json
 import time
-import uuid
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from monitor.config.broker import Broker
 from monitor.config.inputs import Input
 from monitor.decode.topics import suggest_inputs
-from monitor.mqtt.connection import Connection
 from monitor.mqtt.filters import selector
 from monitor.mqtt.inbox import Inbox
+from monitor.mqtt.sessions import temporary_connection
 from monitor.records import format_duration
 
 MAX_TOPICS, MAX_MESSAGES, MAX_BYTES = 2_000, 20_000, 16 * 2**20
@@ -90,12 +88,9 @@ def listen(
 
     Raises `ConnectionError`.
     """
-    inbox, client_id = Inbox(), f"stationwatch-{uuid.uuid4().hex[:10]}"
+    inbox = Inbox()
     select = selector([*(source.filter for source in inputs), "spBv1.0/#"])
-    with closing(Connection(broker, client_id, inbox, persistent=False)) as connection:
-        connection.dial()
-        while not (connection.accepted or connection.ended):
-            connection.wait_and_pump()
+    with temporary_connection(broker, inbox) as connection:
         connection.subscribe(["#"], qos=0)
         size = 0
         while go_on() and inbox.received < MAX_MESSAGES and size < MAX_BYTES:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, tzinfo
+from math import inf
 from pathlib import Path
 from typing import Annotated
 
@@ -31,7 +32,14 @@ def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
         yield lambda fraction: progress.update(task, completed=fraction)
 
 
-def moment(option: str, text: str, zone: tzinfo) -> float:
+def period(since: str | None, until: str | None, zone: tzinfo) -> tuple[float, float]:
+    """The times of `--since` and `--until`. It has no bound where one is not given."""
+    first = _moment("--since", since, zone) if since else -inf
+    end = _moment("--until", until, zone) if until else inf
+    return first, end
+
+
+def _moment(option: str, text: str, zone: tzinfo) -> float:
     from monitor.config.values import parse_duration
 
     with suppress(ValueError):

@@ -12,6 +12,7 @@ from monitor.cli.common import ConfigOption
 from monitor.records import UserError
 
 Row = dict[str, Any]
+Columns = dict[str, Callable[[Row], object]]  # by heading: what gives a row's cell
 OfStation = Annotated[str | None, typer.Option("--station", metavar="NAME", help="Only its own.")]
 Limit = Annotated[
     int | None, typer.Option(min=1, help="The most to list; else 50, and all as JSON or CSV.")
@@ -33,7 +34,7 @@ def worklist(
     url: Url = None,
 ) -> None:
     """List the stations that need a visit, the most costly first."""
-    columns: dict[str, Callable[[Row], object]] = {
+    columns: Columns = {
         "STATION": lambda row: row["station"],
         "STATUS": _status,
         "SINCE": lambda row: second(row["since"]),
@@ -69,7 +70,7 @@ def stations(
     url: Url = None,
 ) -> None:
     """List the stations, worst first."""
-    columns: dict[str, Callable[[Row], object]] = {
+    columns: Columns = {
         "STATE": lambda row: row["state"] + f" {row['warmup']:.0%}" * (row["state"] == "warming"),
         "INDEX": lambda row: "-" if row["index"] is None else f"{row['index']:.0f}",
         "STATION": lambda row: row["station"] + " (silenced)" * row["silenced"],
@@ -90,7 +91,7 @@ def alerts(
     url: Url = None,
 ) -> None:
     """List the firing alerts, newest first."""
-    columns: dict[str, Callable[[Row], object]] = {
+    columns: Columns = {
         "ID": lambda row: row["id"],
         "STARTED": lambda row: second(row["started"]),
         "STATUS": lambda row: row["status"],
@@ -113,7 +114,7 @@ def actions(
     url: Url = None,
 ) -> None:
     """List what operators did, newest first."""
-    columns: dict[str, Callable[[Row], object]] = {
+    columns: Columns = {
         "ID": lambda row: row["id"],
         "TIME": lambda row: second(row["time"]),
         "BY": lambda row: row["by"],
@@ -147,7 +148,7 @@ def _status(entry: Row) -> str:
 def _list(
     client: Client,
     path: str,
-    columns: dict[str, Callable[[Row], object]],
+    columns: Columns,
     limit: int | None,
     as_json: bool,
     as_csv: bool,

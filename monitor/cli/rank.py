@@ -2,14 +2,14 @@
 
 import json
 import sys
-from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from monitor.cli.client import Client, Url, plain
-from monitor.cli.common import ConfigOption, moment, progress_bar
+from monitor.cli.common import ConfigOption, period, progress_bar
+from monitor.cli.listing import Csv, Json
 from monitor.cli.table_options import with_table_options
 from monitor.records import UserError
 
@@ -41,8 +41,8 @@ def rank(
         int | None,
         typer.Option(min=1, help=f"The most to list; else {_SHOWN}, and all as JSON or CSV."),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON array.")] = False,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+    as_json: Json = False,
+    as_csv: Csv = False,
     url: Url = None,
     *,
     table: "TableSettings",
@@ -80,8 +80,7 @@ def _from_files(
     from monitor.worklist import ranking
 
     settings = load_settings(config)
-    first = moment("--since", since, settings.timezone) if since else -inf
-    end = moment("--until", until, settings.timezone) if until else inf
+    first, end = period(since, until, settings.timezone)
     ranking.check_request(settings, first, end, peers_by)
     with progress_bar("Ranking") as progress:
         usages, recordings = read_usages(files, settings, table, progress)

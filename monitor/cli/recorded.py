@@ -4,14 +4,13 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from monitor.cli.client import plain
-from monitor.cli.common import ConfigOption, Files, moment, progress_bar
+from monitor.cli.common import ConfigOption, Files, period, progress_bar
 from monitor.cli.table_options import with_table_options
 from monitor.records import Sample, UserError
 
@@ -135,8 +134,7 @@ def export(
     from monitor.runtime.settings import load_settings
 
     settings = load_settings(config)
-    first = moment("--since", since, settings.timezone) if since else -inf
-    end = moment("--until", until, settings.timezone) if until else inf
+    first, end = period(since, until, settings.timezone)
     if first >= end:
         raise UserError("--until must be after --since")
     selection = Selection(tuple(station or ()), first, end, scores, expected, derived, long)

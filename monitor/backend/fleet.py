@@ -263,9 +263,12 @@ class Backend:
         shards = self._host.shards() if shards is None else shards
 
         def answer(shard: ShardBackend) -> list[T]:
-            with suppress(*[Unreachable] * (self._lenient and not whole)):
+            try:
                 return [question(shard)]
-            return []
+            except Unreachable:
+                if whole or not self._lenient:
+                    raise
+                return []
 
         if len(shards) < 2:
             return joined(map(answer, shards))

@@ -26,11 +26,13 @@ class MissedReports:
 
     def estimate(self, view: EngineView, now: float) -> tuple[int, int]:
         """The missed messages and the stations that missed them; 0 unless the fleet has a hole."""
+        if len(self._counts) >= _MAX_COUNTS:  # counting has stopped, so the counts are too low
+            return 0, 0
         received: dict[str, dict[tuple[str, ...], int]] = defaultdict(dict)
         for (name, channels), count in self._counts.items():
             received[name][channels] = count
         missed, short, steady = 0.0, 0, 0
-        for station in self._stations if len(self._counts) < _MAX_COUNTS else ():
+        for station in self._stations:
             seen, pace, counts = station.seen, station.pace, received[station.name]
             if not seen or not pace or self._since - seen > 2 * pace + 1:
                 continue  # it keeps no pace, or had stopped already

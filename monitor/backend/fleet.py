@@ -47,7 +47,7 @@ from monitor.web.models import (
 from monitor.web.render import render
 from monitor.web.requests import ActionQuery, AlertQuery, Command, FleetQuery, Paged, epoch_of
 from monitor.worklist.entry import Entry, Status, ranked
-from monitor.worklist.ranking import Metered, Ranking, Request
+from monitor.worklist.ranking import Metered, Ranking, RankingRequest
 
 T = TypeVar("T")
 
@@ -204,7 +204,7 @@ class Backend:
         entry = self._owner(station).entry(station)
         return self._job(entry) if entry else None
 
-    def ranking(self, request: Request, key: str) -> Ranking:
+    def ranking(self, request: RankingRequest, key: str) -> Ranking:
         def gather(first: float, end: float) -> tuple[list[tuple[str, Metered | str]], float]:
             return self._ask_at_cost(lambda shard: shard.metered(first, end))
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from math import inf
 
 from monitor.config.root import Config
-from monitor.worklist.ranking import Metered, Ranking, Request, check_request, rank_metered
+from monitor.worklist.ranking import Metered, Ranking, RankingRequest, check_request, rank_metered
 
 # From a period: each station's figures for it, and the CPU seconds that they took.
 Gather = Callable[[float, float], tuple[list[tuple[str, Metered | str]], float]]
@@ -21,7 +21,7 @@ class Rankings:
         self._lock = threading.Lock()
         self._kept: dict[object, tuple[float, Ranking]] = {}  # with the time until which it stands
 
-    def get(self, config: Config, request: Request, key: str, gather: Gather) -> Ranking:
+    def get(self, config: Config, request: RankingRequest, key: str, gather: Gather) -> Ranking:
         """`key` is the request as it was written, so that `30d` stays the same one."""
         since, until, peers_by = request
         first, end = -inf if since is None else since, inf if until is None else until

@@ -24,7 +24,7 @@ class Health:
     def __init__(self, heard: float, config: Config) -> None:
         """`heard` is when the last run was last listening."""
         # A cluster's shards lose the broker or the database together, and the first says so.
-        self._speaks = config.database is None or config.shard.index == 0
+        self._reports_outages = config.database is None or config.shard.index == 0
         self._broker, self._receivers = BrokerWatch(heard), ReceiverWatch()
         self.storage_problem: str | None = None
         self.backpressure = False
@@ -50,7 +50,7 @@ class Health:
 
     def report_outage(self, recorder: Recorder, since: float, seconds: float, why: str) -> None:
         """We cannot page while we are down, so one alert says so afterwards."""
-        if self._speaks and seconds > shortened(OUTAGE_SECONDS, recorder.monitor):
+        if self._reports_outages and seconds > shortened(OUTAGE_SECONDS, recorder.monitor):
             text = f"Stationwatch {why} for {format_duration(seconds)}"
             text += f" from {format_time(round(since))}; what waited for it is judged now"
             recorder.monitor.announce("monitor", "outage", time.time(), text)
@@ -58,7 +58,7 @@ class Health:
     def watch(self, recorder: Recorder, broker: BrokerStatus, dispatcher: Dispatcher) -> None:
         monitor, now = recorder.monitor, time.time()
         self._broker.review_session(monitor, broker, now)
-        if self._speaks:
+        if self._reports_outages:
             self._broker.review_connection(monitor, broker, now)
         outage = monitor.firing("monitor", "outage")
         if outage and broker.subscribed and not broker.waiting and abs(now - outage.time) > 5:

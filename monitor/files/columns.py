@@ -48,7 +48,7 @@ class Columns:
         return self.reshape(rows) if self.reshape else rows
 
     def sample(self) -> Iterator[Row]:
-        """The rows that may be searched to settle a doubt."""
+        """The rows that may be searched to settle an ambiguity."""
         return islice(self.rows(), self._lookahead)
 
     def _written_rows(self, progress: Progress | None) -> Iterator[Row]:
@@ -63,8 +63,8 @@ class Columns:
     def is_header(self, row: list[str]) -> bool:
         return [*filter(None, row[: self._written_width])] == [*filter(None, self.header.main_row)]
 
-    def doubt(self, problem: str, remedy: str) -> UserError:
-        return self.grid.doubt(problem, remedy, self.header.line)
+    def ambiguity(self, problem: str, remedy: str) -> UserError:
+        return self.grid.ambiguity(problem, remedy, self.header.line)
 
     def error(self, message: str) -> UserError:
         return self.grid.error(f"{message} (columns: {self.listing(self.free)})", self.header.line)
@@ -102,7 +102,7 @@ class Columns:
         return found[0] if found else None
 
     def rivals(self, role: str, found: list[int]) -> UserError:
-        return self.doubt(
+        return self.ambiguity(
             f"{self.listing(found)} could each be the {role}", f"choose one with --{role}-column"
         )
 

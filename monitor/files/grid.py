@@ -35,7 +35,7 @@ Row = tuple[int, list[str]]  # line number and cells
 Progress = Callable[[float], None]
 
 
-class TableDoubt(UserError):
+class AmbiguousTable(UserError):
     """A table that takes an option to read: what is unclear, and the options that settle it."""
 
     def __init__(self, problem: str, remedy: str) -> None:
@@ -44,7 +44,7 @@ class TableDoubt(UserError):
 
 
 class Grid:
-    """Can be read any number of times, so that a doubt can be settled by looking ahead."""
+    """Can be read any number of times, so that an ambiguity can be settled by looking ahead."""
 
     def __init__(self, path: Path, options: TableSettings) -> None:
         self.path = path
@@ -83,8 +83,8 @@ class Grid:
     def error(self, message: str, line: int | None = None) -> UserError:
         return UserError(f"{self._place(line)}: {message}")
 
-    def doubt(self, problem: str, remedy: str, line: int | None = None) -> TableDoubt:
-        return TableDoubt(f"{self._place(line)}: {problem}", remedy)
+    def ambiguity(self, problem: str, remedy: str, line: int | None = None) -> AmbiguousTable:
+        return AmbiguousTable(f"{self._place(line)}: {problem}", remedy)
 
     def _place(self, line: int | None) -> str:
         return f"{self.path}, line {line}" if line else str(self.path)
@@ -141,7 +141,7 @@ class Grid:
         message = run.stderr.decode(errors="replace").strip()
         if run.returncode == 1 and "Traceback" not in message:
             problem, _, remedy = message.partition("; ")
-            raise self.doubt(problem, remedy) if remedy else self.error(problem)
+            raise self.ambiguity(problem, remedy) if remedy else self.error(problem)
         if run.returncode:
             raise self.error(
                 f"cannot be read in {megabytes} MB. Delete any stray cell far from the table"
@@ -154,7 +154,7 @@ class Grid:
         try:
             yield
         except UnicodeError:
-            raise self.doubt(
+            raise self.ambiguity(
                 f"this is not {self.encoding} text",
                 "name its encoding, as in --encoding cp1252 or --encoding gb18030",
             ) from None

@@ -23,7 +23,7 @@ _ROW_NUMBER = re.compile(r"(?i)#|(?:\w*[_ ])?(?:id|no|nr)\.?|index|row|record")
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class TableLayout:
     """Columns are given by index."""
 
     times: TableTimes
@@ -36,7 +36,7 @@ class Layout:
     flags: list[Flag]
 
 
-def find_layouts(columns: Columns, options: TableSettings, zone: tzinfo) -> list[Layout]:
+def find_layouts(columns: Columns, options: TableSettings, zone: tzinfo) -> list[TableLayout]:
     """One, unless series stand side by side, each with its own time column."""
     for name in options.ignore_column:
         folded = headers.fold(name)  # one of several files may well lack it
@@ -57,7 +57,7 @@ def find_layouts(columns: Columns, options: TableSettings, zone: tzinfo) -> list
     return layouts
 
 
-def _layout(columns: Columns, times: TableTimes, options: TableSettings) -> Layout:
+def _layout(columns: Columns, times: TableTimes, options: TableSettings) -> TableLayout:
     station = columns.find("station", options.station_column, headers.STATION)
     customers = [i for i in columns.customers if i in columns.free and columns.cells(i)]
     if station is None and customers and not options.station:
@@ -114,7 +114,7 @@ def _layout(columns: Columns, times: TableTimes, options: TableSettings) -> Layo
     if not values:
         raise columns.error("no column is left for readings")
     _check_abbreviated(columns, list(values), bool(channel))
-    return Layout(times, stations, in_file, meter, channel, values, units, flags)
+    return TableLayout(times, stations, in_file, meter, channel, values, units, flags)
 
 
 def _is_number(cell: str) -> bool:

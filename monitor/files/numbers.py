@@ -46,7 +46,7 @@ def find_mark(grid: Grid, option: DecimalMark | None, cells: Iterable[tuple[int,
     """The decimal mark, from the first of the numbered cells that shows it. Else empty."""
     if option:
         return "," if option == "comma" else "."
-    doubt = None
+    unclear = None
     for line, cell in cells:
         if "." not in cell and "," not in cell:
             continue
@@ -54,16 +54,16 @@ def find_mark(grid: Grid, option: DecimalMark | None, cells: Iterable[tuple[int,
         if _EITHER_WAY.fullmatch(text):
             # Points group digits only where semicolons separate cells.
             if "," in text or grid.delimiter == ";":
-                doubt = doubt or (line, text)
+                unclear = unclear or (line, text)
         elif to_cell_number(text) is not None and (
             marks := [mark for mark, form in _WRITTEN_WITH.items() if form.fullmatch(text)]
         ):
             return marks[0]
-    if doubt:
-        raise grid.doubt(
-            f"{doubt[1]} could be a decimal or a whole number",
+    if unclear:
+        raise grid.ambiguity(
+            f"{unclear[1]} could be a decimal or a whole number",
             "name the decimal mark with --decimal point or --decimal comma",
-            doubt[0],
+            unclear[0],
         )
     return ""
 

@@ -112,7 +112,7 @@ def _bad_codes(columns: Columns, index: int, value: int | None, good: str | None
         if code is not None and value is not None and len(has_values) < MAX_CODES:
             has_values[code] |= bool(re.search("[1-9]", row[value]))
     if has_values.get(0) and has_values.get(1):
-        raise columns.doubt(
+        raise columns.ambiguity(
             f"the column {columns.listing([index])} holds 0 and 1, and either could mean good",
             "pass --good-quality 0 or --good-quality 1",
         )

@@ -95,16 +95,16 @@ def find_series(
         names = bool(columns.words[index] & _NAMING)
         return not names, _describes_state(columns, index), len({row[index] for _, row in rows})
 
-    doubts = []
+    undecided = []
     for index in sorted(candidates, key=priority):
         verdict = _names_series(columns, index, _groups(rows, known + found), has_value)
         if verdict:
             found.append(index)
         elif verdict is None:
-            doubts.append(index)
-    for index in doubts:  # a column found later may have settled it
+            undecided.append(index)
+    for index in undecided:  # a column found later may have settled it
         if _names_series(columns, index, _groups(rows, known + found), has_value) is not False:
-            raise _doubt(columns, index)
+            raise _ambiguous_column(columns, index)
     _check_numbered_series(columns, known + found, time_of)
     return sorted(found)
 
@@ -191,12 +191,12 @@ def _check_numbered_series(
         fraction = columns.meanings[index].startswith(("ms", "milli"))
         numbered = all(map(str.isdigit, cells)) and len(set(cells)) <= most and not fraction
         if separates and numbered and index not in keys:
-            raise _doubt(columns, index)
+            raise _ambiguous_column(columns, index)
 
 
-def _doubt(columns: Columns, index: int) -> UserError:
+def _ambiguous_column(columns: Columns, index: int) -> UserError:
     name = columns.listing([index])
-    return columns.doubt(
+    return columns.ambiguity(
         f"the column {name} may tell several series apart",
         f"if it names stations, pass --station-column {name}; if channels, --channel-column"
         f" {name}; if neither, --ignore-column {name}",

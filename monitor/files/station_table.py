@@ -7,7 +7,7 @@ from pathlib import Path
 from monitor.config.folder import TableSettings
 from monitor.decode.units import Quantity, factor, split_header
 from monitor.files import headers
-from monitor.files.grid import Grid, TableDoubt
+from monitor.files.grid import AmbiguousTable, Grid
 from monitor.files.header_block import is_unit
 from monitor.files.numbers import find_mark, to_cell_number
 from monitor.records import UserError
@@ -31,9 +31,9 @@ def read_station_table(path: Path, numeric: Iterable[str] = ()) -> dict[str, dic
     """The filled cells of each station's row, by column name. Formulas read the `numeric` ones."""
     try:
         return _read(path, numeric)
-    except TableDoubt as doubt:  # a config has no place for the options that would settle it
+    except AmbiguousTable as error:  # a config has no place for the options that would settle it
         raise UserError(
-            f"{doubt.problem}; save it as one sheet of UTF-8 CSV, with numbers such as 1250 or 1.25"
+            f"{error.problem}; save it as one sheet of UTF-8 CSV, with numbers such as 1250 or 1.25"
         ) from None
 
 

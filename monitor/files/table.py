@@ -19,7 +19,7 @@ from monitor.files.columns import Columns
 from monitor.files.grid import Grid, Row
 from monitor.files.header_block import find_header
 from monitor.files.headers import fold, unescape, whole_id
-from monitor.files.layout import Layout, find_layouts
+from monitor.files.layout import TableLayout, find_layouts
 from monitor.files.numbers import are_lists, find_mark, to_cell_number
 from monitor.files.text import unpacked
 
@@ -65,7 +65,7 @@ def with_several_meters(spans: Iterable[tuple[str, float, float]]) -> set[str]:
 
 
 class Table:
-    def __init__(self, reader: Reader, columns: Columns, layout: Layout) -> None:
+    def __init__(self, reader: Reader, columns: Columns, layout: TableLayout) -> None:
         self._reader, self.columns, self.layout = reader, columns, layout
         self._grid, self.decoder = columns.grid, reader.decoder
         self.values = sorted(layout.values, key=layout.values.__getitem__)

@@ -39,7 +39,7 @@ class TableTimes:
             own = stated_zone(stated, [], home)
             self._zone = own or stated_zone("", titles, home) or home
         except AmbiguousZone as unclear:
-            raise self._zone_doubt(unclear) from None
+            raise self._zone_error(unclear) from None
         self._zone_column = None if own else time.zone
         self._instants = lru_cache(maxsize=1024)(self._parse)
         self._repeats: dict[Hashable, tuple[float, bool]] = {}
@@ -47,7 +47,7 @@ class TableTimes:
         days = [number for number in map(parse_time, texts) if isinstance(number, float)]
         low, high = _EXCEL_DAYS
         if days and not options.time_unit and all(low < number < high for number in days):
-            raise columns.doubt(
+            raise columns.ambiguity(
                 f"the time {days[0]:g} could be a spreadsheet's day number or seconds",
                 "pass --time-unit excel or --time-unit s",
             )
@@ -93,7 +93,7 @@ class TableTimes:
             time = parse_time(text, self._day_first, home)
             zone = _zone_in_cell(zone_cell, home) if zone_cell else self._zone
         except AmbiguousZone as unclear:
-            raise self._zone_doubt(unclear) from None
+            raise self._zone_error(unclear) from None
         unit = self._options.time_unit
         if isinstance(time, float) and unit == "excel":
             if not 0 <= time < 1e6:
@@ -109,7 +109,7 @@ class TableTimes:
             (seconds, seconds) if seconds is not None and from_epoch(seconds) == seconds else None
         )
 
-    def _zone_doubt(self, unclear: AmbiguousZone) -> UserError:
+    def _zone_error(self, unclear: AmbiguousZone) -> UserError:
         name, zones = unclear.args
         return self._grid.error(
             f"several zones are called {name}; set `timezone` in the config, such as {zones}"
@@ -127,7 +127,7 @@ class TableTimes:
     def _day_first(self, text: str) -> bool:
         order = self._order or self._evident_order
         if order is None:
-            raise self._grid.doubt(
+            raise self._grid.ambiguity(
                 f"in dates such as {text!r} the day and the month could be either way round",
                 "pass --date-order dmy or --date-order mdy",
             )

@@ -22,7 +22,7 @@ FEWEST = 3  # stations that make a group of peers
 _KEPT_MEDIANS = 16
 
 
-class Report(Value, frozen=True):
+class PeerReport(Value, frozen=True):
     """How strange a station's step is, in times what it takes to alert a station on its own."""
 
     start: float
@@ -34,8 +34,8 @@ class Report(Value, frozen=True):
 
 
 class Peer(State):
-    latest: Report | None = None
-    published: Report | None = None  # the same, as the others may see it
+    latest: PeerReport | None = None
+    published: PeerReport | None = None  # the same, as the others may see it
     before: float = 0.0  # the size of the step before the latest
     bar: float | None = None  # the size that it must pass; None while it has too few peers
 
@@ -72,7 +72,9 @@ class PeersRule(GroupRule):
         reading = step.mean(self.cause.channel) if self.cause else nan
         # A station with an alert of its own reports a size of 0, or it would raise its peers' bar.
         # A new alert is exempt, as the others may be about to change too.
-        peer.latest = Report(step.start, step.elapsed, size * (not is_own), whole, causes, reading)
+        peer.latest = PeerReport(
+            step.start, step.elapsed, size * (not is_own), whole, causes, reading
+        )
         if peer.bar is None:
             return None, True
         step.score, step.threshold = size * step.threshold, peer.bar * step.threshold
@@ -117,7 +119,7 @@ class PeersRule(GroupRule):
                 yield from self._judge_fleet(reports, start, size, settings)
 
     def _judge_fleet(
-        self, reports: dict[str, Report], time: float, size: float, detection: Detection
+        self, reports: dict[str, PeerReport], time: float, size: float, detection: Detection
     ) -> Reports:
         settings = detection.alerts
         elapsed, self.time = min(time - self.time, 2 * size), time
@@ -143,7 +145,7 @@ class PeersRule(GroupRule):
             finding = Finding("peers", self.change.since or time, causes)
             yield Found("fleet", "", finding, time, lambda *_: text, members=(*changed,))
 
-    def _remains(self, reports: dict[str, Report]) -> bool:
+    def _remains(self, reports: dict[str, PeerReport]) -> bool:
         """Whether the readings are still nearer to the change, so that only the models moved."""
         readings = [report.reading for report in reports.values() if not isnan(report.reading)]
         if not (readings and self.cause) or self.cause.feature == "std":

@@ -23,7 +23,7 @@ from monitor.web.models import (
     WorkList,
 )
 from monitor.web.requests import ActionQuery, AlertQuery, Command, FleetQuery, Paged
-from monitor.worklist.ranking import Ranking, Request
+from monitor.worklist.ranking import Ranking, RankingRequest
 
 
 class NotFound(UserError):
@@ -93,7 +93,7 @@ class Backend(Protocol):
 
     def worklist(self, statuses: Sequence[str], part: Paged) -> WorkList: ...
 
-    def ranking(self, request: Request, key: str) -> Ranking:
+    def ranking(self, request: RankingRequest, key: str) -> Ranking:
         """`key` is the request as it was written. A repeated one may be answered from memory."""
 
     def job(self, station: str) -> Job | None:

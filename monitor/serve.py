@@ -15,9 +15,9 @@ from monitor.daemon.service import Daemon, Reread, long_lived
 from monitor.daemon.signals import Signals
 from monitor.daemon.workers import Pool
 from monitor.records import UserError
+from monitor.routes.server import bind, serving
 from monitor.runtime.settings import check_serving, load_settings
 from monitor.store.database import SqliteFile
-from monitor.web.server import bind, serving
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from monitor.daemon.folders import Folders
 from monitor.daemon.service import Reread
 from monitor.daemon.signals import Flags
 from monitor.daemon.workers import Pool
-from monitor.web.server import bind, serving
+from monitor.routes.server import bind, serving
 
 
 def serve_node(config: Config, reread: Reread, signals: Flags, started: Callable[[], None]) -> None:

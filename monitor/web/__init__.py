@@ -1,1 +1,1 @@
-"""The page, the API and the health checks."""
+"""What the page, the API and the reports take and show, and who is logged in."""

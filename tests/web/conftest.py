@@ -15,9 +15,9 @@ from monitor.daemon import service
 from monitor.daemon.signals import Flags
 from monitor.daemon.workers import Pool
 from monitor.engine import publishing
+from monitor.routes.server import serving
 from monitor.runtime.settings import load_settings
 from monitor.store.database import SqliteFile
-from monitor.web.server import serving
 from simulators.embedded_broker import embedded_broker
 from tests.support.brokers import publish
 from tests.support.daemon import Daemon

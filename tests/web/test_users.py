@@ -8,7 +8,7 @@ import yaml
 
 from monitor.config.load import parse_config
 from monitor.records import UserError
-from monitor.web import server
+from monitor.routes import server
 from tests.support.programs import free_port
 from tests.web.browser import open_tab
 from tests.web.plant import FULL_TANK, SETTINGS

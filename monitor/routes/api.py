@@ -8,7 +8,8 @@ from fastapi import APIRouter, Query, Request, Response, Security
 from fastapi.responses import HTMLResponse
 from fastapi.security import HTTPBearer
 
-from monitor.web.access import name_of
+from monitor.routes.access import name_of
+from monitor.routes.ranking import add_ranking_api
 from monitor.web.backend import Backend
 from monitor.web.models import (
     ActionView,
@@ -20,7 +21,6 @@ from monitor.web.models import (
     Overview,
     StationView,
 )
-from monitor.web.ranking import add_ranking_api
 from monitor.web.requests import (
     ActionQuery,
     AlertQuery,

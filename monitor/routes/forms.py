@@ -9,11 +9,11 @@ from fastapi.responses import RedirectResponse, Response
 from pydantic import TypeAdapter
 from starlette.exceptions import HTTPException
 
-from monitor.web.access import address_of
+from monitor.routes.access import address_of
+from monitor.routes.pages import NAME_COOKIE, page
 from monitor.web.backend import Backend
 from monitor.web.logins import LOGIN_SECONDS, Logins
 from monitor.web.models import ActionView
-from monitor.web.pages import NAME_COOKIE, page
 from monitor.web.requests import FIELDS, Command, Id, Undo, epoch_of
 
 _IRREVERSIBLE = ("reset", "rename", "retire")

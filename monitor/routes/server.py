@@ -14,7 +14,7 @@ from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from monitor.config.http import Http
 from monitor.records import UserError
-from monitor.web.app import create_app
+from monitor.routes.app import create_app
 from monitor.web.backend import Backend
 
 _MAX_CONNECTIONS = 500

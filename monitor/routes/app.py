@@ -8,13 +8,13 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
 from monitor.records import ConflictError, UserError
-from monitor.web.access import Guard
-from monitor.web.api import api
+from monitor.routes.access import Guard
+from monitor.routes.api import api
+from monitor.routes.forms import conflict_page, forms, refusal_page
+from monitor.routes.pages import pages
+from monitor.routes.readings import readings
 from monitor.web.backend import Backend, NotFound
-from monitor.web.forms import conflict_page, forms, refusal_page
 from monitor.web.logins import GUESS_SECONDS, Logins
-from monitor.web.pages import pages
-from monitor.web.readings import readings
 from monitor.web.render import STATIC
 
 _STATUSES = {TimeoutError: 503, NotFound: 404, UserError: 400}

@@ -1,4 +1,4 @@
-"""The whole fleet, as the web layer sees it. It asks one shard, or asks all and merges."""
+"""The whole fleet, as the routes see it. It asks one shard, or asks all and merges."""
 
 import time
 from collections import Counter
@@ -16,7 +16,7 @@ from monitor.backend.host import Host
 from monitor.backend.merging import joined
 from monitor.backend.metrics import Metrics
 from monitor.backend.ranking import Rankings
-from monitor.backend.shard import Selection, ShardBackend
+from monitor.backend.shard import NotFound, Selection, ShardBackend
 from monitor.config.folder import Folder, TableSettings
 from monitor.config.root import Config
 from monitor.config.values import normal_name
@@ -29,7 +29,6 @@ from monitor.store import spool
 from monitor.store.sql import Unreachable
 from monitor.survey.surveyor import unjudged_notes
 from monitor.web import views
-from monitor.web.backend import NotFound
 from monitor.web.models import (
     ActionView,
     AlertView,
@@ -56,7 +55,7 @@ _WARNINGS_SHARE = 0.005  # of a core; a large fleet's warnings are kept for as l
 
 
 class Backend:
-    """`monitor.web.backend.Backend` describes the methods."""
+    """Raises `UserError` for a wrong request, and `TimeoutError` when it cannot answer now."""
 
     def __init__(self, host: Host) -> None:
         self._host, self.logins = host, host.logins
@@ -70,6 +69,10 @@ class Backend:
         return self._host.config
 
     def lenient(self) -> Self:
+        """One whose lists leave out the shards that are out of reach, where this one would raise.
+
+        `overview` names those shards, so this is only for views that show it.
+        """
         backend = copy(self)
         backend._lenient = True
         return backend
@@ -78,6 +81,7 @@ class Backend:
         return self._metrics.parts(with_table)
 
     def health(self, with_storage: bool) -> tuple[bool, str]:
+        """Never blocks, nor does `readiness`."""
         healths, outage = [daemon.health for daemon in self._host.daemons()], self._host.outage()
         problems = [*filter(None, (outage, *(health.problem() for health in healths)))]
         stalled = any(health.problem() and not health.storage_problem for health in healths)
@@ -112,6 +116,7 @@ class Backend:
         return merging.overview(self._ask(ask), problems, topics)
 
     def nodes(self) -> list[NodeView]:
+        """Those of the cluster, if this is one."""
         return self._host.nodes()
 
     def config_warnings(self) -> list[str]:
@@ -126,14 +131,20 @@ class Backend:
         return warnings
 
     def topics(self) -> Topics | None:
+        """What the latest look at the broker's topics has found, if there was one."""
         with suppress(Unreachable):
             return self._host.shards()[0].topics()
         return None
 
     def look_at_topics(self) -> None:
+        """Starts a look, unless one is under way."""
         self._host.shards()[0].look_at_topics()
 
     def take_table(self, path: Path, settings: TableSettings, named: bool) -> Stored:
+        """Returns once the rows are on disk, as does `take_payload`.
+
+        `named` says that the sender chose the file's name, which may then name its station.
+        """
         intake, stem = self.intake, unpacked(path).stem
         with intake.delivery(self.config) as delivery:
             try:
@@ -172,6 +183,7 @@ class Backend:
         return self._owner(name).history(name, end, span)
 
     def evidence(self, alert: AlertView) -> History:
+        """The history around an alert, with what was expected at the time."""
         return self._owner(alert.station or "").evidence(alert)
 
     def alerts(self, query: AlertQuery) -> list[AlertView]:
@@ -184,6 +196,7 @@ class Backend:
         return self._holders(lambda shard: shard.alert(id))[0][1]
 
     def shared_alerts(self, most: int) -> list[AlertView]:
+        """Those that are firing for a whole group, or for the daemon itself."""
         return merging.gravest(self._ask(lambda shard: shard.shared_alerts(most)), most)
 
     def shift(self, most: int) -> Shift:
@@ -201,10 +214,13 @@ class Backend:
         )
 
     def job(self, station: str) -> Job | None:
+        """Its entry on the work list."""
         entry = self._owner(station).entry(station)
         return self._job(entry) if entry else None
 
     def ranking(self, request: RankingRequest, key: str) -> Ranking:
+        """`key` is the request as it was written. A repeated one may be answered from memory."""
+
         def gather(first: float, end: float) -> tuple[list[tuple[str, Metered | str]], float]:
             return self._ask_at_cost(lambda shard: shard.metered(first, end))
 

@@ -21,7 +21,7 @@ from monitor.daemon.service import Daemon
 from monitor.engine import view as engine
 from monitor.engine.actions import WORK
 from monitor.meters.history import stored_usages
-from monitor.records import Action, Alert, Kind, Message
+from monitor.records import Action, Alert, Kind, Message, UserError
 from monitor.series import Series, merge
 from monitor.store import spool
 from monitor.store.actions import find_actions
@@ -29,7 +29,6 @@ from monitor.store.alerts import find_alerts
 from monitor.store.history import read_between
 from monitor.store.sql import Database
 from monitor.web import views
-from monitor.web.backend import NotFound
 from monitor.web.fleet import Place, search
 from monitor.web.history import around, history_of, longest_span
 from monitor.web.models import (
@@ -50,6 +49,10 @@ from monitor.worklist.weekly import Period
 _USUAL_STEPS = 300  # in a history whose span is not given
 _ACTIONS_PER_ALERT = 50
 _LONGEST_SILENCE = 30 * 86400.0  # one that was set so long before a period may reach into it
+
+
+class NotFound(UserError):
+    pass
 
 
 class Selection(TypedDict):

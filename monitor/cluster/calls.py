@@ -19,10 +19,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from monitor.backend.shard import ShardBackend
+from monitor.backend.shard import NotFound, ShardBackend
 from monitor.records import ConflictError, UserError
 from monitor.store.sql import Unreachable
-from monitor.web.backend import NotFound
 
 PATH, HEADER = "/cluster/call", "stationwatch-signature"
 

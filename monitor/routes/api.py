@@ -8,9 +8,9 @@ from fastapi import APIRouter, Query, Request, Response, Security
 from fastapi.responses import HTMLResponse
 from fastapi.security import HTTPBearer
 
+from monitor.backend.fleet import Backend
 from monitor.routes.access import name_of
 from monitor.routes.ranking import add_ranking_api
-from monitor.web.backend import Backend
 from monitor.web.models import (
     ActionView,
     AlertView,

@@ -7,13 +7,14 @@ from fastapi.staticfiles import StaticFiles
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
+from monitor.backend.fleet import Backend
+from monitor.backend.shard import NotFound
 from monitor.records import ConflictError, UserError
 from monitor.routes.access import Guard
 from monitor.routes.api import api
 from monitor.routes.forms import conflict_page, forms, refusal_page
 from monitor.routes.pages import pages
 from monitor.routes.readings import readings
-from monitor.web.backend import Backend, NotFound
 from monitor.web.logins import GUESS_SECONDS, Logins
 from monitor.web.render import STATIC
 

@@ -9,9 +9,9 @@ from fastapi.responses import RedirectResponse, Response
 from pydantic import TypeAdapter
 from starlette.exceptions import HTTPException
 
+from monitor.backend.fleet import Backend
 from monitor.routes.access import address_of
 from monitor.routes.pages import NAME_COOKIE, page
-from monitor.web.backend import Backend
 from monitor.web.logins import LOGIN_SECONDS, Logins
 from monitor.web.models import ActionView
 from monitor.web.requests import FIELDS, Command, Id, Undo, epoch_of

@@ -9,10 +9,11 @@ from urllib.parse import unquote, urlencode
 from fastapi import APIRouter, Depends, HTTPException, Query, Request
 from fastapi.responses import HTMLResponse, RedirectResponse, Response
 
+from monitor.backend.fleet import Backend
+from monitor.backend.shard import NotFound
 from monitor.engine.view import Condition
 from monitor.routes.api import DUE
 from monitor.routes.ranking import add_ranking_pages
-from monitor.web.backend import Backend, NotFound
 from monitor.web.history import longest_span
 from monitor.web.render import render
 from monitor.web.requests import (

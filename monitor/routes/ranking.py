@@ -8,8 +8,8 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BeforeValidator, Field
 
+from monitor.backend.fleet import Backend
 from monitor.meters.csv_out import write_ranking
-from monitor.web.backend import Backend
 from monitor.web.ranking_chart import fleet_chart
 from monitor.web.requests import Name, Offset, Past, Strict, epoch_of
 from monitor.worklist.impact import EXCESS_FLOW, per_year

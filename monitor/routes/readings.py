@@ -11,9 +11,9 @@ from fastapi.security import HTTPBearer
 from pydantic import Field, model_validator
 from starlette.requests import ClientDisconnect
 
+from monitor.backend.fleet import Backend
 from monitor.config.folder import TableSettings
 from monitor.records import UserError
-from monitor.web.backend import Backend
 from monitor.web.models import Stored
 
 _AT_ONCE = 4  # tables that are received and read; others wait

@@ -12,10 +12,10 @@ import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
+from monitor.backend.fleet import Backend
 from monitor.config.http import Http
 from monitor.records import UserError
 from monitor.routes.app import create_app
-from monitor.web.backend import Backend
 
 _MAX_CONNECTIONS = 500
 

@@ -3,9 +3,9 @@
 import errno
 import os
 import socket
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 import uvicorn
@@ -14,6 +14,7 @@ from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from monitor.backend.fleet import Backend
 from monitor.config.http import Http
+from monitor.daemon.threads import in_background
 from monitor.records import UserError
 from monitor.routes.app import create_app
 
@@ -47,10 +48,9 @@ def _noting_peer(app: Any) -> Any:
     return with_peer
 
 
-@contextmanager
 def serving(
     backend: Backend, listener: socket.socket, wrap: Callable[[ASGIApp], ASGIApp] = lambda app: app
-) -> Iterator[None]:
+) -> AbstractContextManager[None]:
     config = uvicorn.Config(
         wrap(_noting_peer(create_app(backend))),
         proxy_headers=False,
@@ -63,10 +63,8 @@ def serving(
         timeout_graceful_shutdown=1,
     )
     server = uvicorn.Server(config)
-    thread = threading.Thread(target=server.run, args=[[listener]], name="http", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
+
+    def stop() -> None:
         server.should_exit = True
-        thread.join(3)
+
+    return in_background("http", partial(server.run, [listener]), stop, wait_seconds=3)

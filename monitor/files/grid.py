@@ -39,8 +39,11 @@ class AmbiguousTable(UserError):
     """A table that takes an option to read: what is unclear, and the options that settle it."""
 
     def __init__(self, problem: str, remedy: str) -> None:
-        super().__init__(f"{problem}; {remedy}")
+        super().__init__(problem, remedy)  # both, so that it can cross to another process
         self.problem = problem
+
+    def __str__(self) -> str:
+        return "; ".join(self.args)
 
 
 class Grid:

@@ -91,6 +91,8 @@ def listen(
     inbox = Inbox()
     select = selector([*(source.filter for source in inputs), "spBv1.0/#"])
     with temporary_connection(broker, inbox) as connection:
+        if not connection.accepted:
+            raise ConnectionError(connection.ended)
         connection.subscribe(["#"], qos=0)
         size = 0
         while go_on() and inbox.received < MAX_MESSAGES and size < MAX_BYTES:

@@ -12,11 +12,11 @@ from functools import partial
 
 from monitor.config.receivers import Heartbeat, Receiver, by_name
 from monitor.notify.notice import Notice
-from monitor.notify.queue import Queue
 from monitor.notify.services import SERVICES
 from monitor.notify.transport import Failure, HttpTransport, Request, WrongTime
 from monitor.notify.worker import Counts, Reminder, Worker
 from monitor.records import Alert
+from monitor.store.outbox import Outbox
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ class Dispatcher:
         self,
         receivers: Sequence[Receiver],
         heartbeat: Heartbeat | None,
-        outbox: Queue,
+        outbox: Outbox,
         external_url: str | None,
         reminder: Reminder,
         healthy: Callable[[], bool],

@@ -15,11 +15,11 @@ from dataclasses import dataclass
 
 from monitor.config.receivers import Receiver
 from monitor.notify.notice import Notice, ReportNotice
-from monitor.notify.queue import Queue
 from monitor.notify.refusals import Refusals
 from monitor.notify.services import SERVICES
 from monitor.notify.transport import Failure
 from monitor.records import Alert
+from monitor.store.outbox import Outbox
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class Worker:
         self,
         name: str,
         receiver: Receiver,
-        outbox: Queue,
+        outbox: Outbox,
         external_url: str | None,
         reminder: Reminder,
         stopping: threading.Event,

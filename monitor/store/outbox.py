@@ -127,7 +127,10 @@ def _count(db: Database, name: str, waiting: int = 0, dropped: int = 0) -> None:
 
 
 class Outbox:
-    """The delivery side, for any thread. `monitor.notify.queue.Queue` describes the methods."""
+    """The delivery side, for any thread.
+
+    Any method raises OSError, having changed nothing, while the store is busy or full.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -144,6 +147,7 @@ class Outbox:
     def waiting(
         self, receiver: str, limit: int, skip: Collection[int]
     ) -> list[tuple[int, Alert | Report]]:
+        """The oldest entries with their sequence numbers, leaving out those in `skip`."""
         with self._transaction() as db:
             query = "SELECT seq, alert FROM outbox WHERE receiver = ?"
             query += f" AND seq NOT IN ({listed(skip)}) ORDER BY seq LIMIT ?"
@@ -151,6 +155,7 @@ class Outbox:
         return [(seq, _read(json.loads(text))) for seq, text in rows]
 
     def overdue(self, receiver: str, now: float, period: float) -> list[tuple[str, float]]:
+        """The ids of the firing alerts that it has not heard of for `period`, and when it did."""
         with self._transaction() as db:  # `abs`, as the clock may have been set back
             query = (
                 "SELECT alert_id, sent FROM outbox_open WHERE receiver = ? AND abs(? - sent) >= ?"
@@ -158,6 +163,8 @@ class Outbox:
             return db.execute(query, [receiver, now, period]).fetchall()
 
     def told(self, receiver: str, alerts: Iterable[Alert]) -> list[Alert]:
+        """Those of the alerts whose firing was queued for the receiver and whose resolve was not,
+        labelled as they fired."""
         query = "SELECT labels FROM outbox_open WHERE alert_id = ? AND receiver = ?"
         with self._transaction() as db:
             return [
@@ -167,6 +174,7 @@ class Outbox:
             ]
 
     def settle(self, receiver: str, done: Iterable[int], sent: Mapping[str, float]) -> None:
+        """Removes entries, and records by alert id when firing alerts were sent."""
         with self._transaction(write=True) as db:
             query = f"DELETE FROM outbox WHERE seq IN ({listed(done)})"
             _count(db, receiver, waiting=-db.execute(query).rowcount)
@@ -176,6 +184,7 @@ class Outbox:
             )
 
     def backlogs(self) -> dict[str, tuple[int, int, float | None]]:
+        """By receiver: entries waiting, entries ever dropped, and when the oldest was queued."""
         with self._transaction() as db:
             rows = db.execute(
                 "SELECT name, waiting, dropped, "
@@ -185,6 +194,8 @@ class Outbox:
             return {name: (waiting, dropped, oldest) for name, waiting, dropped, oldest in rows}
 
     def register(self, fingerprints: Mapping[str, str], now: float) -> None:
+        """Names the configured receivers. A renamed one keeps its queue; those of the removed
+        are kept for a time, then dropped and counted."""
         heirs = {fingerprint: name for name, fingerprint in fingerprints.items()}
         with self._transaction(write=True) as db:
             db.executemany(

@@ -35,9 +35,8 @@ _LEAST_MEDIAN, _MOST_COOLING = 2, 120  # K; beyond these, a unit must be wrong
 NO_PEERS = "has no peers to be compared with; there must be three, or set `worklist.sound_cooling`"
 _UNITS = "has a cooling that is not possible; check the `unit` of its energy and its volume"
 
-RankingRequest = tuple[
-    float | None, float | None, str | None
-]  # since, until, and the column for peers
+# Since, until, and the column for peers.
+RankingRequest = tuple[float | None, float | None, str | None]
 # What peers share: a group and a cell of the station table, or a group, or only the fleet.
 Peers = tuple[str | None, ...]
 

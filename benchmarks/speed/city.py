@@ -57,7 +57,7 @@ def measure(originals: Path, folder: Path, stations: int) -> dict[str, Any]:
     ):
         # Each station's first message after a start costs more, so one round is not measured.
         publisher.send(plant.rounds(stations, -1, 0))
-        daemon.wait_for_messages(stations, 300)
+        _wait_for(daemon, "messages_total", stations)
         checkpoints = _generation(daemon)
         process = psutil.Process(daemon.process.pid)
         cpu, began = cpu_seconds(process), time.monotonic()
@@ -93,6 +93,14 @@ def measure(originals: Path, folder: Path, stations: int) -> dict[str, Any]:
         "SIGKILL to scoring, s": restart,
         "limit to webhook in a reload, longest s": stall,
     }
+
+
+def _wait_for(daemon: Daemon, counter: str, least: float) -> None:
+    """Asks only twice a second, since each look begins a scrape of the whole city."""
+    deadline = time.monotonic() + 300
+    while daemon.metric(counter) < least:
+        assert time.monotonic() < deadline, counter
+        time.sleep(0.5)
 
 
 def _generation(daemon: Daemon) -> int:
@@ -148,14 +156,14 @@ def _delays(
 def _restart(daemon: Daemon, publisher: Publisher, stations: int, sent: int) -> float:
     """After most of another step, so that the journal is long."""
     publisher.send(plant.rounds(stations, _ROUNDS, _RESTARTED - 2))
-    daemon.wait_for_messages(sent + (_RESTARTED - 2 - _ROUNDS) * stations, 300)
+    _wait_for(daemon, "messages_total", sent + (_RESTARTED - 2 - _ROUNDS) * stations)
     backlog = [*plant.rounds(stations, _RESTARTED - 2, _RESTARTED)]
     daemon.kill()
     began = time.monotonic()
     daemon.launch()
     publisher.send(backlog)
     daemon.wait_until_ready()
-    wait_until(lambda: daemon.metric("steps_scored_total"), 300)
+    _wait_for(daemon, "steps_scored_total", 1)
     return time.monotonic() - began
 
 
@@ -163,7 +171,7 @@ def _reload(
     daemon: Daemon, publisher: Publisher, stations: int, told: list[tuple[float, dict[str, Any]]]
 ) -> float:
     """The longest that a breach waits, from the signal until well after the reload."""
-    wait_until(lambda: daemon.metric("steps_scored_total") == stations, 300)
+    _wait_for(daemon, "steps_scored_total", stations)
     wait_until(lambda: not daemon.metric("notifications_waiting"))
     told.clear()
     began, received = time.monotonic() - _RESTARTED * INTERVAL, daemon.metric("messages_total")
@@ -172,7 +180,7 @@ def _reload(
         sending = pool.submit(_publish, publisher, stations, began, *rounds)
         time.sleep(INTERVAL)
         daemon.reload(channels=plant.LIMITS)
-        daemon.wait_for_messages(received + sending.result(), 300)
+        _wait_for(daemon, "messages_total", received + sending.result())
     assert daemon.metric("config_reload_successful")
     wait_until(lambda: not daemon.metric("notifications_waiting"))
     return max(_delays(list(told), began, stations)[1].values())

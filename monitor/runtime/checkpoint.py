@@ -159,14 +159,12 @@ class Checkpoint:
     def _sweep(self) -> None:
         """Ages out old alerts and actions, and the history of retired stations."""
         db, engine = self._archive.db, self._archive.engine
-        stations = engine.fleet.stations.values()
-        newest = max((station.newest for station in stations), default=0)
-        before = min(engine.state.now, newest) - engine.config.retention
+        newest = {station.origin: station.newest for station in engine.fleet.stations.values()}
+        before = min(engine.state.now, max(newest.values(), default=0)) - engine.config.retention
         alerts.prune(db, before)
         actions.prune(db, before)
-        present = {station.origin for station in stations} | engine.fleet.changed.keys()
         for origin, _ in history.origins(db):
-            if origin not in present:
+            if origin not in newest and origin not in engine.fleet.changed:
                 checkpoints.forget_station(db, origin)
                 history.prune(db, origin, before, (0, 0))
                 history.forget_origin(db, origin)

@@ -45,7 +45,7 @@ _CHECKPOINT_SECONDS = 900.0
 _BACKLOG_SECONDS = 60.0  # by which a backlog may put off a checkpoint that is only due by time
 _WRITE_SECONDS = 0.03  # spent on a checkpoint in each commit
 _TRIMMED_ROWS = 50  # old journal rows deleted in one commit
-_PUBLISHED = 2500, 50  # stations that get a new snapshot at a commit: usually, and while work waits
+_PUBLISHED = 1000, 50  # stations that get a new snapshot at a commit: usually, and while work waits
 _IDLE_TURNS = 20  # so many turns without samples may go uncommitted
 _DOUBLE_TAP_SECONDS = 10.0
 

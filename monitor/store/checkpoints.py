@@ -52,7 +52,9 @@ def complete(db: Database, checkpoint: CheckpointRecord) -> None:
 def discard_unfinished(db: Database) -> None:
     """Deletes what a checkpoint had written before a crash. The journal still holds all of it."""
     whole = latest(db)
-    db.execute("DELETE FROM stations WHERE generation > ?", [whole.generation if whole else 0])
+    newer = "SELECT origin, generation FROM stations WHERE generation > ?"  # reads only the index
+    query = f"DELETE FROM stations WHERE (origin, generation) IN ({newer})"
+    db.execute(query, [whole.generation if whole else 0])
     db.execute("DELETE FROM history WHERE id > ?", [whole.history if whole else 0])
 
 

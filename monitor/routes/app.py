@@ -1,5 +1,7 @@
 """Puts the page, the API and the checks together, and turns failures into short answers."""
 
+import warnings
+
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, PlainTextResponse, Response, StreamingResponse
@@ -17,6 +19,9 @@ from monitor.routes.pages import pages
 from monitor.routes.readings import readings
 from monitor.web.logins import GUESS_SECONDS, Logins
 from monitor.web.render import STATIC
+
+# FastAPI causes this warning itself, and mutes it in a way that another thread can undo.
+warnings.filterwarnings("ignore", "The 'alias' attribute with value", module="pydantic")
 
 _STATUSES = {TimeoutError: 503, NotFound: 404, UserError: 400}
 _REFUSAL_HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": str(GUESS_SECONDS)}}

@@ -5,6 +5,7 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from benchmarks.durability import fleet
@@ -108,27 +109,33 @@ def full_disk(folder: Path, stations: int = 100, away: float = 70, mount: bool =
     return f"{how} for {away:g} s, and again with a kill: all {len(messages):,} messages kept"
 
 
-def killed_workers(folder: Path, count: int = 10, stations: int = 12, steps: int = 300) -> str:
-    messages = fleet.traffic(stations, steps)
+def killed_workers(folder: Path, count: int = 10, stations: int = 30, steps: int = 1000) -> str:
+    messages, busy = fleet.traffic(stations, steps), 0
     with (
         Mosquitto(folder / "broker") as broker,
         Daemon(folder, broker.url, **fleet.SETTINGS) as daemon,
     ):
         broker.publish_all(messages)
         for killed in range(count):
-            fits = daemon.metric("refits_total")
-            wait_until(daemon.workers, 60)[0].kill()
+            worker = wait_until(daemon.workers, 60)[0]
+            busy += bool(daemon.metric("refits_waiting"))
+            worker.kill()
             wait_until(lambda: daemon.metric("worker_restarts_total") > killed)  # noqa: B023
-            # A fit whose worker dies three times is given up.
-            wait_until(
-                lambda: daemon.metric("refits_total") > fits + 1,  # noqa: B023
-                120,
-            )
+            # A fit whose worker dies three times is given up, so the new worker must finish one.
+            # The dead one's last fits are counted a turn or two later.
+            time.sleep(0.3)
+            fits = daemon.metric("refits_total")
+            wait_until(partial(_has_fitted_more, daemon, fits), 120)
         daemon.wait_for_messages(len(messages), 600)
         assert "restarted" in daemon.get("/healthz").text and "worker died" in daemon.log
         assert daemon.stop() == 0
     assert fleet.stored(daemon)[0] == fleet.replayed(daemon.config, messages, folder)
-    return f"{count} workers killed in the middle of fits: scores and alerts equal replay's"
+    return f"{count} workers killed, {busy} with fits waiting: scores and alerts equal replay's"
+
+
+def _has_fitted_more(daemon: Daemon, fits: float) -> bool:
+    """Or has nothing left to fit."""
+    return bool(daemon.metric("refits_total") > fits or not daemon.metric("refits_waiting"))
 
 
 def _is_stuck(daemon: Daemon) -> bool:

@@ -19,6 +19,7 @@ _START, _MONTH = 1_700_006_400, 30 * 86400 + 12 * 3600
 def year(folder: Path, stations: int = 20, step: int = 900, refit: str = "7d") -> str:
     settings = {
         "step": f"{step}s",
+        "retention": "90d",  # at this step the default is over a year, so nothing would be deleted
         "channels": {"pressure": {"max": 9}},
         "model": {"warmup": "14d", "history": "28d", "refit": refit},
         "groups": {"passing": {"stations": ["passing*"], "alerts": {"retire_after": "0.2s"}}},

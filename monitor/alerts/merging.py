@@ -192,7 +192,7 @@ class Merging:
             station.name: period
             for station in stations
             if (period := outage.period(station))
-            and not (station.paused or station.alerts.under("silence", now))
+            and not (station.paused or station.alerts.is_silenced(now))
         }
         self._periods[outage.rule] = time if fresh else now, periods
         return periods

@@ -21,7 +21,6 @@ from monitor.diagnosis.faults import likely_faults
 from monitor.model import method
 from monitor.records import (
     Action,
-    ActionType,
     Alert,
     Finding,
     Kind,
@@ -114,7 +113,7 @@ class Alerts:
             self._lapse(case, found.time)
         if case.firing or case.held == STANDING:
             return
-        if self.under("silence", now):
+        if self.is_silenced(now):
             case.held = "verdict" if case.held == "verdict" else "silence"
         elif verdicts.dismissal(self.standing, case, now):
             case.held = "verdict"
@@ -300,9 +299,9 @@ class Alerts:
         """The actions that no later verdict has overruled."""
         return standing(self.state.actions)
 
-    def under(self, type: ActionType, now: float) -> bool:
-        """Whether a silence or a pause is in force at this time of our clock."""
-        return any(action.type == type and action.covers(now) for action in self.state.actions)
+    def is_silenced(self, now: float) -> bool:
+        """Whether a silence is in force at this time of our clock."""
+        return any(a.type == "silence" and a.covers(now) for a in self.state.actions)
 
     def add(self, action: Action, time: float) -> None:
         """Adds an action to the history. `time` is the present on the readings' clock."""

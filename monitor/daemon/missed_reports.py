@@ -42,10 +42,8 @@ class MissedReports:
             began = (station.newest or 0) - pace / 4
             together = {name for name, reading in station.latest.items() if reading.time > began}
             parts = sum(channels[0] in together for channels in counts) or 1
-            reports, due = (
-                max([sum(counts.values()) / parts, *counts.values()]),
-                (now - seen) / pace,
-            )
+            reports = max([sum(counts.values()) / parts, *counts.values()])
+            due = (now - seen) / pace
             steady += 1
             if due / _SLACK - reports >= 1:
                 missed, short = missed + (int(due) - reports) * parts, short + 1

@@ -73,9 +73,8 @@ class Fleet:
         self.groups: dict[str, Group] = {}
         self.outdated: dict[str, Station] = {}  # those that a reload has not reached yet
         self.changed: dict[int, Station] = {}  # by origin: those that differ from what is stored
-        self.unpublished: dict[
-            str, None
-        ] = {}  # names that differ from their snapshot, oldest first
+        # The names of those that differ from their snapshot, oldest first.
+        self.unpublished: dict[str, None] = {}
         self.gone: dict[str, list[Station]] = {}  # retired, with steps that are not yet stored
         self.before_change: Callable[[Station], None] | None = None  # for a checkpoint under way
         self.counts: Counter[str] = Counter()  # of steps, fits, errors and the like

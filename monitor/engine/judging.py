@@ -36,9 +36,14 @@ class Judging:
         """The bound on steps that wait to be judged."""
         return max(MAX_WAITING_STEPS, 3 * len(self._fleet.stations))
 
+    @property
+    def is_crowded(self) -> bool:
+        """Whether the waiting steps have reached half of their bound."""
+        return 2 * self.queues.waiting >= self.most_waiting
+
     def drain(self, most: float, until: float) -> None:
         queues, stations = self.queues, self._fleet.stations
-        patient = 2 * queues.waiting < self.most_waiting  # else background fits are not waited for
+        patient = not self.is_crowded  # else background fits are not waited for
         if not patient:
             queues.wake_background()
         while most > 0 and (ready := queues.take_ready(min(most, _AT_ONCE), until)):
@@ -82,9 +87,7 @@ class Judging:
         alerts, schedule, paused = station.alerts, self._schedule, station.is_paused(step.start)
         if paused or alerts.state.actions or alerts.state.episodes.ongoing:
             alerts.state.episodes.follow("pause", paused, step.start)
-            alerts.state.episodes.follow(
-                "silence", alerts.under("silence", station.now), step.start
-            )
+            alerts.state.episodes.follow("silence", alerts.is_silenced(station.now), step.start)
         if step.resized:  # the model's windows and scales are those of the old length
             follow_step(schedule, station, step.start)
         if paused:

@@ -30,6 +30,10 @@ class Work(State, array_like=True):
         return self.late.count if self.late else self.step is not None
 
 
+def _owner(station: Station) -> Owner:
+    return station.peers or station.pool or station
+
+
 class StepQueues:
     def __init__(self) -> None:
         self.waiting = 0  # steps in all queues
@@ -47,7 +51,7 @@ class StepQueues:
         return bool(self._ready)
 
     def add(self, station: Station, work: Work) -> None:
-        owner = station.peers or station.pool or station
+        owner = _owner(station)
         if (queue := self._queues.get(owner)) is None:
             queue = self._queues[owner] = deque()
             self._ready[owner] = None
@@ -109,7 +113,7 @@ class StepQueues:
 
     def remove(self, station: Station) -> list[Work]:
         """Takes out a station's entries."""
-        owner = station.peers or station.pool or station
+        owner = _owner(station)
         queue = self._queues.pop(owner, ())
         self._ready.pop(owner, None)
         if others := deque(work for work in queue if work.station != station.name):

@@ -21,7 +21,7 @@ from monitor.store.sql import get_meta, set_meta
 
 # Steps wait in their station's record, which holds about as many for the model anyway, until so
 # many make a block of history.
-_BLOCK_STEPS = 24
+_STEPS_PER_WRITE = 24
 _MOST_COPIED = 1024  # values of steps in a record; more would cost each checkpoint too much
 _AT_ONCE = 100  # stations
 _SWEEP_SECONDS = 86400.0
@@ -106,19 +106,11 @@ class Checkpoint:
 
         Judged rows never change, so they need not have been captured.
         """
-        db, station, record, end = (
-            self._archive.db,
-            captured.station,
-            captured.record,
-            captured.judged,
-        )
-        origin, rows, look_back = (
-            station.origin,
-            station.rows,
-            self._archive.engine.scoring.look_back,
-        )
+        db, look_back = self._archive.db, self._archive.engine.scoring.look_back
+        station, record, end = captured.station, captured.record, captured.judged
+        origin, rows = station.origin, station.rows
         # Adding the origin, the station's id, spreads a fleet's blocks over the checkpoints.
-        is_due = (end + origin) // _BLOCK_STEPS > (rows.stored + origin) // _BLOCK_STEPS
+        is_due = (end + origin) // _STEPS_PER_WRITE > (rows.stored + origin) // _STEPS_PER_WRITE
         captured.stored = end
         if record and record.channels == rows.channels and not self._history_only:
             stored = end if is_due else rows.stored

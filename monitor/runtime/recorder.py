@@ -45,7 +45,8 @@ _CHECKPOINT_SECONDS = 900.0
 _BACKLOG_SECONDS = 60.0  # by which a backlog may put off a checkpoint that is only due by time
 _WRITE_SECONDS = 0.03  # spent on a checkpoint in each commit
 _TRIMMED_ROWS = 50  # old journal rows deleted in one commit
-_PUBLISHED = 1000, 50  # stations that get a new snapshot at a commit: usually, and while work waits
+_PUBLISHED = 1000  # stations that get a new snapshot at a commit
+_PUBLISHED_WHEN_BUSY = 50
 _IDLE_TURNS = 20  # so many turns without samples may go uncommitted
 _DOUBLE_TAP_SECONDS = 10.0
 
@@ -142,9 +143,8 @@ class Recorder:
         """Returns the alerts that changed. Raises `sqlite3.OperationalError` on a full disk."""
         acted = any(isinstance(entry, Acted | Undone) for entry in self._entries)
         steps_wait = self._engine.queues.any_ready
-        publish(
-            self._engine, self.view, None if acted else _PUBLISHED[self.is_behind or steps_wait]
-        )
+        most = _PUBLISHED_WHEN_BUSY if self.is_behind or steps_wait else _PUBLISHED
+        publish(self._engine, self.view, None if acted else most)
         self._alerts += self._engine.log.take()
         due = self.wants_checkpoint or (not self._checkpoint and self._is_checkpoint_due())
         idle = all(isinstance(entry, Batch) and not entry.samples for entry in self._entries)

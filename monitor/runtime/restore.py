@@ -65,8 +65,7 @@ def apply(engine: Engine, entry: Entry, models: Mapping[str, Model]) -> None:
 
 
 def _steps_to_judge(engine: Engine, batch: Batch) -> int:
-    is_crowded = 2 * engine.queues.waiting >= engine.judging.most_waiting
-    if is_crowded or len(engine.fleet.stations) < _LARGE_FLEET:
+    if engine.judging.is_crowded or len(engine.fleet.stations) < _LARGE_FLEET:
         return _STEPS_PER_TURN
     is_large = len(batch.samples) >= _LARGE_BATCH
     return _STEPS_AFTER_A_LARGE_BATCH if is_large else _STEPS_IN_A_LARGE_FLEET

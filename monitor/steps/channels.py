@@ -39,6 +39,9 @@ class ChannelState(State):
         """Has a counter start anew from its next total."""
         self.meter = self.late_meter = None
 
+    def newest(self) -> "Reading":
+        return Reading(self.value, self.time, self.unit, self.meter is not None)
+
     def value_at(self, time: float) -> float:
         """The newest reading, unless it is too old to be used at this time."""
         stale = self.interval.gaps and abs(time - self.time) > 4 * self.interval.longest
@@ -107,15 +110,11 @@ class Channels(Mapping[str, ChannelState]):
         return len(self.states)
 
     def newest(self) -> dict[str, Reading]:
-        return {
-            name: Reading(state.value, state.time, state.unit, state.meter is not None)
-            for name, state in self.states.items()
-        }
+        return {name: state.newest() for name, state in self.states.items()}
 
     def unit_of(self, name: str) -> str | None:
         state = self.states.get(name) or ChannelState()
-        reading = Reading(state.value, state.time, state.unit, state.meter is not None)
-        return reading.unit(self._setup.channel(name))
+        return state.newest().unit(self._setup.channel(name))
 
     def plan(self, sample: Sample) -> MessagePlan:
         if sample.channels != self._latest.names:

@@ -46,7 +46,7 @@ class StreamState(State):
 
 
 class Stream:
-    """Only the stream changes its `state`, which others need only to store it."""
+    """Turns one station's samples into steps. Others read its `state` only to store it."""
 
     __slots__ = ("arrivals", "channels", "clock", "rows", "setup", "state", "steps")
 
